@@ -1,0 +1,1 @@
+//! Reads LLVM bitcode and writes subsets of it, without LLVM.

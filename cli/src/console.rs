@@ -1,0 +1,64 @@
+//! Everything that reaches the terminal goes through here.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Context;
+
+pub fn note(message: impl Display) {
+    diagnose("note", message);
+}
+
+pub fn warning(message: impl Display) {
+    diagnose("warning", message);
+}
+
+pub fn error(message: impl Display) {
+    diagnose("error", message);
+}
+
+fn diagnose(level: &str, message: impl Display) {
+    let lines: Vec<_> = message.to_string().lines().map(escape).collect();
+    // One write, so that parallel links do not interleave. A closed stderr has no one to tell.
+    let _ = io::stderr().write_all(format!("fatlink: {level}: {}\n", lines.join("\n")).as_bytes());
+}
+
+/// Writes to standard output. A reader that has gone away is no error.
+pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Makes control characters from an input file harmless.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// A kernel or function name as its author wrote it, safe to print.
+pub fn readable(symbol: &str) -> String {
+    let demangled =
+        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
+    let name = demangled.flatten().unwrap_or_else(|| symbol.to_owned());
+    // A kernel is named by the type-name symbol of its name type.
+    escape(name.strip_prefix("typeinfo name for ").unwrap_or(&name))
+}
+
+/// `count(1, "kernel")` is "1 kernel"; `count(2, "kernel")` is "2 kernels".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,100 @@
+//! The `fatlink` binary: picks the command and turns its outcome into an exit status.
+
+mod bundle;
+mod cache;
+mod config;
+mod console;
+mod devices;
+mod files;
+mod inspect;
+mod llvm_options;
+mod post_link;
+mod prune;
+mod select;
+mod shims;
+mod stock;
+mod wrap;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+type Outcome = anyhow::Result<ExitCode>;
+
+/// A mistake in the command line: status 2, or 1 under a stock tool's name.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+/// A fast, exact device link for SYCL code compiled ahead of time for many devices.
+#[derive(Parser)]
+#[command(name = "fatlink", version)]
+struct Cli {
+    #[command(flatten)]
+    config: config::ConfigFiles,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a folder for `icpx -B`, making it on first use
+    Shims(shims::ShimsArgs),
+    /// Split device IR into images; takes the flags of sycl-post-link
+    PostLink(StockFlags),
+    /// Wrap images for the host; takes the flags of clang-offload-wrapper
+    Wrap(StockFlags),
+    /// Split, compile and wrap device IR for several targets, with no compiler driver
+    Bundle(bundle::BundleArgs),
+    /// List the targets, images and kernels in a binary
+    Inspect(inspect::InspectArgs),
+    /// Write a binary's images to files
+    Extract(inspect::ExtractArgs),
+    /// Fail unless every kernel runs on the given devices
+    Check(inspect::CheckArgs),
+    /// Copy an object or archive, keeping only some targets
+    Prune(prune::PruneArgs),
+    /// Say which image each kernel gets on a device, and why
+    Select(select::SelectArgs),
+    /// List, show or compare entries of the device table
+    Devices(devices::DevicesArgs),
+    /// Show or clear the cache of back-end results
+    Cache(cache::CacheArgs),
+}
+
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+struct StockFlags {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "FLAG")]
+    flags: Vec<OsString>,
+}
+
+fn run(Cli { config, command }: Cli) -> Outcome {
+    match command {
+        Command::Shims(args) => shims::shims(args, &config),
+        Command::PostLink(args) => post_link::post_link(args.flags, &config),
+        Command::Wrap(args) => wrap::wrap(args.flags, &config),
+        Command::Bundle(args) => bundle::bundle(args, &config),
+        Command::Inspect(args) => inspect::inspect(args, &config),
+        Command::Extract(args) => inspect::extract(args, &config),
+        Command::Check(args) => inspect::check(args, &config),
+        Command::Prune(args) => prune::prune(args, &config),
+        Command::Select(args) => select::select(args, &config),
+        Command::Devices(args) => devices::devices(args, &config),
+        Command::Cache(args) => cache::cache(args, &config),
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let as_shim = arguments
+        .split_first()
+        .and_then(|(program, rest)| shims::run_as(Path::new(program).file_name()?.to_str()?, rest));
+    let usage_status = if as_shim.is_some() { 1 } else { 2 };
+    as_shim.unwrap_or_else(|| run(Cli::parse_from(arguments))).unwrap_or_else(|error| {
+        console::error(format_args!("{error:#}"));
+        ExitCode::from(if error.is::<UsageError>() { usage_status } else { 1 })
+    })
+}

@@ -1,0 +1,3 @@
+pub fn post_link(_: Vec<std::ffi::OsString>, _: &crate::config::ConfigFiles) -> crate::Outcome {
+    anyhow::bail!("not built yet")
+}

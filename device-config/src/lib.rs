@@ -1,0 +1,1 @@
+//! What each SYCL target supports, and whether it meets an image's requirements.

@@ -1,0 +1,29 @@
+//! Names of property sets, their keys and table columns, for writers and readers to share.
+
+pub const CODE_COLUMN: &str = "Code";
+pub const PROPERTIES_COLUMN: &str = "Properties";
+pub const SYMBOLS_COLUMN: &str = "Symbols";
+
+pub const DEVICE_REQUIREMENTS: &str = "SYCL/device requirements";
+pub const SPEC_CONSTANTS: &str = "SYCL/specialization constants";
+pub const SPEC_CONSTANT_DEFAULTS: &str = "SYCL/specialization constants default values";
+pub const KERNEL_PARAM_OPT: &str = "SYCL/kernel param opt";
+pub const EXPORTED_SYMBOLS: &str = "SYCL/exported symbols";
+pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
+pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
+
+/// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.
+pub const COMPILE_TARGET: &str = "compile_target";
+/// In [`MISC_PROPERTIES`].
+pub const IS_ESIMD_IMAGE: &str = "isEsimdImage";
+/// In [`MISC_PROPERTIES`].
+pub const SPEC_CONSTANTS_REPLACED: &str = "specConstsReplacedWithDefault";
+
+/// Our own facts about an image. The stock runtime ignores every `fatlink/` set.
+pub const IMAGE_FACTS: &str = "fatlink/image";
+/// In [`IMAGE_FACTS`]: the canonical `-fsycl-targets` name, as a byte array.
+pub const TARGET: &str = "target";
+/// In [`IMAGE_FACTS`]: 1 if the code is the empty module, not the listed kernels.
+pub const PLACEHOLDER: &str = "placeholder";
+/// Kernel name to the bytes that its arguments take, as a u32.
+pub const ARGUMENT_BYTES: &str = "fatlink/argument bytes";

@@ -1,0 +1,1 @@
+//! Chooses and loads the right SYCL device image at run time.

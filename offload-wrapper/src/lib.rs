@@ -1,0 +1,1 @@
+//! Wraps SYCL device images into host objects.

@@ -1,0 +1,1 @@
+//! Splits linked SYCL device code into images and computes their properties.

@@ -1,0 +1,10 @@
+//! What the end-to-end tests and the benchmarks share: the real toolchain, scratch folders and
+//! running commands. A missing tool fails the test and says how to get it.
+
+mod run;
+mod scratch;
+mod toolchain;
+
+pub use run::{Ran, Run, median_seconds};
+pub use scratch::Scratch;
+pub use toolchain::{Dpcpp, case, cuda_flag, fatlink_binary, repository, toolchain_part};

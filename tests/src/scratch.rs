@@ -1,0 +1,86 @@
+//! A temporary folder, and commands that run in it with the toolchain on their paths.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Dpcpp, Run, fatlink_binary};
+
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    dpcpp: Dpcpp,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self::with(Dpcpp::default())
+    }
+}
+
+impl Scratch {
+    pub fn with(dpcpp: Dpcpp) -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), dpcpp }
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root().join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        let path = self.path(name);
+        fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    pub fn text(&self, name: impl AsRef<Path>) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// Any program. It has a cache of its own, and a hand-over is an error.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.dpcpp.command(program);
+        command.current_dir(self.root()).env_remove("FATLINK_DEVICE_CONFIG");
+        command.env("FATLINK_CACHE_DIR", self.path("cache")).env("FATLINK_HANDOVER", "never");
+        command
+    }
+
+    /// A program that was built in this folder.
+    pub fn program(&self, name: &str) -> Command {
+        self.command(self.path(name))
+    }
+
+    pub fn fatlink(&self) -> Command {
+        self.command(fatlink_binary())
+    }
+
+    /// One of the compiler's own tools, such as `sycl-post-link` or `llvm-spirv`.
+    pub fn stock(&self, tool: &str) -> Command {
+        self.command(self.dpcpp.tools().join(tool))
+    }
+
+    /// `icpx -fsycl`, with the stock tools.
+    pub fn icpx(&self) -> Command {
+        let mut command = self.command("icpx");
+        command.arg("-fsycl");
+        command
+    }
+
+    /// `icpx -fsycl -B "$(fatlink shims)"`.
+    pub fn icpx_with_fatlink(&self) -> Command {
+        let shims = self.fatlink().arg("shims").succeeds().stdout;
+        let mut command = self.icpx();
+        command.arg("-B").arg(shims.trim_end());
+        command
+    }
+}

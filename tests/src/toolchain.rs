@@ -1,0 +1,104 @@
+//! Where the real tools are, and a store for what the compiler's front end makes.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::Run;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file in `tests/cases`.
+pub fn case(name: &str) -> PathBuf {
+    repository().join("tests/cases").join(name)
+}
+
+fn toolchain_root() -> PathBuf {
+    env::var_os("FATLINK_TOOLCHAIN").map_or_else(|| repository().join(".toolchain"), PathBuf::from)
+}
+
+pub fn toolchain_part(name: &str) -> PathBuf {
+    let folder = toolchain_root().join(name);
+    assert!(folder.is_dir(), "{} is missing; run scripts/toolchain {name}", folder.display());
+    folder
+}
+
+pub fn cuda_flag() -> String {
+    format!("--cuda-path={}", toolchain_part("cuda").join("sdk").display())
+}
+
+/// The binary, built on first use in the profile of the calling test or benchmark.
+pub fn fatlink_binary() -> &'static Path {
+    static BINARY: OnceLock<PathBuf> = OnceLock::new();
+    BINARY.get_or_init(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(repository()).words("build --quiet --bin fatlink --message-format=json");
+        let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).succeeds();
+        let executable = |line| {
+            let message: serde_json::Value = serde_json::from_str(line).ok()?;
+            message["executable"].as_str().map(PathBuf::from)
+        };
+        built.stdout.lines().find_map(executable).expect("cargo names the binary")
+    })
+}
+
+/// One release of DPC++.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Dpcpp(pub &'static str);
+
+impl Default for Dpcpp {
+    fn default() -> Self {
+        Self("2025.3.2")
+    }
+}
+
+impl Dpcpp {
+    pub fn root(self) -> PathBuf {
+        toolchain_part(&format!("dpcpp-{}", self.0))
+    }
+
+    pub fn tools(self) -> PathBuf {
+        self.root().join("bin/compiler")
+    }
+
+    /// A command that finds this release, its CPU device, and LLVM's tools.
+    pub fn command(self, program: impl AsRef<OsStr>) -> Command {
+        let root = self.root();
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let own = [root.join("bin"), toolchain_part("llvm").join("bin")];
+        let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited))).unwrap();
+        let mut command = Command::new(program);
+        command.env("PATH", path).env("LD_LIBRARY_PATH", root.join("lib"));
+        command.env("OCL_ICD_VENDORS", root.join("etc/OpenCL/vendors"));
+        command
+    }
+
+    /// The output of `icpx -fsycl FLAGS SOURCE`, with flags such as `-c` or `-fsycl-device-only`.
+    ///
+    /// The front end takes most of a test's time and owes nothing to fatlink, so its output is
+    /// kept by release, flags and source text. Local headers are not part of that key.
+    pub fn compile(self, source: &Path, flags: &str) -> PathBuf {
+        let mut key = blake3::Hasher::new();
+        key.update(format!("{}\0{flags}\0", self.0).as_bytes()).update(&fs::read(source).unwrap());
+        let stem = source.file_stem().unwrap().display();
+        let extension = if flags.contains("-fsycl-device-only") { "bc" } else { "o" };
+        let store = toolchain_root().join("compiled");
+        let output = store.join(format!("{stem}-{}.{extension}", &key.finalize().to_hex()[..16]));
+
+        fs::create_dir_all(&store).unwrap();
+        let lock = File::create(output.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        if !output.exists() {
+            let partial = output.with_extension(format!("partial.{extension}"));
+            let mut icpx = self.command("icpx");
+            icpx.arg("-fsycl").words(flags).arg(source).arg("-o").arg(&partial).succeeds();
+            fs::rename(partial, &output).unwrap();
+        }
+        output
+    }
+}
