@@ -2,6 +2,7 @@
 //!
 //! Internal to fatlink: this interface may change in any release.
 
+pub mod layout;
 pub mod names;
 mod properties;
 mod requirements;
