@@ -1,0 +1,78 @@
+//! What the environment says about the caches: where, whether, and how large.
+
+use std::env;
+use std::path::PathBuf;
+
+pub const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
+
+/// One of the stores in the cache folder. Each has the size limit to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Area {
+    BackEnds,
+    Jit,
+}
+
+impl Area {
+    pub fn subfolder(self) -> &'static str {
+        match self {
+            Self::BackEnds => "back-ends",
+            Self::Jit => "jit",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("FATLINK_CACHE_SIZE={0:?} is not a size; write it as 500M or 10G")]
+pub struct BadSize(String);
+
+/// `FATLINK_CACHE_DIR`, else `$XDG_CACHE_HOME/fatlink`, else `~/.cache/fatlink`.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    variable("FATLINK_CACHE_DIR").or_else(|| {
+        let caches = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+        Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("fatlink"))
+    })
+}
+
+/// False under `FATLINK_CACHE=off` (or `0`, `no`, `false`).
+pub fn is_enabled() -> bool {
+    let value = env::var("FATLINK_CACHE").unwrap_or_default().to_ascii_lowercase();
+    !["off", "0", "no", "false"].contains(&value.as_str())
+}
+
+/// `FATLINK_CACHE_SIZE`: bytes, or a number with K, M, G or T, which are powers of 1024.
+pub fn size_limit() -> Result<u64, BadSize> {
+    match env::var_os("FATLINK_CACHE_SIZE").filter(|value| !value.is_empty()) {
+        None => Ok(DEFAULT_SIZE_LIMIT),
+        Some(value) => {
+            value.to_str().and_then(parse_size).ok_or_else(|| BadSize(value.display().to_string()))
+        }
+    }
+}
+
+fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return None,
+    };
+    let number: f64 = number.trim().parse().ok()?;
+    (number >= 0.0).then(|| (number * (1u64 << shift) as f64) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_take_units() {
+        let sizes = ["100", "2K", "1.5 MiB", "3g", "", "-1", "G", "5 apples"].map(parse_size);
+        let expected =
+            [Some(100), Some(2048), Some(3 << 19), Some(3 << 30), None, None, None, None];
+        assert_eq!(sizes, expected);
+    }
+}
