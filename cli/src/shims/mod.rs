@@ -1,11 +1,54 @@
-#[derive(clap::Args)]
-pub struct ShimsArgs {}
+//! `fatlink shims`, and what this binary does when it is started under a stock tool's name.
 
-pub fn shims(_: ShimsArgs, _: &crate::config::ConfigFiles) -> crate::Outcome {
-    anyhow::bail!("not built yet")
+mod folder;
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use crate::config::ConfigFiles;
+use crate::{Outcome, console, post_link, wrap};
+
+const NAMES: &[&str] = &["sycl-post-link", "clang-offload-wrapper"];
+
+#[derive(clap::Args)]
+pub struct ShimsArgs {
+    /// Make the shims in this folder, not under ~/.local/share/fatlink
+    #[arg(long, value_name = "FOLDER")]
+    dir: Option<PathBuf>,
+}
+
+pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> Outcome {
+    let binary = env::current_exe().context("cannot tell where this program is")?;
+    let absolute = |path: &PathBuf| {
+        path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
+    };
+    let configs = config.paths.iter().map(absolute).collect::<Result<_, _>>()?;
+    let shims = folder::Shims { names: NAMES, binary, configs };
+    let folder = match args.dir {
+        Some(folder) => shims.make(&folder),
+        None => shims.make_default(),
+    }?;
+    console::print([folder.as_os_str().as_bytes(), b"\n"].concat())?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Runs as the stock tool called `name`; `None` if that is not a shim's name.
-pub fn run_as(_name: &str, _: &[std::ffi::OsString]) -> Option<crate::Outcome> {
-    None
+pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
+    Some(match name {
+        "sycl-post-link" => post_link::post_link(arguments.to_vec(), &own_config()),
+        "clang-offload-wrapper" => wrap::wrap(arguments.to_vec(), &own_config()),
+        _ => return None,
+    })
+}
+
+/// What `fatlink shims --device-config` recorded in the folder that this process was started from.
+fn own_config() -> ConfigFiles {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let folder = program.parent().filter(|folder| *folder != Path::new(""));
+    ConfigFiles { paths: folder.map(folder::configs_in).unwrap_or_default() }
 }
