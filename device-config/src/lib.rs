@@ -1,1 +1,29 @@
 //! What each SYCL target supports, and whether it meets an image's requirements.
+//!
+//! [`DeviceConfig`] is the table: `devices.yaml` with any further files layered over it.
+//! [`Device::evaluate`] is the one judge of requirements, at link time (through
+//! [`DeviceConfig::evaluate_image`]) and at run time.
+//!
+//! Internal to fatlink: this interface may change in any release.
+
+mod architecture;
+mod aspect;
+mod config;
+mod device;
+mod diagnostic;
+mod entry;
+mod evaluate;
+mod matrix;
+mod resolve;
+mod write;
+mod yaml;
+
+pub use architecture::{Architecture, Capability, Family, InstructionSet, IpVersion, Suffix};
+pub use aspect::{Aspects, all_aspects, aspect_by_name, aspect_label, aspect_name};
+pub use config::{DeviceConfig, ENVIRONMENT_VARIABLE, UnknownTarget, environment_paths};
+pub use device::{Device, target_for_cpu};
+pub use diagnostic::Diagnostic;
+pub use evaluate::{Unmet, Verdict};
+pub use matrix::{Extent, MatrixCombination, MatrixType};
+pub use write::to_yaml;
+pub use yaml::MAX_FILE_BYTES;

@@ -1,0 +1,177 @@
+//! The table of targets: the built-in file, further layers, and every way to look an entry up.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use crate::diagnostic::{self, Diagnostic, Problem, nearest};
+use crate::entry::{NamedEntry, read_entries};
+use crate::resolve::{is_group, last_of_each, resolve};
+use crate::{Device, Family, IpVersion, target_for_cpu, yaml};
+
+pub const ENVIRONMENT_VARIABLE: &str = "FATLINK_DEVICE_CONFIG";
+
+/// The files that [`ENVIRONMENT_VARIABLE`] names, in order: one path, or a list like `PATH`.
+pub fn environment_paths() -> Vec<PathBuf> {
+    let value = std::env::var_os(ENVIRONMENT_VARIABLE).unwrap_or_default();
+    if std::path::Path::new(&value).exists() {
+        return vec![value.into()];
+    }
+    std::env::split_paths(&value).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown target `{name}`; did you mean `{nearest}`? `fatlink devices` lists them all")]
+pub struct UnknownTarget {
+    pub name: String,
+    pub nearest: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeviceConfig {
+    devices: Vec<Device>,
+    /// By the lookup key of every name and alias.
+    by_name: HashMap<String, usize>,
+    by_version: HashMap<IpVersion, usize>,
+}
+
+/// Case and the choice between `-` and `_` do not tell names apart.
+pub(crate) fn lookup_key(name: &str) -> String {
+    name.chars().map(|it| if it == '-' { '_' } else { it.to_ascii_lowercase() }).collect()
+}
+
+impl DeviceConfig {
+    pub fn builtin() -> Self {
+        let mut config =
+            Self { devices: Vec::new(), by_name: HashMap::new(), by_version: HashMap::new() };
+        let loaded = config.layer("devices.yaml", include_bytes!("../devices.yaml"));
+        loaded.expect("the built-in table is valid");
+        config
+    }
+
+    /// Adds a file's entries and updates, and returns its warnings. `file` is only for messages.
+    /// After an error the table is as it was.
+    pub fn layer(&mut self, file: &str, bytes: &[u8]) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let mut warnings = Vec::new();
+        *self = self.with_layer(bytes, &mut warnings).map_err(|problem| problem.in_file(file))?;
+        Ok(warnings.into_iter().map(|problem| problem.in_file(file)).collect())
+    }
+
+    fn with_layer(&self, bytes: &[u8], warnings: &mut Vec<Problem>) -> diagnostic::Result<Self> {
+        let entries = last_of_each(read_entries(&yaml::parse(bytes)?)?, self, warnings);
+        let devices = resolve(&entries, self)?;
+        let mut layered = self.clone();
+        let targets = entries.iter().zip(devices).filter(|(named, _)| !is_group(&named.name));
+        let placed: Vec<_> = targets.map(|(named, device)| (named, layered.put(device))).collect();
+        let mut claimed = HashMap::new();
+        for (named, index) in placed {
+            layered.claim_aliases(named, index)?;
+            layered.claim_versions(named, index, &mut claimed)?;
+        }
+        Ok(layered)
+    }
+
+    fn put(&mut self, device: Device) -> usize {
+        let index = *self.by_name.entry(lookup_key(&device.name)).or_insert(self.devices.len());
+        if index == self.devices.len() {
+            self.devices.push(device);
+        } else {
+            self.devices[index] = device;
+        }
+        index
+    }
+
+    fn claim_aliases(&mut self, named: &NamedEntry, index: usize) -> diagnostic::Result<()> {
+        for (alias, place) in named.entry.aliases.iter().flatten() {
+            let owner = *self.by_name.entry(lookup_key(alias)).or_insert(index);
+            if owner != index {
+                let owner = &self.devices[owner].name;
+                return Err(place.problem(format!("the alias `{alias}` already names `{owner}`")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A later file may give a version to another target; one file may not give it to two.
+    fn claim_versions(
+        &mut self,
+        named: &NamedEntry,
+        index: usize,
+        claimed: &mut HashMap<IpVersion, usize>,
+    ) -> diagnostic::Result<()> {
+        for &version in &self.devices[index].ip_versions {
+            self.by_version.entry(version).or_insert(index);
+        }
+        for &(version, place) in named.entry.ip_versions.iter().flatten() {
+            if let Some(owner) = claimed.insert(version, index).filter(|&owner| owner != index) {
+                let owner = &self.devices[owner].name;
+                return Err(
+                    place.problem(format!("IP version {version} also belongs to `{owner}`"))
+                );
+            }
+            self.by_version.insert(version, index);
+        }
+        Ok(())
+    }
+
+    /// The built-in targets in the table's order, then those that files added.
+    pub fn iter(&self) -> impl Iterator<Item = &Device> {
+        self.devices.iter()
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let names = self.iter().flat_map(|it| std::iter::once(&it.name).chain(&it.aliases));
+        names.map(String::as_str)
+    }
+
+    pub(crate) fn find_exactly(&self, name: &str) -> Option<&Device> {
+        let key = lookup_key(name);
+        let by_version =
+            || self.by_version.get(&IpVersion::parse(key.strip_prefix("intel_gpu_")?)?);
+        self.by_name.get(&key).or_else(by_version).map(|&index| &self.devices[index])
+    }
+
+    /// By name, alias, IP version (`intel_gpu_12_60_7`) or triple (`spir64_gen-unknown-unknown`).
+    pub fn find(&self, name: &str) -> Option<&Device> {
+        const VENDORS: [&str; 4] = ["-unknown", "-nvidia", "-amd", "-pc"];
+        let architecture =
+            || VENDORS.iter().filter_map(|it| name.find(it)).min().map(|at| &name[..at]);
+        self.find_exactly(name).or_else(|| self.find_exactly(architecture()?))
+    }
+
+    /// As [`Self::find`], with an error that names the nearest target.
+    pub fn get(&self, name: &str) -> Result<&Device, UnknownTarget> {
+        self.find(name).ok_or_else(|| UnknownTarget {
+            name: name.to_owned(),
+            nearest: nearest(name, self.names()).unwrap_or_default().to_owned(),
+        })
+    }
+
+    /// The Intel GPU with this version, or else with another stepping of it.
+    pub fn by_ip_version(&self, version: IpVersion) -> Option<&Device> {
+        let exact = self.by_version.get(&version).map(|&index| &self.devices[index]);
+        let stepping = |it: &&Device| it.ip_versions.iter().any(|own| own.same_product(version));
+        exact.or_else(|| self.iter().find(stepping))
+    }
+
+    /// By one item of `ocloc -device`, such as `pvc`, `acm-g10` or `12.60.7`. Ranges, PCI ids and
+    /// names of whole generations give `None`.
+    pub fn by_ocloc_name(&self, name: &str) -> Option<&Device> {
+        if let Some(version) = IpVersion::parse(name) {
+            return self.by_ip_version(version);
+        }
+        let key = lookup_key(name);
+        let compiled_as =
+            |it: &&Device| it.ocloc_device().is_some_and(|own| lookup_key(own) == key);
+        self.find_exactly(&format!("intel_gpu_{key}")).or_else(|| self.iter().find(compiled_as))
+    }
+
+    /// By an LLVM `target-cpu` such as `sm_86` or `gfx90a`.
+    pub fn by_target_cpu(&self, target_cpu: &str) -> Option<&Device> {
+        self.find_exactly(&target_for_cpu(target_cpu)?)
+    }
+
+    /// The smallest limit on argument bytes that any entry of the family states.
+    pub fn smallest_argument_limit(&self, family: Family) -> Option<u32> {
+        self.iter().filter(|it| it.family() == family).filter_map(|it| it.max_argument_bytes).min()
+    }
+}
