@@ -2,12 +2,31 @@
 //!
 //! Internal to fatlink: this interface may change in any release.
 
+mod archive;
+mod compression;
+mod content;
+mod descriptor;
+mod elf;
+mod error;
+mod host;
+mod image;
 pub mod layout;
 pub mod names;
 mod properties;
 mod requirements;
+mod spec_constants;
 mod table;
 
+pub use compression::MAX_DECOMPRESSED_BYTES;
+pub use content::{
+    AmdCode, AmdFeature, Content, CpuIsa, IntelGpuArch, IntelGpuImage, KernelCode, NvidiaArch,
+    NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, SpirvModule, kernel_code,
+};
+pub use descriptor::{MAX_DESCRIPTOR_BYTES, Memory, read_descriptor};
+pub use error::ReadError;
+pub use host::{Binary, BinaryKind, MAX_EXPANSION, Unlinked};
+pub use image::Image;
 pub use properties::{ByteArray, PropertyError, PropertySet, PropertySets, PropertyValue};
 pub use requirements::{AspectId, Requirements};
+pub use spec_constants::{SpecConstant, SpecConstantError, SpecConstants, SpecLeaf};
 pub use table::{FileTable, TableError};

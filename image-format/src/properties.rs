@@ -39,10 +39,13 @@ impl ByteArray {
 
     /// Reads the stored form: the length in bits as a little-endian u64, then the payload.
     pub fn from_stored(stored: &[u8]) -> Option<Self> {
+        Self::split_stored(stored).map(|(bits, payload)| Self { bits, payload: payload.to_vec() })
+    }
+
+    pub(crate) fn split_stored(stored: &[u8]) -> Option<(u64, &[u8])> {
         let (length, rest) = stored.split_first_chunk()?;
         let bits = u64::from_le_bytes(*length);
-        let payload = rest.get(..usize::try_from(bits.div_ceil(8)).ok()?)?;
-        Some(Self { bits, payload: payload.to_vec() })
+        Some((bits, rest.get(..usize::try_from(bits.div_ceil(8)).ok()?)?))
     }
 
     pub fn to_stored(&self) -> Vec<u8> {

@@ -1,0 +1,29 @@
+//! Compressed images: one zstd frame that states the size of its content.
+
+use crate::error::{ReadError, Result};
+
+/// No image is decompressed to more than this.
+pub const MAX_DECOMPRESSED_BYTES: u64 = 1 << 30;
+
+pub(crate) const MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+pub(crate) fn content_size(frame: &[u8]) -> Result<u64> {
+    match zstd::zstd_safe::get_frame_content_size(frame) {
+        Ok(Some(size)) => Ok(size),
+        Ok(None) => Err(ReadError::at(0, "the compressed image does not state its size")),
+        Err(_) => Err(ReadError::at(0, "the compressed image has no valid zstd header")),
+    }
+}
+
+pub(crate) fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
+    let size = content_size(frame)?;
+    let refuse = |cause| ReadError::at(0, format!("cannot decompress {size} bytes: {cause}"));
+    if size > MAX_DECOMPRESSED_BYTES {
+        return Err(refuse(format!("the limit is {MAX_DECOMPRESSED_BYTES}")));
+    }
+    let mut content = Vec::new();
+    content.try_reserve_exact(size as usize).map_err(|error| refuse(error.to_string()))?;
+    zstd::zstd_safe::decompress(&mut content, frame)
+        .map_err(|code| refuse(zstd::zstd_safe::get_error_name(code).to_lowercase()))?;
+    Ok(content)
+}

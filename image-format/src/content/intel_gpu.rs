@@ -1,0 +1,189 @@
+//! Output of `ocloc`: an ELF file for one GPU, or an archive of them.
+
+use object::LittleEndian as LE;
+use object::read::elf::SectionHeader;
+
+use super::DeviceElf;
+use crate::archive;
+use crate::elf::Elf;
+use crate::error::{Fields, ReadError, Result, part, text};
+
+const SPIRV_SECTION_TYPE: u32 = 0xff00_0009;
+const NOTES_SECTION: &str = ".note.intelgt.compat";
+/// Holds the older "patch token" format.
+pub(super) const TOKENS_SECTION: &str = "Intel(R) OpenCL Device Binary";
+pub(super) const TOKENS_HEADER_BYTES: u64 = 28;
+/// The archive member that holds SPIR-V for all devices.
+const SHARED_IR_MEMBER: &[u8] = b"generic_ir";
+
+const NOTE_PRODUCT_FAMILY: u32 = 1;
+const NOTE_CORE_FAMILY: u32 = 2;
+const NOTE_TARGET_FLAGS: u32 = 3;
+const NOTE_IP_VERSION: u32 = 6;
+const REVISION_MASK: u32 = 0x3f;
+
+const fn ip(architecture: u32, release: u32, revision: u32) -> u32 {
+    architecture << 22 | release << 14 | revision
+}
+
+/// IP version, product family and core family of the GPUs that `ocloc` knew before it wrote IP
+/// versions, as its release 22.43 writes them.
+const OLDER_GPUS: [(u32, u32, u32); 21] = [
+    (ip(8, 0, 0), 16, 11),
+    (ip(9, 0, 9), 18, 12),
+    (ip(9, 1, 9), 19, 12),
+    (ip(9, 2, 9), 20, 12),
+    (ip(9, 3, 0), 22, 12),
+    (ip(9, 4, 0), 23, 12),
+    (ip(9, 5, 0), 20, 12),
+    (ip(9, 6, 0), 19, 12),
+    (ip(9, 7, 0), 20, 12),
+    (ip(11, 0, 0), 26, 15),
+    (ip(11, 2, 0), 28, 15),
+    (ip(12, 0, 0), 29, 18),
+    (ip(12, 1, 0), 30, 18),
+    (ip(12, 2, 0), 31, 18),
+    (ip(12, 3, 0), 32, 18),
+    (ip(12, 4, 0), 33, 18),
+    (ip(12, 10, 0), 1210, 18),
+    (ip(12, 55, 8), 1270, 3079),
+    (ip(12, 56, 5), 1270, 3079),
+    (ip(12, 57, 0), 1270, 3079),
+    (ip(12, 60, 7), 1271, 3080),
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IntelGpuImage {
+    pub is_archive: bool,
+    /// One for each native binary.
+    pub binaries: Vec<IntelGpuArch>,
+    /// The GPU driver can compile this where no native binary fits.
+    pub has_spirv: bool,
+}
+
+/// What one native binary says of the GPU it is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum IntelGpuArch {
+    /// Architecture in bits 22-31, release in bits 14-21, revision in the low bits.
+    IpVersion(u32),
+    ProductFamily {
+        family: u32,
+        revision: u32,
+    },
+    /// All that the patch token format tells.
+    CoreFamily {
+        family: u32,
+        revision: u32,
+    },
+    /// An archive member named for a device or family, such as `dg2`.
+    Named(String),
+}
+
+impl IntelGpuArch {
+    /// The IP versions that it may have been built for: one if that is certain, none if unknown.
+    pub fn ip_versions(&self) -> Vec<u32> {
+        let (revision, related): (_, Vec<_>) = match *self {
+            Self::IpVersion(version) => return vec![version],
+            Self::Named(_) => return Vec::new(),
+            Self::ProductFamily { family, revision } => {
+                (revision, OLDER_GPUS.iter().filter(|gpu| gpu.1 == family).collect())
+            }
+            Self::CoreFamily { family, revision } => {
+                (revision, OLDER_GPUS.iter().filter(|gpu| gpu.2 == family).collect())
+            }
+        };
+        let mut versions: Vec<_> = related.into_iter().map(|gpu| gpu.0).collect();
+        if versions.iter().any(|version| version & REVISION_MASK == revision) {
+            versions.retain(|version| version & REVISION_MASK == revision);
+        }
+        let revised = |version| version & !REVISION_MASK | revision & REVISION_MASK;
+        versions.into_iter().map(revised).collect()
+    }
+}
+
+pub(super) fn read_elf(code: &[u8]) -> Result<IntelGpuImage> {
+    let file = Elf::parse(code)?;
+    let arch = if let Some(notes) = file.section(NOTES_SECTION) {
+        from_notes(file.data(notes)?).map_err(|error| error.within(notes.sh_offset(LE)))?
+    } else if let Some(tokens) = file.section(TOKENS_SECTION) {
+        let header = part(code, tokens.sh_offset(LE), TOKENS_HEADER_BYTES, "the program header")?;
+        Some(IntelGpuArch::CoreFamily { family: header.u32_at(8), revision: header.u32_at(20) })
+    } else {
+        None
+    };
+    let has_spirv = file.sections.iter().any(|section| section.sh_type(LE).0 == SPIRV_SECTION_TYPE);
+    Ok(IntelGpuImage { is_archive: false, binaries: arch.into_iter().collect(), has_spirv })
+}
+
+/// Read by hand, since `ocloc` does not always pad the last note.
+fn from_notes(notes: &[u8]) -> Result<Option<IntelGpuArch>> {
+    let mut values = [None; NOTE_IP_VERSION as usize + 1];
+    let mut at = 0;
+    while notes.len() as u64 >= at + 12 {
+        let header = part(notes, at, 12, "a note")?;
+        let [owner_bytes, value_bytes] = [0, 4].map(|field| u64::from(header.u32_at(field)));
+        let owner = part(notes, at + 12, owner_bytes, "a note's owner")?;
+        let value_at = at + 12 + owner_bytes.next_multiple_of(4);
+        let value = part(notes, value_at, value_bytes, "a note's value")?;
+        if let Some(slot) = values.get_mut(header.u32_at(8) as usize)
+            && owner.eq_ignore_ascii_case(b"IntelGT\0")
+            && value.len() == 4
+        {
+            *slot = Some(value.u32_at(0)).filter(|&value| value != 0);
+        }
+        at = value_at + value_bytes.next_multiple_of(4);
+    }
+    let note = |kind: u32| values[kind as usize];
+    let revision = note(NOTE_TARGET_FLAGS).unwrap_or_default() >> 8 & 0x1f;
+    let product = |family| IntelGpuArch::ProductFamily { family, revision };
+    let core = |family| IntelGpuArch::CoreFamily { family, revision };
+    Ok((note(NOTE_IP_VERSION).map(IntelGpuArch::IpVersion))
+        .or(note(NOTE_PRODUCT_FAMILY).map(product))
+        .or(note(NOTE_CORE_FAMILY).map(core)))
+}
+
+fn is_gpu_elf(bytes: &[u8]) -> bool {
+    matches!(DeviceElf::of(bytes), Some(DeviceElf::IntelGpu))
+}
+
+/// Goes by the first real member, so that a large static library is not walked.
+pub(super) fn is_archive(bytes: &[u8]) -> bool {
+    let Ok(file) = object::read::archive::ArchiveFile::parse(bytes) else { return false };
+    let mut members = file.members().map_while(|member| member.ok());
+    let first = members.find(|member| !member.name().starts_with(b"pad_"));
+    first.and_then(|member| member.data(bytes).ok()).is_some_and(is_gpu_elf)
+}
+
+/// The ELF members of an archive.
+pub(super) fn members(code: &[u8]) -> Result<impl Iterator<Item = (&[u8], u64, &[u8])>> {
+    let all = archive::members(code)?.into_iter();
+    Ok(all.filter_map(|it| Some((it.name, it.offset, it.bytes.filter(|bytes| is_gpu_elf(bytes))?))))
+}
+
+pub(super) fn read_archive(code: &[u8]) -> Result<Option<IntelGpuImage>> {
+    let mut image = IntelGpuImage { is_archive: true, ..Default::default() };
+    for (name, offset, bytes) in members(code)? {
+        let member = read_elf(bytes).map_err(|error: ReadError| error.within(offset))?;
+        image.has_spirv |= member.has_spirv;
+        if name != SHARED_IR_MEMBER {
+            let own = member.binaries.into_iter().next();
+            image.binaries.push(match (from_member_name(&text(name)), own) {
+                (IntelGpuArch::Named(_), Some(exact @ IntelGpuArch::IpVersion(_))) => exact,
+                (named, _) => named,
+            });
+        }
+    }
+    Ok((image.has_spirv || !image.binaries.is_empty()).then_some(image))
+}
+
+/// Members are named `64.12.60.7` or `64.dg2`: the pointer size, then the device.
+fn from_member_name(name: &str) -> IntelGpuArch {
+    let device = name.strip_prefix("64.").or(name.strip_prefix("32.")).unwrap_or(name);
+    let numbers: Option<Vec<u8>> = device.split('.').map(|number| number.parse().ok()).collect();
+    match numbers.as_deref() {
+        Some(&[architecture, release, revision]) => {
+            IntelGpuArch::IpVersion(ip(architecture.into(), release.into(), revision.into()))
+        }
+        _ => IntelGpuArch::Named(device.to_owned()),
+    }
+}

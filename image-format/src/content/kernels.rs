@@ -1,0 +1,161 @@
+//! The kernels that an image's code defines, and the bytes that each takes.
+
+use std::collections::{HashMap, HashSet};
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{SectionHeader, Sym};
+use rspirv::spirv::Op;
+
+use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia, spirv};
+use crate::elf::Elf;
+use crate::error::{Fields, ReadError, Result, part, text};
+
+/// Calls followed in one SPIR-V module. Kernels share functions, so the work can be quadratic.
+const MAX_CALLS_FOLLOWED: usize = 1 << 26;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KernelCode {
+    pub name: String,
+    /// Machine code; in SPIR-V, the kernel and all that it calls; in PTX, its text.
+    pub bytes: u64,
+}
+
+/// One item for each kernel and architecture. Empty where the code does not tell: LLVM bitcode,
+/// and members of a fatbin that NVIDIA's tools have compressed.
+pub fn kernel_code(code: &[u8]) -> Result<Vec<KernelCode>> {
+    let nested = |offset, bytes| in_elf(bytes).map_err(|error| error.within(offset));
+    let parts: Vec<_> = match Content::identify(code)? {
+        Content::SpirV => return in_spirv(code),
+        Content::Nvidia { container: NvidiaContainer::Ptx, .. } => return Ok(in_ptx(&text(code))),
+        Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
+            let members = nvidia::fatbin(code)?.into_iter();
+            members.map(|member| nested(member.offset, member.payload)).collect::<Result<_>>()?
+        }
+        Content::IntelGpu(image) if image.is_archive => {
+            let members = intel_gpu::members(code)?;
+            members.map(|(_, offset, bytes)| nested(offset, bytes)).collect::<Result<_>>()?
+        }
+        Content::Amd { bundled: true, .. } => amd::bundle(code, in_elf)?,
+        _ => return in_elf(code),
+    };
+    Ok(parts.concat())
+}
+
+fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
+    /// Marks a kernel in a cubin symbol's `st_other`.
+    const CUDA_ENTRY: u8 = 0x10;
+    let Some(kind) = DeviceElf::of(code) else { return Ok(Vec::new()) };
+    let file = Elf::parse(code)?;
+    let inner = |name, read: fn(&[u8]) -> Result<Vec<KernelCode>>| {
+        let section = file.section(name)?;
+        let place = |error: ReadError| error.within(section.sh_offset(LE));
+        Some(file.data(section).and_then(|bytes| read(bytes).map_err(place)))
+    };
+    match kind {
+        DeviceElf::Nvidia => functions(&file, |symbol| symbol.st_other.0 & CUDA_ENTRY != 0),
+        DeviceElf::Amd => functions(&file, |symbol| symbol.st_bind() != elf::STB_LOCAL),
+        DeviceElf::Cpu => inner(".ocl.obj", in_cpu_object).unwrap_or(Ok(Vec::new())),
+        DeviceElf::IntelGpu => {
+            inner(intel_gpu::TOKENS_SECTION, in_patch_tokens).unwrap_or_else(|| {
+                let kernel = |section| {
+                    let name = text(file.name(section).strip_prefix(b".text.")?).into_owned();
+                    Some(KernelCode { name, bytes: section.sh_size(LE) })
+                };
+                let all = file.sections.iter().filter_map(kernel);
+                Ok(all.filter(|kernel| is_users(&kernel.name)).collect())
+            })
+        }
+    }
+}
+
+/// The GPU compiler keeps functions that are not kernels under this name.
+fn is_users(name: &str) -> bool {
+    name != "Intel_Symbol_Table_Void_Program"
+}
+
+fn in_cpu_object(object: &[u8]) -> Result<Vec<KernelCode>> {
+    if !object.starts_with(crate::elf::MAGIC) {
+        return Ok(Vec::new());
+    }
+    functions(&Elf::parse(object)?, |symbol| symbol.st_bind() != elf::STB_LOCAL)
+}
+
+fn functions(file: &Elf, wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Result<Vec<KernelCode>> {
+    let symbols = file.symbols(elf::SHT_SYMTAB)?;
+    let defined = symbols.iter().filter(|it| it.st_type() == elf::STT_FUNC && !it.is_undefined(LE));
+    // Symbols may all name one long string; real names fit in their file.
+    let mut bytes_left = file.bytes.len();
+    let kernel = |symbol| {
+        let name = symbols.symbol_name(LE, symbol).ok()?;
+        bytes_left = bytes_left.checked_sub(name.len())?;
+        Some(KernelCode { name: text(name).into_owned(), bytes: symbol.st_size(LE) })
+    };
+    Ok(defined.filter(|symbol| wanted(symbol)).map_while(kernel).collect())
+}
+
+fn in_patch_tokens(program: &[u8]) -> Result<Vec<KernelCode>> {
+    const KERNEL_HEADER_BYTES: u64 = 40;
+    let header = part(program, 0, intel_gpu::TOKENS_HEADER_BYTES, "the program header")?;
+    let mut at = intel_gpu::TOKENS_HEADER_BYTES + u64::from(header.u32_at(24));
+    let mut kernels = Vec::new();
+    for _ in 0..header.u32_at(16) {
+        let kernel = part(program, at, KERNEL_HEADER_BYTES, "a kernel's header")?;
+        let size = |field| u64::from(kernel.u32_at(field));
+        let name = text(part(program, at + KERNEL_HEADER_BYTES, size(12), "a kernel's name")?);
+        kernels.push(KernelCode { name: name.trim_end_matches('\0').into(), bytes: size(36) });
+        // The name, the patch list and four heaps.
+        at += KERNEL_HEADER_BYTES + (12..36).step_by(4).map(size).sum::<u64>();
+    }
+    kernels.retain(|kernel| is_users(&kernel.name));
+    Ok(kernels)
+}
+
+fn in_ptx(source: &str) -> Vec<KernelCode> {
+    let kernel = |rest: &str| KernelCode {
+        name: rest.trim_start().split(['(', ' ', '\t', '\r', '\n']).next().unwrap_or("").into(),
+        bytes: rest.find("\n}").unwrap_or(rest.len()) as u64,
+    };
+    source.split(".entry ").skip(1).map(kernel).collect()
+}
+
+#[derive(Default)]
+struct Function {
+    bytes: u64,
+    callees: Vec<u32>,
+}
+
+fn in_spirv(code: &[u8]) -> Result<Vec<KernelCode>> {
+    let mut functions: HashMap<u32, Function> = HashMap::new();
+    let (mut entry_points, mut current) = (Vec::new(), None);
+    for instruction in spirv::instructions(code) {
+        let instruction = instruction?;
+        let id = |index| instruction.decode(index, |decoder| decoder.id());
+        match (instruction.op, &mut current) {
+            (Some(Op::EntryPoint), _) => {
+                entry_points.push((id(1)?, instruction.decode(2, |decoder| decoder.string())?));
+            }
+            (Some(Op::Function), _) => current = Some((id(1)?, instruction.offset, Vec::new())),
+            (Some(Op::FunctionCall), Some((_, _, callees))) => callees.push(id(2)?),
+            (Some(Op::FunctionEnd), Some((id, start, callees))) => {
+                let bytes = instruction.offset + 4 - *start;
+                functions.insert(*id, Function { bytes, callees: std::mem::take(callees) });
+            }
+            _ => {}
+        }
+    }
+    let mut calls_left = MAX_CALLS_FOLLOWED;
+    let measure = |(root, name)| {
+        let (mut seen, mut pending, mut bytes) = (HashSet::from([root]), vec![root], 0);
+        while let Some(id) = pending.pop() {
+            let Some(function) = functions.get(&id) else { continue };
+            calls_left = calls_left.checked_sub(function.callees.len()).ok_or_else(|| {
+                ReadError::at(0, format!("the kernels make more than {MAX_CALLS_FOLLOWED} calls"))
+            })?;
+            bytes += function.bytes;
+            pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
+        }
+        Ok(KernelCode { name, bytes })
+    };
+    entry_points.into_iter().map(measure).collect()
+}

@@ -1,0 +1,63 @@
+//! The sections and symbols of a 64-bit little-endian ELF file, host or device.
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
+
+use crate::error::{ReadError, Result, part};
+
+pub(crate) const MAGIC: &[u8] = b"\x7fELF";
+
+pub(crate) type Header = FileHeader64<LE>;
+pub(crate) type Section = SectionHeader64<LE>;
+
+pub(crate) struct Elf<'a> {
+    pub bytes: &'a [u8],
+    pub header: &'a Header,
+    pub sections: SectionTable<'a, Header>,
+}
+
+pub(crate) fn header(bytes: &[u8]) -> Result<&Header> {
+    part(bytes, 0, size_of::<Header>() as u64, "the ELF header")?;
+    // Not `Header::parse`, which insists on a version byte that some device compilers leave 0.
+    match object::pod::from_bytes::<Header>(bytes) {
+        Ok((header, _)) if bytes[4..6] == [2, 1] => Ok(header),
+        _ => Err(ReadError::at(4, "only 64-bit little-endian ELF can be read")),
+    }
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let header = header(bytes)?;
+        let sections = header.sections(LE, bytes).map_err(|_| {
+            let cause = "the table of sections is damaged or cut short";
+            ReadError::at(header.e_shoff(LE), format!("{cause}; there are {} bytes", bytes.len()))
+        })?;
+        Ok(Self { bytes, header, sections })
+    }
+
+    pub fn name(&self, section: &Section) -> &'a [u8] {
+        self.sections.section_name(LE, section).unwrap_or_default()
+    }
+
+    pub fn section(&self, name: &str) -> Option<&'a Section> {
+        self.sections.section_by_name(LE, name.as_bytes()).map(|(_, section)| section)
+    }
+
+    pub fn data(&self, section: &Section) -> Result<&'a [u8]> {
+        let (start, length) = section.file_range(LE).unwrap_or_default();
+        part(self.bytes, start, length, "a section")
+    }
+
+    /// Empty if the file has no table of that kind.
+    pub fn symbols(&self, kind: elf::SectionType) -> Result<SymbolTable<'a, Header>> {
+        self.sections.symbols(LE, self.bytes, kind).map_err(|_| {
+            let table = self.sections.iter().find(|section| section.sh_type(LE) == kind);
+            ReadError::at(table.map_or(0, |table| table.sh_offset(LE)), "damaged symbol table")
+        })
+    }
+}
+
+pub(crate) fn has_flag(section: &Section, flag: elf::SectionFlags) -> bool {
+    section.sh_flags(LE).0 & flag.0 != 0
+}

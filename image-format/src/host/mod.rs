@@ -1,0 +1,98 @@
+//! The images in a program, shared library, object or archive, found without loading it.
+
+mod address_space;
+mod search;
+mod unlinked;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use object::LittleEndian as LE;
+use object::read::elf::{FileHeader, ProgramHeader};
+
+pub use search::MAX_EXPANSION;
+pub use unlinked::Unlinked;
+
+use crate::elf::{self, Elf};
+use crate::error::{ReadError, Result, text};
+use crate::{Image, archive, content};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryKind {
+    Program,
+    SharedLibrary,
+    Object,
+    Archive,
+}
+
+#[derive(Clone, Debug)]
+pub struct Binary<'a> {
+    pub kind: BinaryKind,
+    /// In the order of their descriptors in the file.
+    pub images: Vec<Image<'a>>,
+    /// Device code that has not been through the device link.
+    pub unlinked: Vec<Unlinked>,
+    /// The members of a thin archive, relative to its folder. They have not been read.
+    pub external_members: Vec<&'a Path>,
+}
+
+impl<'a> Binary<'a> {
+    /// Whether the bytes start as a host file does, as opposed to a bare image or anything else.
+    pub fn is_host_file(bytes: &[u8]) -> bool {
+        [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC].iter().any(|m| bytes.starts_with(m))
+            && !content::is_device_container(bytes)
+    }
+
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        if bytes.starts_with(elf::MAGIC) {
+            Self::read_elf(bytes)
+        } else if bytes.starts_with(archive::MAGIC) || bytes.starts_with(archive::THIN_MAGIC) {
+            Self::read_archive(bytes)
+        } else {
+            Err(ReadError::at(0, "neither an ELF file nor an archive"))
+        }
+    }
+
+    fn read_elf(bytes: &'a [u8]) -> Result<Self> {
+        let file = Elf::parse(bytes)?;
+        let segments = file.header.program_headers(LE, bytes).unwrap_or_default();
+        let interpreted = segments.iter().any(|it| it.p_type(LE) == object::elf::PT_INTERP);
+        let kind = match file.header.e_type(LE) {
+            object::elf::ET_REL => BinaryKind::Object,
+            object::elf::ET_DYN if !interpreted => BinaryKind::SharedLibrary,
+            object::elf::ET_DYN | object::elf::ET_EXEC => BinaryKind::Program,
+            _ => return Err(ReadError::at(16, "not a program, shared library or object")),
+        };
+        let images = search::images(&file)?;
+        let unlinked = unlinked::find(&file, !images.is_empty())?.into_iter().collect();
+        Ok(Self { kind, images, unlinked, external_members: Vec::new() })
+    }
+
+    fn read_archive(bytes: &'a [u8]) -> Result<Self> {
+        let (mut images, mut unlinked, mut external_members) = (Vec::new(), Vec::new(), Vec::new());
+        for member in archive::members(bytes)? {
+            let Some(bytes) = member.bytes else {
+                external_members.push(Path::new(OsStr::from_bytes(member.name)));
+                continue;
+            };
+            if !bytes.starts_with(elf::MAGIC) || !Self::is_host_file(bytes) {
+                continue;
+            }
+            let name = text(member.name);
+            let object = Self::read_elf(bytes).map_err(|ReadError { offset, cause }| {
+                ReadError::at(offset, format!("in {name}: {cause}")).within(member.offset)
+            })?;
+            let first_descriptor = images.last().map_or(0, |last: &Image| last.descriptor + 1);
+            images.extend(object.images.into_iter().map(|image| Image {
+                offset: image.offset.wrapping_add(member.offset),
+                descriptor: first_descriptor + image.descriptor,
+                member: Some(name.clone()),
+                ..image
+            }));
+            let named = |found| Unlinked { member: Some(name.to_string()), ..found };
+            unlinked.extend(object.unlinked.into_iter().map(named));
+        }
+        Ok(Self { kind: BinaryKind::Archive, images, unlinked, external_members })
+    }
+}

@@ -1,0 +1,58 @@
+//! Signs of device code that the compiler made but no device link turned into images.
+
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{FileHeader, Sym};
+
+use crate::elf::{Elf, has_flag};
+use crate::error::{Result, text};
+use crate::layout::sections;
+
+/// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts the code in a host link.
+const DEVICE_SYMBOLS: &str = ".tgtsym";
+/// Parts of the names of runtime functions that only the submission of a kernel calls.
+const SUBMISSION_FUNCTIONS: [&str; 3] =
+    ["7handler13setKernelInfo", "7handler13setKernelName", "7handler22extractArgsAndReqsFrom"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unlinked {
+    /// The archive member that holds it.
+    pub member: Option<String>,
+    /// What it was compiled for, as triples; empty where the file does not say.
+    pub targets: Vec<String>,
+    /// The code is gone: a host linker that knows nothing of SYCL has dropped it.
+    pub dropped: bool,
+}
+
+pub(super) fn find(file: &Elf, has_images: bool) -> Result<Option<Unlinked>> {
+    let bundles = file.sections.iter().filter(|section| !has_flag(section, elf::SHF_ALLOC));
+    let prefix = sections::CODE_PREFIX.as_bytes();
+    let mut targets: Vec<_> = bundles.filter_map(|it| file.name(it).strip_prefix(prefix)).collect();
+    let present = !targets.is_empty() || file.section(sections::UNLINKED_OFFLOADING).is_some();
+    if !present {
+        if has_images || file.header.e_type(LE) == elf::ET_REL {
+            return Ok(None);
+        }
+        let list = file.section(DEVICE_SYMBOLS).map(|list| file.data(list)).transpose()?;
+        let symbols = list.unwrap_or_default().split(|&byte| byte == 0);
+        let names = symbols.filter_map(|symbol| symbol.strip_prefix(b"sycl-"));
+        targets.extend(names.filter_map(|name| name.split(|&byte| byte == b'.').next()));
+        if targets.is_empty() && !submits_kernels(file)? {
+            return Ok(None);
+        }
+    }
+    targets.sort_unstable();
+    targets.dedup();
+    let targets = targets.into_iter().map(|target| text(target).into_owned()).collect();
+    Ok(Some(Unlinked { member: None, targets, dropped: !present }))
+}
+
+fn submits_kernels(file: &Elf) -> Result<bool> {
+    let symbols = file.symbols(elf::SHT_DYNSYM)?;
+    let imports = symbols.iter().filter(|symbol| symbol.is_undefined(LE));
+    let mut names = imports.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok());
+    Ok(names.any(|name| {
+        let method = name.strip_prefix(b"_ZN4sycl3_V1").unwrap_or_default();
+        SUBMISSION_FUNCTIONS.iter().any(|start| method.starts_with(start.as_bytes()))
+    }))
+}
