@@ -1,3 +1,163 @@
-pub fn wrap(_: Vec<std::ffi::OsString>, _: &crate::config::ConfigFiles) -> crate::Outcome {
-    anyhow::bail!("not built yet")
+//! `fatlink wrap`, which is also `clang-offload-wrapper` in the shims folder.
+
+mod flags;
+mod inputs;
+mod target;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use fatlink_image_format::layout::target_strings;
+use fatlink_offload_wrapper::{Code, Compression, Error, Host, Image, Options, Placement, Wrapped};
+
+use self::flags::{Flags, Kind};
+use self::target::Target;
+use crate::config::ConfigFiles;
+use crate::llvm_options::{self, Request, Value};
+use crate::{Outcome, UsageError, console, files, stock};
+
+const STOCK_TOOL: &str = "clang-offload-wrapper";
+/// A variable, because the compiler driver has no way to pass a flag to the wrapper.
+const PLACEMENT_VARIABLE: &str = "FATLINK_IMAGE_PLACEMENT";
+const PLACEMENTS: [(&str, Option<Placement>); 4] = [
+    ("auto", None),
+    ("ordinary", Some(Placement::Ordinary)),
+    ("large", Some(Placement::Large)),
+    ("note", Some(Placement::Note)),
+];
+
+pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
+    let flags = match flags::SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
+        Request::Run(flags) => flags,
+        Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
+    };
+    let output = check_usage(&flags)?;
+    let names = || flags.groups.iter().map(|group| group.description.target.as_str());
+    let config = ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() };
+    let needs_table = names().any(target::may_name_device) || !flags.device_configs.is_empty();
+    let table = needs_table.then(|| config.load()).transpose()?;
+    let targets = names().map(|name| Target::resolve(name, table.as_ref()));
+    let targets = targets.collect::<Result<Vec<_>, _>>()?;
+
+    let host = match native_host(&flags) {
+        Ok(host) => host,
+        Err(reason) => {
+            let names_device = targets.iter().any(|target| matches!(target, Target::Device(..)));
+            if is_object(output) || names_device || !flags.device_configs.is_empty() {
+                bail!(
+                    "{reason}; that needs the stock {STOCK_TOOL}, which writes no .o file and \
+                     knows no device names"
+                );
+            }
+            return hand_over(&reason, &arguments);
+        }
+    };
+    let mut images = Vec::new();
+    for (group, target) in flags.groups.iter().zip(&targets) {
+        images.extend(inputs::images(group, target, flags.batch)?);
+    }
+    if flags.verbose {
+        images.iter().for_each(|image| console::note(describe(image)));
+    }
+    write(&Wrapped::new(&images, &options(&flags, host, output)?)?, output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn check_usage(flags: &Flags) -> Result<&Path, UsageError> {
+    let fail = |message: &str| Err(UsageError(format!("{message}; see fatlink wrap -help")));
+    let kindless = flags.groups.iter().find(|group| group.description.kind.is_none());
+    match (&flags.output, kindless) {
+        (None, _) => fail("no output is named with -o"),
+        _ if flags.groups.is_empty() => fail("no input is named"),
+        (_, Some(group)) => fail(&format!("-kind=sycl must precede {}", group.files[0].display())),
+        (Some(output), None) => Ok(output),
+    }
+}
+
+/// The error says why only the stock tool can do this run.
+fn native_host(flags: &Flags) -> Result<Host, String> {
+    if flags.reads_earlier_modules {
+        return Err("-sym-prop-bc-files reads the stock tool's own modules".into());
+    }
+    for description in flags.groups.iter().map(|group| &group.description) {
+        let target = &description.target;
+        if let Some(Kind::Other(kind)) = description.kind {
+            return Err(format!("-kind={kind} is not SYCL"));
+        } else if target == target_strings::NATIVE_CPU {
+            return Err(format!("-target={target} holds host functions, not images"));
+        } else if target.contains("fpga") {
+            return Err(format!("later steps for -target={target} read the module back"));
+        }
+    }
+    let Some(triple) = &flags.host else { return Ok(Host::default()) };
+    Host::from_triple(triple).ok_or(format!("-host={triple} is not x86-64 or AArch64 with ELF"))
+}
+
+fn hand_over(reason: &str, arguments: &[OsString]) -> Outcome {
+    let status = stock::hand_over(STOCK_TOOL, reason)?.args(arguments).status();
+    match status.with_context(|| format!("cannot start the stock {STOCK_TOOL}"))? {
+        status if status.success() => Ok(ExitCode::SUCCESS),
+        status => bail!("the stock {STOCK_TOOL} failed ({status})"),
+    }
+}
+
+fn options(flags: &Flags, host: Host, output: &Path) -> Result<Options> {
+    // The output's disk must have room anyway, and the temporary folder may be in memory.
+    let is_stream = output == "-" || output.metadata().is_ok_and(|existing| !existing.is_file());
+    let folder = if is_stream { env::temp_dir() } else { output.with_file_name(".") };
+    let defaults = Compression::new(folder);
+    let compression = Compression {
+        level: flags.compression_level.unwrap_or(defaults.level),
+        threshold: flags.compression_threshold.unwrap_or(defaults.threshold),
+        ..defaults
+    };
+    Ok(Options {
+        host,
+        compression: flags.compress.then_some(compression),
+        placement: placement()?,
+        register: !flags.no_registration,
+        descriptor_name: flags.descriptor_name.clone(),
+    })
+}
+
+fn placement() -> Result<Option<Placement>, UsageError> {
+    let Some(name) = env::var_os(PLACEMENT_VARIABLE).filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    let explain =
+        |cause| UsageError(format!("bad value {name:?} in {PLACEMENT_VARIABLE}: {cause}"));
+    Value(&name).choice(&PLACEMENTS).map_err(explain)
+}
+
+fn is_object(output: &Path) -> bool {
+    output.extension().is_some_and(|extension| extension == "o")
+}
+
+fn write(wrapped: &Wrapped, output: &Path) -> Result<()> {
+    let write = |file: &mut dyn Write| {
+        if is_object(output) { wrapped.write_object(file) } else { wrapped.write_module(file) }
+    };
+    if output != "-" {
+        return files::Staged::new(output, |file| Ok(write(file)?))?.commit();
+    }
+    match write(&mut io::stdout().lock()) {
+        Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+fn describe(image: &Image) -> String {
+    let source = match &image.code {
+        Code::File(path) => path.display().to_string(),
+        Code::Bytes(_) => "standard input".into(),
+    };
+    format!(
+        "{source}: target {:?}, {}",
+        image.target,
+        console::count(image.symbols.len(), "symbol")
+    )
 }

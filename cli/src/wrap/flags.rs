@@ -1,0 +1,151 @@
+//! The command line of `clang-offload-wrapper`, in which a flag describes all later inputs.
+
+use std::path::PathBuf;
+
+use fatlink_image_format::layout::ImageFormat;
+
+use crate::llvm_options::{Flag, Syntax, Value};
+
+#[derive(Default)]
+pub struct Flags {
+    pub output: Option<PathBuf>,
+    pub host: Option<String>,
+    pub batch: bool,
+    pub no_registration: bool,
+    pub descriptor_name: Option<String>,
+    pub compress: bool,
+    pub compression_level: Option<i32>,
+    pub compression_threshold: Option<u64>,
+    pub reads_earlier_modules: bool,
+    pub verbose: bool,
+    pub device_configs: Vec<PathBuf>,
+    pub groups: Vec<Group>,
+    next: Description,
+    group_is_open: bool,
+}
+
+/// Inputs with no describing flag between them: tables, or an image and its manifest.
+pub struct Group {
+    pub description: Description,
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Default)]
+pub struct Description {
+    pub kind: Option<Kind>,
+    pub target: String,
+    pub format: ImageFormat,
+    pub compile_options: String,
+    pub link_options: String,
+    pub symbols: Option<PathBuf>,
+    pub properties: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Sycl,
+    Other(&'static str),
+}
+
+const KINDS: [(&str, Kind); 5] = [
+    ("sycl", Kind::Sycl),
+    ("openmp", Kind::Other("openmp")),
+    ("hip", Kind::Other("hip")),
+    ("host", Kind::Other("host")),
+    ("unknown", Kind::Other("unknown")),
+];
+
+const FORMATS: [(&str, ImageFormat); 4] = [
+    ("none", ImageFormat::None),
+    ("native", ImageFormat::Native),
+    ("spirv", ImageFormat::SpirV),
+    ("llvmbc", ImageFormat::LlvmBitcode),
+];
+
+impl Flags {
+    fn describe(&mut self) -> &mut Description {
+        self.group_is_open = false;
+        &mut self.next
+    }
+
+    fn add_input(&mut self, file: PathBuf) {
+        match self.groups.last_mut().filter(|_| self.group_is_open) {
+            Some(group) => group.files.push(file),
+            None => self.groups.push(Group { description: self.next.clone(), files: vec![file] }),
+        }
+        self.group_is_open = true;
+    }
+}
+
+/// An empty value withdraws the file that an earlier flag named.
+fn path_or_none(value: Value) -> Result<Option<PathBuf>, String> {
+    Ok(value.path().ok())
+}
+
+pub const SYNTAX: Syntax<Flags> = Syntax {
+    command: "fatlink wrap",
+    usage: "-o OUTPUT -kind=sycl -target=TARGET [FLAG...] INPUT... [-target=TARGET INPUT...]",
+    about: "Wrap device images for the host; takes the flags of clang-offload-wrapper.\n\
+            -kind, -target, -format, -compile-opts, -link-opts, -entries and -properties\n\
+            describe all later inputs, until they are given again.",
+    input: Flags::add_input,
+    flags: &[
+        Flag::value("o", "FILE", "An ELF object if FILE ends in .o, else LLVM IR", |f, v| {
+            v.path().map(|path| f.output = Some(path))
+        }),
+        Flag::value("host", "TRIPLE", "The host; by default this machine", |f, v| {
+            v.text().map(|text| f.host = Some(text.to_owned()).filter(|_| !text.is_empty()))
+        }),
+        Flag::switch("batch", "Inputs are file tables, not images", |f, on| f.batch = on),
+        Flag::value("kind", "KIND", "sycl; others go to the stock tool", |f, v| {
+            v.choice(&KINDS).map(|kind| f.describe().kind = Some(kind))
+        }),
+        Flag::value(
+            "target",
+            "TARGET",
+            "Such as spir64, intel_gpu_pvc or nvidia_gpu_sm_86",
+            |f, v| v.text().map(|text| f.describe().target = text.into()),
+        ),
+        Flag::value("format", "FORMAT", "none (default), native, spirv or llvmbc", |f, v| {
+            v.choice(&FORMATS).map(|format| f.describe().format = format)
+        }),
+        Flag::value("compile-opts", "TEXT", "For the runtime's compiler", |f, v| {
+            v.text().map(|text| f.describe().compile_options = text.into())
+        }),
+        Flag::value("link-opts", "TEXT", "For the runtime's linker", |f, v| {
+            v.text().map(|text| f.describe().link_options = text.into())
+        }),
+        Flag::value("entries", "FILE", "The image's kernels, one on each line", |f, v| {
+            path_or_none(v).map(|path| f.describe().symbols = path)
+        }),
+        Flag::value("properties", "FILE", "The image's property sets", |f, v| {
+            path_or_none(v).map(|path| f.describe().properties = path)
+        }),
+        Flag::switch("offload-compress", "Compress images with zstd", |f, on| f.compress = on),
+        Flag::value("offload-compression-level", "N", "Default 10", |f, v| {
+            v.number().map(|level| f.compression_level = Some(level))
+        }),
+        Flag::value(
+            "offload-compression-threshold",
+            "BYTES",
+            "Skip smaller images; default 512",
+            |f, v| v.number().map(|bytes| f.compression_threshold = Some(bytes)),
+        ),
+        Flag::switch("emit-reg-funcs", "With =0, do not register images at start-up", |f, on| {
+            f.no_registration = !on;
+        }),
+        Flag::value(
+            "desc-name",
+            "NAME",
+            "Export the descriptor as .sycl_offloading.NAME",
+            |f, v| v.text().map(|text| f.descriptor_name = Some(text.into())),
+        ),
+        Flag::value("sym-prop-bc-files", "FILE", "Goes to the stock tool", |f, v| {
+            path_or_none(v).map(|path| f.reads_earlier_modules = path.is_some())
+        }),
+        Flag::value("device-config-file", "FILE", "Add to the table of targets", |f, v| {
+            v.path().map(|path| f.device_configs.push(path))
+        }),
+        Flag::switch("v", "List the images", |f, on| f.verbose = on),
+    ],
+};

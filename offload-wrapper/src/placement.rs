@@ -1,0 +1,97 @@
+//! Decides which sections hold the code.
+//!
+//! Host code reaches its data with 32-bit offsets, and linkers put an ordinary read-only section
+//! between the two. So large amounts of code go in sections that linkers put at one end.
+
+use fatlink_image_format::layout::sections;
+use object::elf;
+use rustc_hash::FxHashMap;
+
+use crate::host::Machine;
+use crate::store::{BlobId, Store};
+use crate::{Host, Image};
+
+/// Eight objects below this size still fit in 2 GiB.
+const LARGE_FROM_BYTES: u64 = 256 << 20;
+const NOTE_FROM_BYTES: u64 = 1 << 30;
+/// LLVM's assembler holds a section in one growing buffer, with 32-bit offsets.
+const SECTION_BYTES: u64 = 256 << 20;
+const LARGE_PREFIX: &str = ".lrodata.";
+const SHF_X86_64_LARGE: elf::SectionFlags = elf::SectionFlags(0x1000_0000);
+const NOTE_OWNER: &[u8; 8] = b"fatlink\0";
+const NOTE_TYPE: &[u8; 4] = b"SYCL";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// As the stock tool has it, and the only one that the stock extractor reads.
+    Ordinary,
+    /// x86-64's large read-only data, which GNU ld, gold and recent lld keep out of the way.
+    Large,
+    /// Large, and each image an ELF note, which the other linkers put first.
+    Note,
+}
+
+pub(crate) struct CodeSection {
+    pub name: String,
+    pub blobs: Vec<BlobId>,
+}
+
+impl Placement {
+    pub(crate) fn for_size(bytes: u64, host: &Host) -> Self {
+        match bytes {
+            NOTE_FROM_BYTES.. => Self::Note,
+            LARGE_FROM_BYTES.. if host.machine == Machine::X86_64 => Self::Large,
+            _ => Self::Ordinary,
+        }
+    }
+
+    /// Code that several targets share goes with the first. Empty images get no place.
+    pub(crate) fn sections(self, images: &[Image], store: &Store) -> Vec<CodeSection> {
+        let prefix = if self == Self::Ordinary { "" } else { LARGE_PREFIX };
+        let mut all: Vec<CodeSection> = Vec::new();
+        let mut open: FxHashMap<&str, (usize, u64)> = FxHashMap::default();
+        let mut placed = vec![false; store.blobs.len()];
+        for (image, stored) in images.iter().zip(&store.images) {
+            let bytes = store.blob(stored.blob).len();
+            if bytes == 0 || std::mem::replace(&mut placed[stored.blob.0], true) {
+                continue;
+            }
+            let (section, filled) = open.entry(image.target).or_insert((0, SECTION_BYTES));
+            if *filled + bytes > SECTION_BYTES {
+                (*section, *filled) = (all.len(), 0);
+                let name = format!("{prefix}{}{}", sections::CODE_PREFIX, image.target);
+                all.push(CodeSection { name, blobs: Vec::new() });
+            }
+            *filled += bytes;
+            all[*section].blobs.push(stored.blob);
+        }
+        all
+    }
+
+    pub(crate) fn section_type(self) -> elf::SectionType {
+        if self == Self::Note { elf::SHT_NOTE } else { elf::SHT_PROGBITS }
+    }
+
+    pub(crate) fn section_flags(self, machine: Machine) -> elf::SectionFlags {
+        if self != Self::Ordinary && machine == Machine::X86_64 {
+            elf::SHF_ALLOC | SHF_X86_64_LARGE
+        } else {
+            elf::SHF_ALLOC
+        }
+    }
+
+    /// Of the section and of each image. Notes may not be aligned to more than 8.
+    pub(crate) fn alignment(self) -> u64 {
+        if self == Self::Note { 8 } else { 16 }
+    }
+
+    /// What stands before and after an image of this size.
+    pub(crate) fn frame(self, bytes: u64) -> (Vec<u8>, Vec<u8>) {
+        if self != Self::Note {
+            return Default::default();
+        }
+        let sizes = [NOTE_OWNER.len() as u32, bytes as u32].map(u32::to_le_bytes);
+        let header = [sizes.as_flattened(), NOTE_TYPE, NOTE_OWNER, &[0; 4]].concat();
+        (header, vec![0; (bytes.next_multiple_of(self.alignment()) - bytes) as usize])
+    }
+}
