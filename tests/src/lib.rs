@@ -1,10 +1,13 @@
 //! What the end-to-end tests and the benchmarks share: the real toolchain, scratch folders and
 //! running commands. A missing tool fails the test and says how to get it.
 
+pub mod post_link;
 mod run;
 mod scratch;
+mod store;
 mod toolchain;
 
 pub use run::{Ran, Run, median_seconds};
 pub use scratch::Scratch;
+pub use store::{stored, stored_value};
 pub use toolchain::{Dpcpp, case, cuda_flag, fatlink_binary, repository, toolchain_part};

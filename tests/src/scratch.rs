@@ -38,6 +38,15 @@ impl Scratch {
         path
     }
 
+    /// An executable file. Another process writes it: a child that a parallel test forks would
+    /// inherit our open descriptor, and starting the script would fail with "Text file busy".
+    pub fn script(&self, name: impl AsRef<Path>, text: &str) -> PathBuf {
+        let path = self.path(name);
+        let source = self.write(path.with_extension("text"), text);
+        Command::new("install").arg(source).arg(&path).succeeds();
+        path
+    }
+
     pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
         let path = self.path(name);
         fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))

@@ -2,12 +2,12 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use crate::Run;
+use crate::{Run, stored};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -18,7 +18,7 @@ pub fn case(name: &str) -> PathBuf {
     repository().join("tests/cases").join(name)
 }
 
-fn toolchain_root() -> PathBuf {
+pub(crate) fn toolchain_root() -> PathBuf {
     env::var_os("FATLINK_TOOLCHAIN").map_or_else(|| repository().join(".toolchain"), PathBuf::from)
 }
 
@@ -83,22 +83,11 @@ impl Dpcpp {
     /// The front end takes most of a test's time and owes nothing to fatlink, so its output is
     /// kept by release, flags and source text. Local headers are not part of that key.
     pub fn compile(self, source: &Path, flags: &str) -> PathBuf {
-        let mut key = blake3::Hasher::new();
-        key.update(format!("{}\0{flags}\0", self.0).as_bytes()).update(&fs::read(source).unwrap());
-        let stem = source.file_stem().unwrap().display();
         let extension = if flags.contains("-fsycl-device-only") { "bc" } else { "o" };
-        let store = toolchain_root().join("compiled");
-        let output = store.join(format!("{stem}-{}.{extension}", &key.finalize().to_hex()[..16]));
-
-        fs::create_dir_all(&store).unwrap();
-        let lock = File::create(output.with_extension("lock")).unwrap();
-        lock.lock().unwrap();
-        if !output.exists() {
-            let partial = output.with_extension(format!("partial.{extension}"));
+        let key = [self.0.as_bytes(), flags.as_bytes(), &fs::read(source).unwrap()];
+        stored("compiled", &source.with_extension(extension), &key, |output| {
             let mut icpx = self.command("icpx");
-            icpx.arg("-fsycl").words(flags).arg(source).arg("-o").arg(&partial).succeeds();
-            fs::rename(partial, &output).unwrap();
-        }
-        output
+            icpx.arg("-fsycl").words(flags).arg(source).arg("-o").arg(output).succeeds();
+        })
     }
 }

@@ -1,0 +1,6 @@
+#include <sycl/detail/defines_elementary.hpp>
+
+[[gnu::noinline]] static int local(int x) { return x * 5; }
+SYCL_EXTERNAL int scaled(int x) { return local(x); }
+SYCL_EXTERNAL int through_double(int x) { return int(x / 0.3); }
+SYCL_EXTERNAL int called_by_nobody(int x) { return local(x) - 1; }

@@ -1,0 +1,177 @@
+//! Holds a list of images against the stock tool's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+use fatlink_image_format::{PropertySets, PropertyValue, names};
+
+use super::{Image, Listing, PostLink, spirv_error};
+
+/// The id of a specialization constant's descriptor that stands for padding.
+const PADDING: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Groups,
+    Properties,
+    /// Which functions and variables are defined, and how.
+    Definitions,
+    /// LLVM's verifier or `llvm-spirv` rejects the module.
+    Validity,
+}
+
+#[derive(Debug)]
+pub struct Difference {
+    pub topic: Topic,
+    text: String,
+}
+
+impl Display for Difference {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:?}: {}", self.topic, self.text)
+    }
+}
+
+impl PostLink {
+    /// How `ours` differs from what the stock tool makes of this call. The order of rows and of
+    /// keys is free, as are specialization ids and buffer offsets; `fatlink/` sets are left out.
+    pub fn differences(&self, ours: &[Image]) -> Vec<Difference> {
+        let input = Listing::of(&self.input).expect("the input is valid");
+        let mut unmatched: Vec<_> = ours.iter().collect();
+        let mut found = Vec::new();
+        let mut report = |topic, image: &Image, text: &str| {
+            let file = image.code.file_name().unwrap().display();
+            let first = image.symbols.first().map_or("no entry point", String::as_str);
+            let text = format!("{file} ({} symbols; {first}): {text}", image.symbols.len());
+            found.push(Difference { topic, text });
+        };
+        for mut stock in self.stock() {
+            let Some(at) = unmatched.iter().position(|ours| identity(ours) == identity(&stock))
+            else {
+                report(Topic::Groups, &stock, "only the stock tool has this group");
+                continue;
+            };
+            let ours = unmatched.remove(at);
+            if let Some(target) = &self.target {
+                let target = PropertyValue::bytes(target.as_str());
+                stock.properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, target);
+            }
+            for text in mismatches(&meaning(&stock.properties), &meaning(&ours.properties)) {
+                report(Topic::Properties, ours, &text);
+            }
+            for (topic, text) in self.code_differences(&input, &stock, ours) {
+                report(topic, ours, &text);
+            }
+        }
+        for ours in unmatched {
+            report(Topic::Groups, ours, "only fatlink has this group");
+        }
+        found
+    }
+
+    /// Panics, listing the differences, if there are any.
+    pub fn assert_agrees(&self, ours: &[Image]) {
+        let lines: Vec<_> = self.differences(ours).iter().map(ToString::to_string).collect();
+        assert!(lines.is_empty(), "{self:?}\n{}", lines.join("\n"));
+    }
+
+    fn code_differences(&self, input: &Listing, stock: &Image, ours: &Image) -> Vec<(Topic, String)> {
+        let listing = match Listing::of(&ours.code) {
+            Ok(listing) => listing,
+            Err(error) => return vec![(Topic::Validity, error)],
+        };
+        let expected = match ours.is_placeholder() {
+            true => Listing::default(),
+            false => Listing::of(&stock.code).expect("the stock tool's module is valid"),
+        };
+        let definitions = definition_differences(input, &expected, &listing);
+        let mut found: Vec<_> = definitions.into_iter().map(|text| (Topic::Definitions, text)).collect();
+        if listing.triple.starts_with("spir")
+            && let Some(error) = spirv_error(self.dpcpp, &ours.code)
+            && spirv_error(self.dpcpp, &stock.code).is_none()
+        {
+            found.push((Topic::Validity, format!("llvm-spirv: {error}")));
+        }
+        found
+    }
+}
+
+/// What tells a row from the others.
+fn identity(image: &Image) -> impl PartialEq {
+    let marks = [
+        (names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED),
+        (names::MISC_PROPERTIES, names::IS_ESIMD_IMAGE),
+        ("SYCL/devicelib metadata", "bfloat16"),
+    ];
+    (&image.symbols, marks.map(|(set, key)| image.properties.get(set, key)))
+}
+
+fn definition_differences(input: &Listing, stock: &Listing, ours: &Listing) -> Vec<String> {
+    let describe = |listing: &Listing| -> BTreeMap<_, _> {
+        let functions = listing.defined.iter().map(|(name, it)| (name.clone(), it.header.clone()));
+        let variables = listing.lasting_variables.iter().map(|it| (it.clone(), "variable".into()));
+        functions.chain(variables).collect()
+    };
+    let mut found = mismatches(&describe(stock), &describe(ours));
+    // Code that is lowered may be spelled in more ways than one; the rest must come through as it is.
+    for (name, function) in &ours.defined {
+        let body = |listing: &Listing| Some(listing.defined.get(name)?.body.clone());
+        if body(stock).is_some_and(|stock| stock != function.body) && body(stock) == body(input) {
+            found.push(format!("{name}: the instructions have changed"));
+        }
+    }
+    found
+}
+
+fn mismatches<V: PartialEq + Display>(
+    stock: &BTreeMap<String, V>,
+    ours: &BTreeMap<String, V>,
+) -> Vec<String> {
+    let keys: BTreeSet<_> = stock.keys().chain(ours.keys()).collect();
+    let line = |key: &String| match (stock.get(key), ours.get(key)) {
+        (Some(stock), Some(ours)) if stock == ours => None,
+        (Some(stock), Some(ours)) => Some(format!("{key}:\n  stock {stock}\n  ours  {ours}")),
+        (Some(_), None) => Some(format!("{key}: only the stock tool has it")),
+        (None, _) => Some(format!("{key}: only fatlink has it")),
+    };
+    keys.into_iter().filter_map(line).collect()
+}
+
+/// Each `SYCL/` set and each of its keys, with what the runtime takes from it.
+fn meaning(properties: &PropertySets) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::new();
+    let mut defaults = properties
+        .get(names::SPEC_CONSTANT_DEFAULTS, "all")
+        .and_then(PropertyValue::as_array)
+        .map_or(&[][..], |array| array.payload());
+    let mut ids = BTreeSet::new();
+    for (name, set) in properties.iter().filter(|(name, _)| name.starts_with("SYCL/")) {
+        all.insert(format!("[{name}]"), String::new());
+        for (key, value) in set {
+            let text = match name {
+                names::SPEC_CONSTANTS => constant_leaves(value, &mut defaults, &mut ids),
+                names::SPEC_CONSTANT_DEFAULTS => String::new(),
+                _ => format!("{value:?}"),
+            };
+            all.insert(format!("[{name}] {key}"), text);
+        }
+    }
+    all
+}
+
+/// The offset and default of each leaf of one constant. As in the runtime, the constants take
+/// their bytes from the front of `defaults` in the order of their keys.
+fn constant_leaves(value: &PropertyValue, defaults: &mut &[u8], ids: &mut BTreeSet<u32>) -> String {
+    let numbers: Vec<_> = value.as_array().into_iter().flat_map(|array| array.u32s()).collect();
+    let mut leaves = String::new();
+    let mut end = 0;
+    for &[id, offset, size] in numbers.as_chunks().0 {
+        end = offset as usize + size as usize;
+        if id != PADDING {
+            let clash = if ids.insert(id) { "" } else { " (its id is taken)" };
+            leaves += &format!("{offset}: {:02x?}{clash}; ", defaults.get(offset as usize..end));
+        }
+    }
+    *defaults = defaults.get(end..).unwrap_or_default();
+    leaves
+}

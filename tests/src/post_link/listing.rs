@@ -1,0 +1,127 @@
+//! What LLVM's own tools say about a module. Each distinct module is judged once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Dpcpp, Run, case, stored_value};
+
+/// Linkages of variables that may be dropped when nothing uses them, or are not definitions.
+const DISCARDABLE: [&str; 5] =
+    ["private", "internal", "linkonce", "available_externally", "external"];
+
+/// A verified module, free of the numbers that depend on what else it holds.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub triple: String,
+    pub defined: BTreeMap<String, Function>,
+    pub declared: BTreeSet<String>,
+    /// The variables that every image must keep.
+    pub lasting_variables: BTreeSet<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Function {
+    /// Linkage, signature, attributes and the kinds of attached metadata.
+    pub header: String,
+    /// A hash of the instructions.
+    pub body: String,
+}
+
+impl Listing {
+    /// As LLVM 21 reads it, or what its verifier objects to.
+    pub fn of(module: &Path) -> Result<Self, String> {
+        Self::by("opt", module)
+    }
+
+    pub fn by(opt: &str, module: &Path) -> Result<Self, String> {
+        let key = [opt.as_bytes(), include_bytes!("listing.rs"), &fs::read(module).unwrap()];
+        stored_value("listing", &key, || {
+            let ran = Dpcpp::default().command(opt).words("-passes=verify -S").arg(module).ran();
+            // Broken debug info is dropped with no more than a warning.
+            let is_complaint = |line: &str| !line.contains("failed to create target machine");
+            match ran.status == Some(0) && !ran.stderr.lines().any(is_complaint) {
+                true => Ok(Self::parse(&ran.stdout)),
+                false => Err(excerpt(&ran.stderr)),
+            }
+        })
+    }
+
+    fn parse(text: &str) -> Self {
+        let attributes =
+            text.lines().filter_map(|line| line.strip_prefix("attributes #")?.split_once(" = "));
+        let attributes: HashMap<_, _> = attributes.collect();
+        let mut listing = Self::default();
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
+            if let Some(triple) = line.strip_prefix("target triple = ") {
+                listing.triple = triple.trim_matches('"').to_owned();
+            } else if line.starts_with("declare ") {
+                listing.declared.insert(symbol(line));
+            } else if line.starts_with("define ") {
+                let mut body = blake3::Hasher::new();
+                for line in lines.by_ref().take_while(|&line| line != "}") {
+                    // The comment after a label lists predecessors in use-list order.
+                    let line = line.split_once("; preds").map_or(line, |(label, _)| label);
+                    body.update(without_numbers(line, &attributes).as_bytes());
+                }
+                let body = body.finalize().to_hex()[..16].to_owned();
+                let header = without_numbers(line, &attributes);
+                listing.defined.insert(symbol(line), Function { header, body });
+            } else if let Some((_, rest)) = line.strip_prefix('@').and_then(|l| l.split_once(" = "))
+                && !DISCARDABLE.iter().any(|linkage| rest.starts_with(linkage))
+            {
+                listing.lasting_variables.insert(symbol(line));
+            }
+        }
+        listing
+    }
+}
+
+fn symbol(line: &str) -> String {
+    let rest = line.split_once('@').unwrap().1;
+    let name = match rest.strip_prefix('"') {
+        Some(quoted) => quoted.split('"').next(),
+        None => rest.split(['(', ' ']).next(),
+    };
+    name.unwrap().to_owned()
+}
+
+/// Spells out attribute groups, and drops the numbers of metadata nodes and unnamed globals.
+fn without_numbers(line: &str, attributes: &HashMap<&str, &str>) -> String {
+    let mut plain = String::new();
+    let mut rest = line;
+    while let Some(at) = rest.find(['!', '#', '@']) {
+        let (before, after) = rest.split_at(at + 1);
+        rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
+        plain.push_str(before);
+        if before.ends_with('#') {
+            plain.extend(attributes.get(&after[..after.len() - rest.len()]).copied());
+        }
+    }
+    plain + rest
+}
+
+fn excerpt(message: &str) -> String {
+    message.lines().take(4).collect::<Vec<_>>().join(" / ").chars().take(600).collect()
+}
+
+/// Why `dpcpp`'s `llvm-spirv`, called as its driver calls it, rejects `module`.
+pub fn spirv_error(dpcpp: Dpcpp, module: &Path) -> Option<String> {
+    stored_value("spirv", &[dpcpp.0.as_bytes(), &fs::read(module).unwrap()], || {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let mut translator = dpcpp.command(dpcpp.tools().join("llvm-spirv"));
+        let ran = translator.args(spirv_flags(dpcpp)).arg(module).arg("-o").arg(output.path()).ran();
+        (ran.status != Some(0)).then(|| excerpt(&ran.stderr))
+    })
+}
+
+fn spirv_flags(dpcpp: Dpcpp) -> Vec<String> {
+    stored_value("spirv-flags", &[dpcpp.0.as_bytes()], || {
+        let plan = dpcpp.command("icpx").words("-fsycl -###").arg(case("tour.cpp")).succeeds();
+        let line = plan.stderr.lines().find(|line| line.contains("/llvm-spirv\"")).unwrap();
+        line.split('"').filter(|word| word.starts_with("-spirv-")).map(str::to_owned).collect()
+    })
+}

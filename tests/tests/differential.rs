@@ -1,0 +1,80 @@
+//! Every program in `tests/cases/differential`, for each of its targets, optimized and for
+//! debugging, in each split mode: fatlink's images agree with the stock tool's, and the linked
+//! program prints the same. A new source there is a new case.
+
+use fatlink_tests::post_link::{Build, Image, Program, Split, Topic};
+use fatlink_tests::{Dpcpp, Run, Scratch};
+use libtest_mimic::{Arguments, Failed, Trial};
+
+const LEVELS: [(&str, &str); 2] = [("optimized", "-O2"), ("debug", "-O0 -g")];
+const CPU_TARGETS: [&str; 2] = ["spir64", "spir64_x86_64"];
+
+type Check = fn(&Program, &Build) -> Result<(), Failed>;
+
+fn main() {
+    let mut trials = Vec::new();
+    for program in Program::all_in("differential") {
+        for (target, (level, flags)) in program.targets.iter().flat_map(|t| LEVELS.map(|l| (t, l))) {
+            let runs = !program.link_only && CPU_TARGETS.contains(&target.as_str());
+            let whole: (_, Check) = if runs { ("runs", prints_the_same) } else { ("links", links) };
+            for (what, check) in [("images", images_agree as Check), whole] {
+                let name = format!("{what}::{}::{target}::{level}", program.name);
+                let (program, target) = (program.clone(), target.clone());
+                let run = move || check(&program, &program.build(Dpcpp::default(), &target, flags));
+                trials.push(Trial::test(name, run));
+            }
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {
+    let recorded = build.post_link();
+    let mut faults = Vec::new();
+    for split in Split::ALL {
+        let (call, scratch) = (recorded.split(split), Scratch::default());
+        let ours = call.ours(&scratch);
+        let mut differences = call.differences(&ours);
+        if program.right_output.is_some() {
+            differences.retain(|it| matches!(it.topic, Topic::Groups | Topic::Validity));
+        }
+        faults.extend(differences.iter().map(|difference| format!("{split:?}: {difference}")));
+        if ours.iter().any(Image::is_placeholder) {
+            faults.push(format!("{split:?}: a kernel that the target can run was left out"));
+        }
+    }
+    if faults.is_empty() { Ok(()) } else { Err(format!("{recorded:?}\n{}", faults.join("\n")).into()) }
+}
+
+fn prints_the_same(program: &Program, build: &Build) -> Result<(), Failed> {
+    for flag in distinct_splits(build) {
+        let expected = program.right_output.clone().unwrap_or_else(|| build.stock_output(flag));
+        let printed = build.output(flag);
+        if printed != expected {
+            return Err(format!("{flag}: expected\n{expected}but it printed\n{printed}").into());
+        }
+    }
+    Ok(())
+}
+
+fn links(_: &Program, build: &Build) -> Result<(), Failed> {
+    for flag in distinct_splits(build) {
+        build.link(&Scratch::default(), flag).succeeds();
+    }
+    Ok(())
+}
+
+/// The driver's flag for each mode, less those that repeat another's images byte for byte.
+fn distinct_splits(build: &Build) -> Vec<&'static str> {
+    let recorded = build.post_link();
+    let mut seen = Vec::new();
+    let is_new = |&split: &Split| {
+        let scratch = Scratch::default();
+        let images = recorded.split(split).ours(&scratch);
+        let contents: Vec<_> = images.into_iter().map(|it| (it.bytes(), it.properties)).collect();
+        let is_new = !seen.contains(&contents);
+        seen.push(contents);
+        is_new
+    };
+    Split::ALL.into_iter().filter(is_new).map(Split::driver_flag).collect()
+}
