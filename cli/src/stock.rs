@@ -16,7 +16,7 @@ const STOCK_DIR: &str = "FATLINK_STOCK_DIR";
 /// fatlink is thus started once, not for ever.
 const CALLERS: &str = "FATLINK_INTERNAL_CALLERS";
 /// These must match the compiler exactly, so a wrong `FATLINK_STOCK_DIR` is not passed over.
-const REPLACED_TOOLS: [&str; 2] = ["sycl-post-link", "clang-offload-wrapper"];
+pub const REPLACED_TOOLS: [&str; 2] = ["sycl-post-link", "clang-offload-wrapper"];
 const COMPILERS: [&str; 5] = ["icpx", "icx", "dpcpp", "clang", "llvm-foreach"];
 const MAX_ANCESTORS: usize = 4;
 

@@ -1,6 +1,10 @@
 //! `fatlink shims`, and what this binary does when it is started under a stock tool's name.
 
+mod back_end;
 mod folder;
+mod narrow;
+mod request;
+mod spirv_needs;
 
 use std::env;
 use std::ffi::OsString;
@@ -11,9 +15,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, post_link, wrap};
-
-const NAMES: &[&str] = &["sycl-post-link", "clang-offload-wrapper"];
+use crate::{Outcome, console, post_link, stock, wrap};
+use request::BackEnd;
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {
@@ -28,7 +31,8 @@ pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> Outcome {
         path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
     };
     let configs = config.paths.iter().map(absolute).collect::<Result<_, _>>()?;
-    let shims = folder::Shims { names: NAMES, binary, configs };
+    let names = [&stock::REPLACED_TOOLS[..], &BackEnd::ALL.map(BackEnd::name)].concat();
+    let shims = folder::Shims { names: &names, binary, configs };
     let folder = match args.dir {
         Some(folder) => shims.make(&folder),
         None => shims.make_default(),
@@ -42,7 +46,10 @@ pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
     Some(match name {
         "sycl-post-link" => post_link::post_link(arguments.to_vec(), &own_config()),
         "clang-offload-wrapper" => wrap::wrap(arguments.to_vec(), &own_config()),
-        _ => return None,
+        _ => {
+            let back_end = BackEnd::ALL.into_iter().find(|back_end| back_end.name() == name)?;
+            back_end::stand_in(back_end, arguments, &own_config())
+        }
     })
 }
 

@@ -1,0 +1,174 @@
+//! What the kernels of a SPIR-V module ask of a device. When in doubt they ask less, because a
+//! requirement takes code away from a device.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use fatlink_device_config::aspect_by_name;
+use fatlink_image_format::Requirements;
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
+
+const HEADER_WORDS: usize = 5;
+const POINTER: Layout = Layout { bytes: 8, alignment: 8 };
+
+/// A module with no code, which `ocloc` builds for any device: the header, the capabilities
+/// Addresses, Linkage and Kernel, and the Physical64 OpenCL memory model.
+pub fn empty_module() -> Vec<u8> {
+    let words: [u32; 14] =
+        [0x0723_0203, 0x1_0000, 0, 1, 0, 0x2_0011, 4, 0x2_0011, 5, 0x2_0011, 6, 0x3_000e, 2, 2];
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+pub struct Kernel {
+    pub name: String,
+    pub needs: Requirements,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Layout {
+    bytes: u64,
+    alignment: u64,
+}
+
+/// SPIR-V defines before it uses, so one pass is enough. The keys are result ids.
+#[derive(Default)]
+struct Survey {
+    kernels: HashMap<u32, Kernel>,
+    order: Vec<u32>,
+    aspects: BTreeSet<&'static str>,
+    /// A capability is also declared for a variable that no code touches, so for these types it
+    /// takes an instruction that yields one.
+    optional_types: HashMap<u32, &'static str>,
+    layouts: HashMap<u32, Layout>,
+    pointees: HashMap<u32, u32>,
+    integers: HashMap<u32, u32>,
+    by_value: HashSet<u32>,
+    packed: HashSet<u32>,
+    function: Option<u32>,
+}
+
+/// `None` if the module is malformed.
+pub fn kernels(module: &[u8]) -> Option<Vec<Kernel>> {
+    let words: Vec<u32> =
+        module.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+    let mut survey = Survey::default();
+    let mut rest = words.get(HEADER_WORDS..)?;
+    while let Some(first) = rest.first() {
+        let (instruction, after) = rest.split_at_checked(*first as usize >> 16)?;
+        survey.visit(Op::from_u32(first & 0xffff), instruction.get(1..)?);
+        rest = after;
+    }
+    let mut aspects: Vec<_> =
+        survey.aspects.iter().filter_map(|name| aspect_by_name(name)).collect();
+    aspects.sort();
+    let mut kernels: Vec<_> =
+        survey.order.iter().filter_map(|id| survey.kernels.remove(id)).collect();
+    kernels.iter_mut().for_each(|kernel| kernel.needs.aspects.clone_from(&aspects));
+    Some(kernels)
+}
+
+impl Survey {
+    fn visit(&mut self, op: Option<Op>, operands: &[u32]) {
+        if self.function.is_some() {
+            self.aspects.extend(operands.first().and_then(|id| self.optional_types.get(id)));
+        }
+        match (op, operands) {
+            (Some(Op::Capability), &[it]) if it == Capability::Int64Atomics as u32 => {
+                self.aspects.insert("atomic64");
+            }
+            (Some(Op::EntryPoint), [_, id, name @ ..]) => {
+                let name =
+                    name.iter().flat_map(|word| word.to_le_bytes()).take_while(|&it| it != 0);
+                let name = String::from_utf8_lossy(&name.collect::<Vec<_>>()).into_owned();
+                self.kernels.insert(*id, Kernel { name, needs: Requirements::default() });
+                self.order.push(*id);
+            }
+            (Some(Op::ExecutionMode), [id, mode, values @ ..]) => self.mode(*id, *mode, values),
+            (Some(Op::Decorate), &[id, it]) if it == Decoration::CPacked as u32 => {
+                self.packed.insert(id);
+            }
+            (Some(Op::Decorate), &[id, it, attribute])
+                if it == Decoration::FuncParamAttr as u32
+                    && attribute == FunctionParameterAttribute::ByVal as u32 =>
+            {
+                self.by_value.insert(id);
+            }
+            (Some(Op::Constant), &[_, id, value] | &[_, id, value, 0]) => {
+                self.integers.insert(id, value);
+            }
+            (Some(Op::Function), &[_, id, ..]) => self.function = Some(id),
+            (Some(Op::FunctionEnd), _) => self.function = None,
+            (Some(Op::FunctionParameter), &[of_type, id]) => self.parameter(of_type, id),
+            (Some(op), [id, operands @ ..]) => {
+                if let Some(layout) = self.define_type(op, *id, operands) {
+                    self.layouts.insert(*id, layout);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn mode(&mut self, kernel: u32, mode: u32, values: &[u32]) {
+        let Some(Kernel { needs, .. }) = self.kernels.get_mut(&kernel) else { return };
+        match ExecutionMode::from_u32(mode) {
+            Some(ExecutionMode::SubgroupSize) => {
+                // Vector-compute kernels state 1, and a named size is negative.
+                needs.sub_group_size = values.first().copied().filter(|&size| size as i32 > 1);
+            }
+            Some(ExecutionMode::LocalSize) => {
+                needs.work_group_size = values.iter().copied().map(u64::from).collect();
+            }
+            _ => {}
+        }
+    }
+
+    fn parameter(&mut self, of_type: u32, id: u32) {
+        let passed = self.pointees.get(&of_type).filter(|_| self.by_value.contains(&id));
+        let bytes = self.layout(*passed.unwrap_or(&of_type)).bytes.try_into().unwrap_or(u32::MAX);
+        if let Some(kernel) = self.function.and_then(|id| self.kernels.get_mut(&id)) {
+            let total = kernel.needs.argument_bytes.get_or_insert(0);
+            *total = total.saturating_add(bytes);
+        }
+    }
+
+    fn layout(&self, of_type: u32) -> Layout {
+        self.layouts.get(&of_type).copied().unwrap_or_default()
+    }
+
+    fn define_type(&mut self, op: Op, id: u32, operands: &[u32]) -> Option<Layout> {
+        let scalar = |bytes| Layout { bytes, alignment: bytes };
+        let aspect = match (op, operands) {
+            (Op::TypeFloat, [64]) => Some("fp64"),
+            (Op::TypeFloat, [16]) => Some("fp16"),
+            (Op::TypeVector, [item, _]) => self.optional_types.get(item).copied(),
+            _ => None,
+        };
+        self.optional_types.extend(aspect.map(|aspect| (id, aspect)));
+        Some(match (op, operands) {
+            (Op::TypeBool, _) => scalar(1),
+            (Op::TypeInt | Op::TypeFloat, &[bits, ..]) => scalar(u64::from(bits / 8)),
+            (Op::TypeVector, &[item, count]) => {
+                scalar(self.layout(item).bytes.saturating_mul(u64::from(count).next_power_of_two()))
+            }
+            (Op::TypePointer, &[_, pointee]) => {
+                self.pointees.insert(id, pointee);
+                POINTER
+            }
+            (Op::TypeArray, &[item, length]) => {
+                let (item, length) = (self.layout(item), *self.integers.get(&length)?);
+                Layout { bytes: item.bytes.saturating_mul(length.into()), ..item }
+            }
+            (Op::TypeStruct, members) => {
+                let mut whole = Layout { bytes: 0, alignment: 1 };
+                for member in members.iter().map(|&member| self.layout(member)) {
+                    let alignment =
+                        if self.packed.contains(&id) { 1 } else { member.alignment.max(1) };
+                    let offset = whole.bytes.checked_next_multiple_of(alignment)?;
+                    whole.bytes = offset.saturating_add(member.bytes);
+                    whole.alignment = whole.alignment.max(alignment);
+                }
+                Layout { bytes: whole.bytes.checked_next_multiple_of(whole.alignment)?, ..whole }
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+use std::fs;
+
+use fatlink_tests::Run;
+use serde_json::json;
+
+use crate::fake::{COPIES, Fake, SPIRV};
+
+#[test]
+fn a_hit_needs_no_run_and_replays_messages_under_the_new_names() {
+    let fake = Fake::new(COPIES);
+    fake.compile("first").succeeds();
+    let ran = fake.compile("second").succeeds();
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("built second.out\n", "warning: second.spv\n"));
+    assert_eq!((fake.scratch.read("second.out"), fake.runs()), (SPIRV.to_vec(), 1));
+}
+
+#[test]
+fn input_arguments_environment_runtime_and_tool_are_all_in_the_key() {
+    let fake = Fake::new(COPIES);
+    let compile = || fake.compile("first");
+    compile().succeeds();
+    compile().env("UNRELATED", "1").succeeds();
+    assert_eq!(fake.runs(), 1);
+
+    compile().arg("-march=avx2").succeeds();
+    compile().env("CL_CONFIG_USE_VECTORIZER", "False").succeeds();
+    fake.scratch.write("first.spv", [SPIRV, b"!"].concat());
+    compile().succeeds();
+    fake.install("opencl-aot", &COPIES.replace("built", "BUILT"));
+    compile().succeeds();
+    assert_eq!(fake.runs(), 5);
+
+    for version in ["old", "new"] {
+        let runtime = fake.scratch.write("runtime/libintelocl.so", version);
+        fake.scratch.write("vendors/cpu.icd", runtime.to_str().unwrap());
+        compile().env("OCL_ICD_VENDORS", "vendors").succeeds();
+    }
+    assert_eq!(fake.runs(), 7);
+}
+
+#[test]
+fn failures_and_untouched_outputs_are_not_stored() {
+    for (body, status) in
+        [(format!("{COPIES}; exit 3"), 3), ("kill -9 $$".into(), 137), ("".into(), 0)]
+    {
+        let fake = Fake::new(&body);
+        fake.scratch.write("first.out", "from an earlier build");
+        fake.compile("first").exits(status);
+        fake.compile("first").exits(status);
+        assert_eq!(fake.runs(), 2, "{body}");
+    }
+}
+
+#[test]
+fn output_that_embeds_a_file_name_stays_right() {
+    let fake = Fake::new(r#"echo "compiled from $3" > "${1#-o=}""#);
+    fake.compile("first").succeeds();
+    fake.compile("second").succeeds();
+    assert_eq!(fake.scratch.text("second.out"), "compiled from second.spv\n");
+}
+
+#[test]
+fn a_damaged_entry_is_rebuilt() {
+    let fake = Fake::new(COPIES);
+    fake.compile("first").succeeds();
+    for file in fs::read_dir(fake.scratch.path("cache/back-ends")).unwrap() {
+        let path = file.unwrap().path();
+        let mut bytes = fs::read(&path).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(path, bytes).unwrap();
+    }
+    fake.compile("second").succeeds();
+    fake.compile("first").succeeds();
+    assert_eq!((fake.scratch.read("second.out"), fake.runs()), (SPIRV.to_vec(), 2));
+}
+
+#[test]
+fn a_cache_that_is_off_full_or_unwritable_only_costs_time() {
+    for (variable, value) in [
+        ("FATLINK_CACHE", "off"),
+        ("FATLINK_CACHE_SIZE", "10"),
+        ("FATLINK_CACHE_DIR", "first.spv/cache"),
+        ("CL_CONFIG_DUMP_BIN", "True"),
+    ] {
+        let fake = Fake::new(COPIES);
+        fake.compile("first").env(variable, value).succeeds();
+        let ran = fake.compile("second").env(variable, value).succeeds();
+        assert_eq!(ran.stderr, "warning: second.spv\n");
+        assert_eq!(
+            (fake.scratch.read("second.out"), fake.runs()),
+            (SPIRV.to_vec(), 2),
+            "{variable}"
+        );
+    }
+}
+
+#[test]
+fn the_cache_command_shows_and_clears_both_parts() {
+    let fake = Fake::new(COPIES);
+    fake.compile("first").succeeds();
+    fake.compile("second").succeeds();
+    fake.scratch.write(format!("cache/jit/{}.entry", "0".repeat(64)), "jit");
+    fake.scratch.write("cache/jit/notes.txt", "mine");
+    let cache = |flags| {
+        let mut command = fake.scratch.fatlink();
+        command.arg("cache").words(flags).env("FATLINK_CACHE_SIZE", "2M").succeeds()
+    };
+    let expected = json!({
+        "folder": fake.scratch.path("cache"),
+        "enabled": true,
+        "size_limit": 2 << 20,
+        "back_ends": {"entries": 1, "bytes": 92, "hits": 1, "misses": 1, "evictions": 0},
+        "jit": {"entries": 1, "bytes": 3, "hits": 0, "misses": 0, "evictions": 0},
+    });
+    assert_eq!(cache("--json").json(), expected);
+    assert!(
+        cache("").stdout.contains("back ends        1        92 B        1        1         0")
+    );
+
+    let cleared = cache("--clear --json").json();
+    assert_eq!([&cleared["back_ends"]["entries"], &cleared["jit"]["entries"]], [0, 0]);
+    assert_eq!(fake.scratch.text("cache/jit/notes.txt"), "mine");
+
+    let ran = fake.scratch.fatlink().arg("cache").env("FATLINK_CACHE_SIZE", "lots").exits(1);
+    assert!(ran.stderr.contains("FATLINK_CACHE_SIZE=\"lots\" is not a size"), "{ran:?}");
+}
