@@ -1,0 +1,64 @@
+//! Reading single fields. Past the end come zeros, so callers check once for each record.
+
+pub struct BitReader<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) position: usize,
+}
+
+impl<'a> BitReader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0 }
+    }
+
+    pub fn overran(&self) -> bool {
+        self.position > self.bytes.len() * 8
+    }
+
+    pub fn bits_left(&self) -> usize {
+        (self.bytes.len() * 8).saturating_sub(self.position)
+    }
+
+    /// At least 57 bits.
+    #[inline(always)]
+    fn peek(&self) -> u64 {
+        let byte = self.position / 8;
+        let word = match self.bytes.get(byte..byte + 8) {
+            Some(bytes) => u64::from_le_bytes(bytes.try_into().expect("eight bytes")),
+            None => self.last_word(),
+        };
+        word >> (self.position % 8)
+    }
+
+    #[cold]
+    fn last_word(&self) -> u64 {
+        let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
+        rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+
+    /// `width` is at most 32.
+    #[inline(always)]
+    pub fn fixed(&mut self, width: u32) -> u64 {
+        let value = self.peek() & ((1 << width) - 1);
+        self.position += width as usize;
+        value
+    }
+
+    /// `width` is from 2 to 32.
+    #[inline(always)]
+    pub fn vbr(&mut self, width: u32) -> u64 {
+        let more = 1 << (width - 1);
+        let (mut value, mut shift) = (0, 0);
+        loop {
+            let chunk = self.fixed(width);
+            value |= (chunk & (more - 1)).wrapping_shl(shift);
+            if chunk & more == 0 {
+                return value;
+            }
+            shift = shift.wrapping_add(width - 1);
+        }
+    }
+
+    pub(super) fn align(&mut self) {
+        self.position = self.position.next_multiple_of(32);
+    }
+}

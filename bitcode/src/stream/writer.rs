@@ -1,0 +1,154 @@
+//! Writes blocks and records.
+//!
+//! Most records are unabbreviated: that costs a few more bits and saves choosing an abbreviation
+//! for each. Text and blobs have one abbreviation each, defined in a block on first use.
+
+use super::*;
+use crate::codes::MAGIC;
+
+/// Enough for the four built-in ids and our two abbreviations.
+const WIDTH: u32 = 3;
+
+#[derive(Default)]
+struct OpenBlock {
+    length_at: usize,
+    text_abbreviation: Option<u64>,
+    abbreviations: u64,
+}
+
+#[derive(Default)]
+pub struct StreamWriter {
+    bytes: Vec<u8>,
+    pending: u64,
+    pending_bits: u32,
+    open: Vec<OpenBlock>,
+}
+
+impl StreamWriter {
+    pub fn start_file(&mut self) {
+        self.bytes.clear();
+        self.bytes.extend(MAGIC);
+    }
+
+    pub fn finish(&mut self) -> &[u8] {
+        self.align();
+        &self.bytes
+    }
+
+    /// `width` is at most 32.
+    #[inline(always)]
+    fn fixed(&mut self, value: u64, width: u32) {
+        self.pending |= value << self.pending_bits;
+        self.pending_bits += width;
+        if self.pending_bits >= 32 {
+            self.bytes.extend_from_slice(&(self.pending as u32).to_le_bytes());
+            self.pending >>= 32;
+            self.pending_bits -= 32;
+        }
+    }
+
+    #[inline(always)]
+    pub fn vbr(&mut self, mut value: u64, width: u32) {
+        let more = 1 << (width - 1);
+        while value >= more {
+            self.fixed(value & (more - 1) | more, width);
+            value >>= width - 1;
+        }
+        self.fixed(value, width);
+    }
+
+    fn align(&mut self) {
+        if self.pending_bits > 0 {
+            self.fixed(0, 32 - self.pending_bits);
+        }
+    }
+
+    pub fn enter(&mut self, id: u8) {
+        self.fixed(ENTER_BLOCK, if self.open.is_empty() { TOP_LEVEL_WIDTH } else { WIDTH });
+        self.vbr(id.into(), 8);
+        self.vbr(WIDTH.into(), 4);
+        self.align();
+        self.open.push(OpenBlock { length_at: self.bytes.len(), ..OpenBlock::default() });
+        self.fixed(0, 32);
+    }
+
+    pub fn leave(&mut self) {
+        self.fixed(END_BLOCK, WIDTH);
+        self.align();
+        let at = self.open.pop().expect("a block is open").length_at;
+        let words = ((self.bytes.len() - at) / 4 - 1) as u32;
+        self.bytes[at..at + 4].copy_from_slice(&words.to_le_bytes());
+    }
+
+    #[inline]
+    pub fn record(
+        &mut self,
+        code: u8,
+        operands: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
+    ) {
+        let operands = operands.into_iter();
+        self.fixed(UNABBREVIATED, WIDTH);
+        self.vbr(code.into(), 6);
+        self.vbr(operands.len() as u64, 6);
+        operands.for_each(|operand| self.vbr(operand, 6));
+    }
+
+    /// Any record, in a form that takes eight bits for an ASCII character instead of twelve.
+    pub fn wordy_record(&mut self, code: u8, count: usize, operands: impl Iterator<Item = u64>) {
+        let known = self.innermost().text_abbreviation;
+        let id = known.unwrap_or_else(|| {
+            self.define(&[
+                (encoding::FIXED, Some(8)),
+                (encoding::ARRAY, None),
+                (encoding::VBR, Some(8)),
+            ])
+        });
+        self.innermost().text_abbreviation = Some(id);
+        self.fixed(id, WIDTH);
+        self.fixed(code.into(), 8);
+        self.vbr(count as u64, 6);
+        operands.for_each(|operand| self.vbr(operand, 8));
+    }
+
+    pub fn text_record(&mut self, code: u8, numbers: &[u64], text: &[u8]) {
+        let operands = numbers.iter().copied().chain(text.iter().map(|&byte| byte.into()));
+        self.wordy_record(code, numbers.len() + text.len(), operands);
+    }
+
+    /// At most one for each block.
+    pub fn blob_record<'a>(
+        &mut self,
+        code: u8,
+        numbers: &[u64],
+        parts: impl Iterator<Item = &'a [u8]> + Clone,
+    ) {
+        let mut fields = vec![(encoding::VBR, Some(6)); numbers.len() + 1];
+        fields.push((encoding::BLOB, None));
+        let id = self.define(&fields);
+        self.fixed(id, WIDTH);
+        self.vbr(code.into(), 6);
+        numbers.iter().for_each(|&number| self.vbr(number, 6));
+        self.vbr(parts.clone().map(|part| part.len() as u64).sum(), 6);
+        self.align();
+        parts.for_each(|part| self.bytes.extend_from_slice(part));
+        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+    }
+
+    fn innermost(&mut self) -> &mut OpenBlock {
+        self.open.last_mut().expect("a block is open")
+    }
+
+    fn define(&mut self, fields: &[(u64, Option<u64>)]) -> u64 {
+        self.fixed(DEFINE_ABBREVIATION, WIDTH);
+        self.vbr(fields.len() as u64, 5);
+        for &(encoding, width) in fields {
+            self.fixed(encoding << 1, 4);
+            if let Some(width) = width {
+                self.vbr(width, 5);
+            }
+        }
+        let block = self.innermost();
+        block.abbreviations += 1;
+        FIRST_ABBREVIATION + block.abbreviations - 1
+    }
+}

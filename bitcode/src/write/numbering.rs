@@ -1,0 +1,447 @@
+//! Finds everything that a subset uses, and gives each thing its number in the output.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::debug_lists::{LIST_FIELDS, UNIT_LIST_NAME};
+use super::{DebugInfo, Keep, Slicer, Subset};
+use crate::codes::{function, metadata};
+use crate::ir::metadata::Role;
+use crate::ir::symbols::{Body, EXTERNAL_LINKAGE, Fields, INTERNAL_LINKAGE};
+use crate::ir::{LabelTable, Record, Span};
+use crate::operand::{Class, Form, Operand};
+use crate::{Attribute, MetadataId, Module, SymbolId, Value};
+
+/// A map from the module's ids to the output's, which is cleared at the cost of what it holds.
+pub struct Table {
+    /// One more than the number; zero for what the output lacks.
+    slots: Vec<u32>,
+    pub order: Vec<u32>,
+}
+
+impl Table {
+    fn new(size: usize) -> Self {
+        Self { slots: vec![0; size], order: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn has(&self, id: u32) -> bool {
+        self.slots[id as usize] != 0
+    }
+
+    #[inline(always)]
+    pub fn number(&self, id: u32) -> u32 {
+        self.slots[id as usize].wrapping_sub(1)
+    }
+
+    /// Whether it is new.
+    #[inline(always)]
+    fn add(&mut self, id: u32) -> bool {
+        let is_new = !self.has(id);
+        if is_new {
+            self.order.push(id);
+            self.slots[id as usize] = self.order.len() as u32;
+        }
+        is_new
+    }
+
+    fn clear(&mut self) {
+        self.order.drain(..).for_each(|id| self.slots[id as usize] = 0);
+    }
+}
+
+/// A symbol as the output has it.
+pub struct KeptSymbol {
+    pub code: u8,
+    /// In [`Numbering::symbol_operands`].
+    pub operands: Span,
+    pub attachments: Span,
+    pub body: Option<Body>,
+}
+
+/// A compile unit whose lists are rebuilt for this output.
+pub struct Unit {
+    pub node: MetadataId,
+    pub lists: [Vec<MetadataId>; LIST_FIELDS.len()],
+}
+
+pub struct Numbering<'m> {
+    pub module: &'m Module,
+    slicer: &'m Slicer<'m>,
+    debug_info: DebugInfo,
+
+    pub types: Table,
+    pub symbols: Table,
+    pub constants: Table,
+    pub attribute_groups: Table,
+    pub attribute_lists: Table,
+    pub metadata: Table,
+    pub labels: Table,
+    pub labels_by_table: [Vec<u32>; LabelTable::COUNT],
+    /// By [`Role`], each in the order of the output.
+    pub nodes: [Vec<u32>; 4],
+    pub kept: Vec<KeptSymbol>,
+    pub symbol_operands: Vec<Operand>,
+    pub named_lists: Vec<(&'m str, Vec<MetadataId>)>,
+    pub units: Vec<Unit>,
+    pub unit_positions: FxHashMap<MetadataId, usize>,
+
+    constants_visited: usize,
+    distinct_visited: usize,
+    /// Each an id and the position of its next operand.
+    type_stack: Vec<(u32, u32)>,
+    node_stack: Vec<(u32, u32)>,
+}
+
+impl<'m> Numbering<'m> {
+    pub fn new(slicer: &'m Slicer<'m>) -> Self {
+        let module = slicer.module;
+        Self {
+            module,
+            slicer,
+            debug_info: DebugInfo::Used,
+            types: Table::new(module.types.len()),
+            symbols: Table::new(module.symbols.len()),
+            constants: Table::new(module.constants.len()),
+            attribute_groups: Table::new(module.attribute_groups.len()),
+            attribute_lists: Table::new(module.attribute_lists.len()),
+            metadata: Table::new(module.metadata.len()),
+            labels: Table::new(module.labels.len()),
+            labels_by_table: Default::default(),
+            nodes: Default::default(),
+            kept: Vec::new(),
+            symbol_operands: Vec::new(),
+            named_lists: Vec::new(),
+            units: Vec::new(),
+            unit_positions: FxHashMap::default(),
+            constants_visited: 0,
+            distinct_visited: 0,
+            type_stack: Vec::new(),
+            node_stack: Vec::new(),
+        }
+    }
+
+    pub fn reset(&mut self) {
+        let Self {
+            types,
+            symbols,
+            constants,
+            attribute_groups,
+            attribute_lists,
+            metadata,
+            labels,
+            ..
+        } = self;
+        [types, symbols, constants, attribute_groups, attribute_lists, metadata, labels]
+            .into_iter()
+            .for_each(Table::clear);
+        self.labels_by_table.iter_mut().chain(&mut self.nodes).for_each(Vec::clear);
+        self.kept.clear();
+        self.symbol_operands.clear();
+        self.units.clear();
+        self.unit_positions.clear();
+        (self.constants_visited, self.distinct_visited) = (0, 0);
+    }
+
+    pub fn collect(&mut self, subset: &Subset) {
+        self.debug_info = subset.debug_info;
+        self.slicer.fixed_scopes.iter().for_each(|&label| self.add_label(label));
+        for &(symbol, _) in &subset.symbols {
+            assert!(
+                self.symbols.add(symbol.0),
+                "the subset lists {} twice",
+                self.module.name(symbol)
+            );
+        }
+        for &(symbol, keep) in &subset.symbols {
+            self.add_symbol(symbol, keep);
+        }
+        let mut lists = self.slicer.named_lists.select(self.module, subset);
+        let rebuilt = |name: &str| name == UNIT_LIST_NAME && subset.debug_info == DebugInfo::Used;
+        for entry in
+            lists.iter().filter(|(name, _)| !rebuilt(name)).flat_map(|(_, entries)| entries)
+        {
+            self.add_metadata(entry.0, Form::Plain);
+        }
+        self.visit_distinct_nodes();
+        if let Some(at) = lists.iter().position(|(name, _)| rebuilt(name)) {
+            self.fill_unit_lists();
+            lists[at].1 = self.units.iter().map(|unit| unit.node).collect();
+            if self.units.is_empty() {
+                lists.remove(at);
+            }
+        }
+        self.named_lists = lists;
+        self.visit_constants();
+        for (slot, &node) in (1..).zip(self.nodes.iter().flatten()) {
+            self.metadata.slots[node as usize] = slot;
+        }
+    }
+
+    fn add_symbol(&mut self, id: SymbolId, keep: Keep) {
+        let module = self.module;
+        let symbol = &module.symbols[id.index()];
+        let start = self.symbol_operands.len();
+        self.symbol_operands.extend_from_slice(module.operands(symbol.record));
+        adjust(&mut self.symbol_operands[start..], Fields::of(symbol.record.code), keep);
+        let operands = Span::new(start..self.symbol_operands.len());
+        operands.range().for_each(|at| self.add(self.symbol_operands[at]));
+
+        let (attachments, body) = match keep {
+            Keep::Declaration => (Span::default(), None),
+            Keep::AsIs | Keep::Internal => (symbol.attachments, symbol.body),
+        };
+        self.add_all(attachments);
+        self.kept.push(KeptSymbol { code: symbol.record.code, operands, attachments, body });
+        let Some(body) = body else { return };
+        for node in module.metadata[body.metadata.range()]
+            .iter()
+            .filter(|node| node.role == Role::FunctionLocal)
+        {
+            self.add_all(node.record.operands);
+        }
+        for record in [body.instructions, body.attachments]
+            .into_iter()
+            .flat_map(|part| &module.body_records[part.range()])
+        {
+            if record.code == function::DEBUG_VALUE_SIMPLE {
+                self.add_weakly(*record);
+            } else {
+                self.add_all(record.operands);
+            }
+        }
+    }
+
+    #[inline]
+    fn add_all(&mut self, operands: Span) {
+        let module = self.module;
+        module.operands[operands.range()].iter().for_each(|&operand| self.add(operand));
+    }
+
+    fn add_weakly(&mut self, record: Record) {
+        let module = self.module;
+        module.operands(record).iter().for_each(|&operand| self.add(self.weak(operand)));
+    }
+
+    #[inline(always)]
+    fn add(&mut self, operand: Operand) {
+        let id = operand.index();
+        match operand.class() {
+            Class::Literal | Class::Wide | Class::Local | Class::Instruction => {}
+            Class::Type | Class::ForwardType => self.add_type(id),
+            Class::Symbol => {
+                assert!(self.symbols.has(id), "the subset lacks {}", self.module.name(SymbolId(id)))
+            }
+            Class::Constant => drop(self.constants.add(id)),
+            Class::Metadata => self.add_metadata(id, operand.form()),
+            Class::Attributes => self.add_attributes(id),
+            Class::Label => self.add_label(id),
+        }
+    }
+
+    /// The operand, or poison if it needs a symbol that the output lacks.
+    #[inline]
+    pub fn weak(&self, operand: Operand) -> Operand {
+        if !self.module.mentions_symbols(operand) || self.has_symbols_of(operand) {
+            return operand;
+        }
+        let stand_in = self.module.stand_ins[&operand.value().expect("it mentions a symbol")];
+        Operand::of_value(Value::Constant(stand_in), operand.form())
+    }
+
+    fn has_symbols_of(&self, operand: Operand) -> bool {
+        let module = self.module;
+        let (mut pending, mut seen) = (vec![operand], FxHashSet::default());
+        while let Some(operand) = pending.pop() {
+            match operand.class() {
+                Class::Symbol if !self.symbols.has(operand.index()) => return false,
+                Class::Constant
+                    if module.mentions_symbols(operand) && seen.insert(operand.index()) =>
+                {
+                    pending
+                        .extend(module.operands(module.constants[operand.index() as usize].record));
+                }
+                _ => {}
+            }
+        }
+        true
+    }
+
+    #[inline]
+    pub fn add_label(&mut self, id: u32) {
+        if self.labels.add(id) {
+            let siblings =
+                &mut self.labels_by_table[self.module.labels[id as usize].table as usize];
+            siblings.push(id);
+            self.labels.slots[id as usize] = siblings.len() as u32;
+        }
+    }
+
+    #[inline]
+    fn add_attributes(&mut self, list: u32) {
+        if !self.attribute_lists.add(list) {
+            return;
+        }
+        let module = self.module;
+        for &group in &module.attribute_lists[list as usize] {
+            if self.attribute_groups.add(group) {
+                for attribute in &module.attribute_groups[group as usize].attributes {
+                    if let Attribute::Type { ty, .. } = attribute {
+                        self.add_type(ty.0);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_type(&mut self, id: u32) {
+        if !self.types.has(id) {
+            self.add_new_type(id);
+        }
+    }
+
+    /// A type comes after its parts.
+    fn add_new_type(&mut self, id: u32) {
+        let module = self.module;
+        self.type_stack.push((id, 0));
+        while let Some((id, next)) = self.type_stack.pop() {
+            let operands = module.operands(module.types[id as usize].record);
+            let is_missing = |part: &Operand| part.ty().is_some_and(|part| !self.types.has(part.0));
+            match operands[next as usize..]
+                .iter()
+                .position(is_missing)
+                .map(|skipped| next + skipped as u32)
+            {
+                Some(at) => {
+                    self.type_stack.extend([(id, at + 1), (operands[at as usize].index(), 0)])
+                }
+                None => drop(self.types.add(id)),
+            }
+        }
+    }
+
+    fn visit_constants(&mut self) {
+        while let Some(&id) = self.constants.order.get(self.constants_visited) {
+            self.constants_visited += 1;
+            let entry = &self.module.constants[id as usize];
+            self.add_type(entry.ty.0);
+            self.add_all(entry.record.operands);
+        }
+    }
+
+    #[inline(always)]
+    fn add_metadata(&mut self, id: u32, form: Form) {
+        if !self.metadata.has(id) {
+            self.add_new_metadata(id, form);
+        }
+    }
+
+    /// Uniqued nodes come after their operands, as far as cycles allow.
+    fn add_new_metadata(&mut self, id: u32, form: Form) {
+        let module = self.module;
+        self.enter_node(id, form);
+        while let Some((id, next)) = self.node_stack.last_mut() {
+            let operands = module.operands(module.metadata[*id as usize].record);
+            let is_missing =
+                |part: &Operand| part.metadata().is_some_and(|part| !self.metadata.has(part.0));
+            if let Some(skipped) = operands[*next as usize..].iter().position(is_missing) {
+                let part = operands[*next as usize + skipped];
+                *next += skipped as u32 + 1;
+                self.enter_node(part.index(), part.form());
+            } else {
+                self.nodes[Role::Uniqued as usize].push(*id);
+                self.node_stack.pop();
+            }
+        }
+    }
+
+    fn enter_node(&mut self, id: u32, form: Form) {
+        let node = self.module.metadata[id as usize];
+        match node.role {
+            Role::FunctionLocal => return,
+            Role::Uniqued => self.node_stack.push((id, 0)),
+            Role::Constant => {
+                let value = self.module.operands(node.record)[1];
+                // Where null is allowed, it is what LLVM leaves of a deleted symbol.
+                if form == Form::PlusOne && self.weak(value) != value {
+                    return;
+                }
+                self.add_weakly(node.record);
+            }
+            Role::String | Role::Distinct => {}
+        }
+        self.metadata.add(id);
+        if node.role != Role::Uniqued {
+            self.nodes[node.role as usize].push(id);
+        }
+    }
+
+    fn visit_distinct_nodes(&mut self) {
+        let module = self.module;
+        while let Some(&id) = self.nodes[Role::Distinct as usize].get(self.distinct_visited) {
+            self.distinct_visited += 1;
+            let record = module.metadata[id as usize].record;
+            if record.code != metadata::COMPILE_UNIT || self.debug_info == DebugInfo::Whole {
+                self.add_all(record.operands);
+                continue;
+            }
+            self.unit_positions.insert(MetadataId(id), self.units.len());
+            self.units.push(Unit { node: MetadataId(id), lists: Default::default() });
+            for (field, &operand) in module.operands(record).iter().enumerate() {
+                if !LIST_FIELDS.contains(&field) {
+                    self.add(operand);
+                }
+            }
+        }
+    }
+
+    fn fill_unit_lists(&mut self) {
+        let index = &self.slicer.debug_lists;
+        let mut entered = FxHashSet::default();
+        let mut next = 0;
+        // An entry can bring more nodes, which are looked up in their turn.
+        while let Some(&node) = self.metadata.order.get(next) {
+            next += 1;
+            for listed in index.about(MetadataId(node)) {
+                if listed.needs_unit {
+                    self.add_metadata(listed.unit.0, Form::Plain);
+                    self.visit_distinct_nodes();
+                }
+                let Some(&unit) = self.unit_positions.get(&listed.unit) else { continue };
+                if entered.insert((unit, listed.list, listed.entry)) {
+                    self.units[unit].lists[listed.list].push(listed.entry);
+                    self.add_metadata(listed.entry.0, Form::Plain);
+                    self.visit_distinct_nodes();
+                }
+            }
+        }
+    }
+}
+
+fn adjust(operands: &mut [Operand], fields: &Fields, keep: Keep) {
+    let changes: &[(usize, u32)] = match keep {
+        Keep::AsIs => &[],
+        Keep::Internal => &[
+            (fields.linkage, INTERNAL_LINKAGE),
+            (fields.visibility, 0),
+            (fields.dll_storage, 0),
+            (fields.comdat, 0),
+            (fields.dso_local, 1),
+        ],
+        Keep::Declaration => {
+            &[(fields.linkage, EXTERNAL_LINKAGE), (fields.comdat, 0), (fields.is_declaration, 1)]
+        }
+    };
+    for &(field, number) in changes {
+        if let Some(operand) = operands.get_mut(field) {
+            *operand = Operand::small(number);
+        }
+    }
+    if keep == Keep::Declaration {
+        // A personality or prefix goes with the body.
+        operands
+            .iter_mut()
+            .filter(|operand| operand.value().is_some())
+            .for_each(|operand| *operand = Operand::ZERO);
+    }
+}
