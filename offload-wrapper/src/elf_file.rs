@@ -55,7 +55,7 @@ impl<'a> Section<'a> {
         offset
     }
 
-    fn push(&mut self, piece: Piece<'a>) {
+    pub fn push(&mut self, piece: Piece<'a>) {
         if piece.len() > 0 {
             self.header.sh_size += piece.len();
             self.pieces.push(piece);

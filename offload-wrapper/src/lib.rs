@@ -12,6 +12,7 @@ mod elf_object;
 mod host;
 mod ir_module;
 mod placement;
+mod prune;
 mod store;
 mod tables;
 
@@ -24,6 +25,7 @@ use fatlink_image_format::layout::{ImageFormat, descriptor::MAX_IMAGES};
 
 pub use host::Host;
 pub use placement::Placement;
+pub use prune::{Part, Pruned};
 
 /// The length field of an ELF note, and LLVM's assembler, count in 32 bits.
 pub const MAX_IMAGE_BYTES: u64 = (1 << 32) - (1 << 12);
