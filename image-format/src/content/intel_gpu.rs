@@ -5,7 +5,7 @@ use object::read::elf::SectionHeader;
 
 use super::DeviceElf;
 use crate::archive;
-use crate::elf::Elf;
+use crate::elf::{Elf, Section};
 use crate::error::{Fields, ReadError, Result, part, text};
 
 const SPIRV_SECTION_TYPE: u32 = 0xff00_0009;
@@ -111,7 +111,7 @@ pub(super) fn read_elf(code: &[u8]) -> Result<IntelGpuImage> {
     } else {
         None
     };
-    let has_spirv = file.sections.iter().any(|section| section.sh_type(LE).0 == SPIRV_SECTION_TYPE);
+    let has_spirv = spirv_section(&file).is_some();
     Ok(IntelGpuImage { is_archive: false, binaries: arch.into_iter().collect(), has_spirv })
 }
 
@@ -174,6 +174,25 @@ pub(super) fn read_archive(code: &[u8]) -> Result<Option<IntelGpuImage>> {
         }
     }
     Ok((image.has_spirv || !image.binaries.is_empty()).then_some(image))
+}
+
+/// The SPIR-V that `ocloc` kept beside its native code, if this is such an image.
+pub fn embedded_spirv(code: &[u8]) -> Result<Option<&[u8]>> {
+    let files = match code.starts_with(archive::MAGIC) {
+        true => members(code)?.map(|(_, offset, bytes)| (offset, bytes)).collect(),
+        false => Vec::from_iter(is_gpu_elf(code).then_some((0, code))),
+    };
+    for (offset, bytes) in files {
+        let file = Elf::parse(bytes).map_err(|error| error.within(offset))?;
+        if let Some(section) = spirv_section(&file) {
+            return file.data(section).map(Some).map_err(|error| error.within(offset));
+        }
+    }
+    Ok(None)
+}
+
+fn spirv_section<'a>(file: &Elf<'a>) -> Option<&'a Section> {
+    file.sections.iter().find(|section| section.sh_type(LE).0 == SPIRV_SECTION_TYPE)
 }
 
 /// Members are named `64.12.60.7` or `64.dg2`: the pointer size, then the device.

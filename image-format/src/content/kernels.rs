@@ -1,6 +1,7 @@
 //! The kernels that an image's code defines, and the bytes that each takes.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use object::LittleEndian as LE;
 use object::elf;
@@ -9,7 +10,7 @@ use rspirv::spirv::Op;
 
 use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia, spirv};
 use crate::elf::Elf;
-use crate::error::{Fields, ReadError, Result, part, text};
+use crate::error::{Fields, ReadError, Result, part, range, text};
 
 /// Calls followed in one SPIR-V module. Kernels share functions, so the work can be quadratic.
 const MAX_CALLS_FOLLOWED: usize = 1 << 26;
@@ -19,6 +20,26 @@ pub struct KernelCode {
     pub name: String,
     /// Machine code; in SPIR-V, the kernel and all that it calls; in PTX, its text.
     pub bytes: u64,
+    /// Of the kernel's own machine code, to be compared within one process.
+    pub digest: Option<u64>,
+}
+
+impl KernelCode {
+    fn native(name: &[u8], code: &[u8]) -> Self {
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(code);
+        let name = text(name).trim_end_matches('\0').to_owned();
+        Self { name, bytes: code.len() as u64, digest: Some(digest) }
+    }
+}
+
+/// Sections and symbols may all claim the same bytes; those of a real file fit in it.
+fn natives<'a>(file: &Elf, all: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Vec<KernelCode> {
+    let mut bytes_left = 2 * file.bytes.len();
+    let kernel = |(name, code): (&[u8], &[u8])| {
+        bytes_left = bytes_left.checked_sub(name.len() + code.len())?;
+        Some(KernelCode::native(name, code))
+    };
+    all.map_while(kernel).filter(|kernel| is_users(&kernel.name)).collect()
 }
 
 /// One item for each kernel and architecture. Empty where the code does not tell: LLVM bitcode,
@@ -59,11 +80,9 @@ fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
         DeviceElf::IntelGpu => {
             inner(intel_gpu::TOKENS_SECTION, in_patch_tokens).unwrap_or_else(|| {
                 let kernel = |section| {
-                    let name = text(file.name(section).strip_prefix(b".text.")?).into_owned();
-                    Some(KernelCode { name, bytes: section.sh_size(LE) })
+                    Some((file.name(section).strip_prefix(b".text.")?, file.data(section).ok()?))
                 };
-                let all = file.sections.iter().filter_map(kernel);
-                Ok(all.filter(|kernel| is_users(&kernel.name)).collect())
+                Ok(natives(&file, file.sections.iter().filter_map(kernel)))
             })
         }
     }
@@ -83,15 +102,14 @@ fn in_cpu_object(object: &[u8]) -> Result<Vec<KernelCode>> {
 
 fn functions(file: &Elf, wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Result<Vec<KernelCode>> {
     let symbols = file.symbols(elf::SHT_SYMTAB)?;
-    let defined = symbols.iter().filter(|it| it.st_type() == elf::STT_FUNC && !it.is_undefined(LE));
-    // Symbols may all name one long string; real names fit in their file.
-    let mut bytes_left = file.bytes.len();
-    let kernel = |symbol| {
-        let name = symbols.symbol_name(LE, symbol).ok()?;
-        bytes_left = bytes_left.checked_sub(name.len())?;
-        Some(KernelCode { name: text(name).into_owned(), bytes: symbol.st_size(LE) })
+    let defined = symbols.enumerate().filter(|(_, it)| it.st_type() == elf::STT_FUNC && wanted(it));
+    let kernel = |(index, symbol)| {
+        let home = file.sections.section(symbols.symbol_section(LE, symbol, index).ok()??).ok()?;
+        let start = symbol.st_value(LE).checked_sub(home.sh_addr(LE))?;
+        let code = range(file.data(home).ok()?, start, symbol.st_size(LE))?;
+        Some((symbols.symbol_name(LE, symbol).ok()?, code))
     };
-    Ok(defined.filter(|symbol| wanted(symbol)).map_while(kernel).collect())
+    Ok(natives(file, defined.filter_map(kernel)))
 }
 
 fn in_patch_tokens(program: &[u8]) -> Result<Vec<KernelCode>> {
@@ -102,8 +120,10 @@ fn in_patch_tokens(program: &[u8]) -> Result<Vec<KernelCode>> {
     for _ in 0..header.u32_at(16) {
         let kernel = part(program, at, KERNEL_HEADER_BYTES, "a kernel's header")?;
         let size = |field| u64::from(kernel.u32_at(field));
-        let name = text(part(program, at + KERNEL_HEADER_BYTES, size(12), "a kernel's name")?);
-        kernels.push(KernelCode { name: name.trim_end_matches('\0').into(), bytes: size(36) });
+        let name = part(program, at + KERNEL_HEADER_BYTES, size(12), "a kernel's name")?;
+        let heap_at = at + KERNEL_HEADER_BYTES + size(12);
+        let code = part(program, heap_at, size(36).min(size(20)), "a kernel's code")?;
+        kernels.push(KernelCode::native(name, code));
         // The name, the patch list and four heaps.
         at += KERNEL_HEADER_BYTES + (12..36).step_by(4).map(size).sum::<u64>();
     }
@@ -115,6 +135,7 @@ fn in_ptx(source: &str) -> Vec<KernelCode> {
     let kernel = |rest: &str| KernelCode {
         name: rest.trim_start().split(['(', ' ', '\t', '\r', '\n']).next().unwrap_or("").into(),
         bytes: rest.find("\n}").unwrap_or(rest.len()) as u64,
+        digest: None,
     };
     source.split(".entry ").skip(1).map(kernel).collect()
 }
@@ -155,7 +176,7 @@ fn in_spirv(code: &[u8]) -> Result<Vec<KernelCode>> {
             bytes += function.bytes;
             pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
         }
-        Ok(KernelCode { name, bytes })
+        Ok(KernelCode { name, bytes, digest: None })
     };
     entry_points.into_iter().map(measure).collect()
 }

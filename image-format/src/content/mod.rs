@@ -2,6 +2,7 @@
 
 mod amd;
 mod cpu;
+mod fingerprint;
 mod intel_gpu;
 mod kernels;
 mod nvidia;
@@ -12,7 +13,8 @@ use object::read::elf::FileHeader;
 
 pub use amd::{AmdCode, AmdFeature};
 pub use cpu::CpuIsa;
-pub use intel_gpu::{IntelGpuArch, IntelGpuImage};
+pub use fingerprint::spirv_fingerprints;
+pub use intel_gpu::{IntelGpuArch, IntelGpuImage, embedded_spirv};
 pub use kernels::{KernelCode, kernel_code};
 pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
 pub use spirv::SpirvModule;

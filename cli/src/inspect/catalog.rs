@@ -1,0 +1,292 @@
+//! A file's images with their targets named and their kernels numbered, after the filters.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{
+    Content, Image, PropertySets, SpecConstant, SpecConstants, SpirvModule, kernel_code,
+};
+use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::filter::{KernelFilter, TargetFilter};
+use super::input::Holdings;
+use super::style::join;
+
+/// Bytes that one command may decompress, or write, for one file.
+const MAX_TOTAL_BYTES: u64 = 16 << 30;
+/// Different kinds of code that the summary names for one target.
+const MAX_CONTENTS_SHOWN: usize = 3;
+
+pub struct Catalog<'a> {
+    pub path: &'a Path,
+    pub kind: &'static str,
+    pub entries: Vec<Entry<'a>>,
+    /// In the order first met.
+    pub kernels: IndexSet<&'a str, FxBuildHasher>,
+}
+
+pub struct Entry<'a> {
+    /// Among all images of the file, so that filters do not change it.
+    pub index: usize,
+    pub image: &'a Image<'a>,
+    pub content: Content,
+    /// Canonical names; more than one if the image holds code for several. Never empty.
+    pub targets: Vec<String>,
+    /// The targets as one text.
+    pub label: String,
+    pub placeholder: bool,
+    /// Decompressed.
+    pub size: u64,
+    /// Indices into [`Catalog::kernels`].
+    pub kernels: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Totals<'a> {
+    pub images: usize,
+    /// Those that have code.
+    pub kernels: usize,
+    pub placeholders: usize,
+    /// Images that share their bytes count once in both sizes.
+    pub size: u64,
+    pub stored_size: u64,
+    pub contents: Vec<&'a Content>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Presence {
+    Placeholder,
+    Code,
+}
+
+pub struct KernelSize<'a> {
+    pub name: &'a str,
+    pub target: &'a str,
+    pub bytes: u64,
+    /// An even share of the image, whose code does not tell.
+    pub estimated: bool,
+}
+
+/// The same for images that are stored once.
+fn identity(image: &Image) -> (usize, usize) {
+    (image.stored.as_ptr().addr(), image.stored.len())
+}
+
+impl<'a> Entry<'a> {
+    /// The one name that is true of the whole image.
+    pub fn target(&self) -> &str {
+        match self.targets.as_slice() {
+            [only] => only,
+            _ => super::naming::family(self.image, &self.content),
+        }
+    }
+
+    /// Exported functions, which share the list of entries with kernels.
+    pub fn functions(&self) -> impl Iterator<Item = &'a str> {
+        let kernels: HashSet<_> = self.image.kernels().collect();
+        self.image.entries.iter().filter(move |name| !kernels.contains(name)).map(|name| &**name)
+    }
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(
+        held: &'a Holdings<'a>,
+        config: &DeviceConfig,
+        targets: &TargetFilter,
+        kernels: &KernelFilter,
+    ) -> Result<Self> {
+        let names = held.images.iter().map(|image| image.entries.len()).sum();
+        let mut catalog = Self {
+            path: held.path,
+            kind: held.kind,
+            entries: Vec::with_capacity(held.images.len()),
+            kernels: IndexSet::with_capacity_and_hasher(names, FxBuildHasher),
+        };
+        let contents = catalog.identify(&held.images)?;
+        let wanted = targets.resolve(config);
+        let mut passed_over = IndexSet::new();
+        for (index, image) in held.images.iter().enumerate() {
+            let (content, size) = contents[&identity(image)].clone();
+            let targets = super::naming::targets(image, &content, config);
+            let family = super::naming::family(image, &content);
+            let serves = |name: &&str| *name == family || targets.iter().any(|own| own == name);
+            if !wanted.is_empty() && !wanted.iter().any(serves) {
+                passed_over.extend(targets);
+                continue;
+            }
+            let kept = image.kernels().filter(|name| kernels.keeps(name));
+            let kept: Vec<_> = kept.map(|name| catalog.kernels.insert_full(name).0).collect();
+            if !kept.is_empty() || !kernels.is_set() {
+                let (label, placeholder) = (targets.join(", "), image.is_placeholder());
+                let entry = Entry {
+                    index,
+                    image,
+                    content,
+                    targets,
+                    label,
+                    placeholder,
+                    size,
+                    kernels: kept,
+                };
+                catalog.entries.push(entry);
+            }
+        }
+        if catalog.entries.is_empty() && !held.images.is_empty() {
+            let path = held.path.display();
+            if kernels.is_set() && wanted.is_empty() {
+                bail!("{path}: no kernel's name holds {}", kernels.texts.join(" or "));
+            }
+            let such = if kernels.is_set() { "with such a kernel " } else { "" };
+            let (wanted, others) = (targets.names.join(" or "), join(passed_over, ", "));
+            let others = if others.is_empty() { others } else { format!("; it has {others}") };
+            bail!("{path}: no image {such}is for {wanted}{others}");
+        }
+        Ok(catalog)
+    }
+
+    /// The content and size of each distinct image.
+    fn identify(&self, images: &[Image]) -> Result<FxHashMap<(usize, usize), (Content, u64)>> {
+        let mut seen = FxHashSet::with_capacity_and_hasher(images.len(), FxBuildHasher);
+        let distinct = images.iter().enumerate().filter(|(_, image)| seen.insert(identity(image)));
+        let (packed, plain): (Vec<_>, Vec<_>) = distinct.partition(|(_, it)| it.is_compressed());
+        self.check_work(packed.iter().filter_map(|(_, image)| image.size().ok()))?;
+        let read = |&(index, image): &(usize, &Image)| {
+            let facts = image.content().and_then(|content| Ok((content, image.size()?)));
+            Ok((identity(image), facts.with_context(|| self.place(index, image))?))
+        };
+        let mut contents = FxHashMap::with_capacity_and_hasher(seen.len(), FxBuildHasher);
+        // Threads are worth starting only to decompress.
+        let unpacked =
+            if packed.is_empty() { vec![] } else { packed.par_iter().map(read).collect() };
+        for facts in plain.iter().map(read).chain(unpacked) {
+            let facts: Result<_> = facts;
+            contents.extend([facts?]);
+        }
+        Ok(contents)
+    }
+
+    pub fn check_work(&self, sizes: impl Iterator<Item = u64>) -> Result<()> {
+        let (path, total) = (self.path.display(), sizes.fold(0, u64::saturating_add));
+        ensure!(
+            total <= MAX_TOTAL_BYTES,
+            "{path}: the images come to {total} bytes; the limit is {MAX_TOTAL_BYTES}"
+        );
+        Ok(())
+    }
+
+    /// Names an image in an error.
+    pub fn place(&self, index: usize, image: &Image) -> String {
+        let member = image.member.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+        format!("{}: image {index}{member}", self.path.display())
+    }
+
+    pub fn totals(&self) -> Totals<'_> {
+        self.add_up(&Vec::from_iter(&self.entries))
+    }
+
+    pub fn totals_by_target(&self) -> IndexMap<&str, Totals<'_>> {
+        let mut groups: IndexMap<&str, Vec<_>, FxBuildHasher> = IndexMap::default();
+        for entry in &self.entries {
+            groups.entry(&entry.label).or_default().push(entry);
+        }
+        groups.into_iter().map(|(label, entries)| (label, self.add_up(&entries))).collect()
+    }
+
+    fn add_up<'e>(&self, entries: &[&'e Entry]) -> Totals<'e> {
+        let mut totals = Totals { images: entries.len(), ..Totals::default() };
+        let mut stored = FxHashSet::with_capacity_and_hasher(entries.len(), FxBuildHasher);
+        let mut kernels: Vec<usize> = Vec::new();
+        for entry in entries {
+            if stored.insert(identity(entry.image)) {
+                totals.size += entry.size;
+                totals.stored_size += entry.image.stored.len() as u64;
+            }
+            if entry.placeholder {
+                totals.placeholders += 1;
+                continue;
+            }
+            kernels.extend(&entry.kernels);
+            if totals.contents.len() < MAX_CONTENTS_SHOWN
+                && !totals.contents.contains(&&entry.content)
+            {
+                totals.contents.push(&entry.content);
+            }
+        }
+        kernels.sort_unstable();
+        kernels.dedup();
+        Totals { kernels: kernels.len(), ..totals }
+    }
+
+    /// Every target, and for each kernel what it has under the indices of those.
+    pub fn matrix(&self) -> (Vec<&str>, Vec<BTreeMap<usize, Presence>>) {
+        let mut targets = IndexSet::new();
+        let mut rows = vec![BTreeMap::new(); self.kernels.len()];
+        for entry in &self.entries {
+            let presence = if entry.placeholder { Presence::Placeholder } else { Presence::Code };
+            for target in &entry.targets {
+                let column = targets.insert_full(target.as_str()).0;
+                for &kernel in &entry.kernels {
+                    let cell = rows[kernel].entry(column).or_insert(presence);
+                    *cell = presence.max(*cell);
+                }
+            }
+        }
+        (targets.into_iter().collect(), rows)
+    }
+
+    /// For each kernel, the images that are no placeholders.
+    pub fn images_with_code(&self) -> Vec<Vec<&Entry<'a>>> {
+        let mut holders = vec![Vec::new(); self.kernels.len()];
+        for entry in self.entries.iter().filter(|entry| !entry.placeholder) {
+            entry.kernels.iter().for_each(|&kernel| holders[kernel].push(entry));
+        }
+        holders
+    }
+
+    pub fn spirv(&self, entry: &Entry) -> Result<Option<SpirvModule>> {
+        let parse = || entry.image.read_code(SpirvModule::parse);
+        let module = (entry.content == Content::SpirV).then(parse).transpose();
+        module.with_context(|| self.place(entry.index, entry.image))
+    }
+
+    pub fn spec_constants(&self, entry: &Entry, sets: &PropertySets) -> Result<Vec<SpecConstant>> {
+        let all = SpecConstants::from_properties(sets);
+        Ok(all.with_context(|| self.place(entry.index, entry.image))?.constants)
+    }
+
+    /// One item for each kernel and image, the largest first.
+    pub fn largest(&self, limit: usize) -> Result<Vec<KernelSize<'_>>> {
+        let real = Vec::from_iter(self.entries.iter().filter(|entry| !entry.placeholder));
+        self.check_work(real.iter().map(|entry| entry.size))?;
+        let sizes: Vec<_> = real.par_iter().map(|entry| self.kernel_sizes(entry)).collect();
+        let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut sizes: Vec<_> = sizes.into_iter().flatten().collect();
+        sizes.sort_by_key(|size| std::cmp::Reverse(size.bytes));
+        sizes.truncate(limit);
+        Ok(sizes)
+    }
+
+    fn kernel_sizes<'e>(&'e self, entry: &'e Entry) -> Result<Vec<KernelSize<'e>>> {
+        let place = || self.place(entry.index, entry.image);
+        let mut measured: FxHashMap<String, u64> = FxHashMap::default();
+        for kernel in entry.image.read_code(kernel_code).with_context(place)? {
+            *measured.entry(kernel.name).or_default() += kernel.bytes;
+        }
+        let size = |&kernel: &usize| {
+            let name = self.kernels[kernel];
+            let bytes = measured.get(name).copied();
+            let share = entry.size / entry.image.entries.len() as u64;
+            KernelSize {
+                name,
+                target: &entry.label,
+                bytes: bytes.unwrap_or(share),
+                estimated: bytes.is_none(),
+            }
+        };
+        Ok(entry.kernels.iter().map(size).collect())
+    }
+}

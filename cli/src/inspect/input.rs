@@ -1,0 +1,224 @@
+//! Opens what the user names: a host file, a bare image or a file table. Nothing is ever run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fatlink_image_format::{
+    Binary, BinaryKind, Content, FileTable, Image, PropertySets, Unlinked, kernel_code, names,
+};
+
+use crate::files::{self, Contents};
+
+/// Smaller files are copied, since a process may hold only some 65000 mappings.
+const MAP_FROM_BYTES: u64 = 1 << 20;
+
+/// The bytes of a file and of those it refers to.
+pub struct Input {
+    path: PathBuf,
+    form: Form,
+}
+
+enum Form {
+    /// With the members of a thin archive.
+    Host(Contents, Vec<(PathBuf, Contents)>),
+    Bare(Contents),
+    Table(Vec<Row>),
+}
+
+struct Row {
+    path: PathBuf,
+    code: Contents,
+    properties: PropertySets,
+    symbols: Option<String>,
+}
+
+/// What an [`Input`] holds.
+pub struct Holdings<'a> {
+    pub path: &'a Path,
+    /// Such as "shared library".
+    pub kind: &'static str,
+    pub images: Vec<Image<'a>>,
+    pub unlinked: Vec<Unlinked>,
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Self> {
+        let bytes = files::read(path)?;
+        let name = || path.display().to_string();
+        let form = if bytes.starts_with(b"!<thin>\n") {
+            let members = thin_members(path, &bytes).with_context(name)?;
+            Form::Host(bytes, members)
+        } else if Binary::is_host_file(&bytes) {
+            Form::Host(bytes, Vec::new())
+        } else if bytes.starts_with(b"[")
+            && let Some(table) = file_table(&bytes).with_context(name)?
+        {
+            let row = |row| read_row(path, &table, row).context(format!("line {}", row + 2));
+            Form::Table((0..table.row_count()).map(row).collect::<Result<_>>().with_context(name)?)
+        } else {
+            Form::Bare(bytes)
+        };
+        Ok(Self { path: path.to_owned(), form })
+    }
+
+    pub fn holdings(&self) -> Result<Holdings<'_>> {
+        let mut held =
+            Holdings { path: &self.path, kind: "", images: Vec::new(), unlinked: Vec::new() };
+        let filled = match &self.form {
+            Form::Host(bytes, members) => held.add_host(bytes, members),
+            Form::Bare(bytes) => held.add_bare(bytes),
+            Form::Table(rows) => held.add_rows(rows),
+        };
+        filled.with_context(|| self.path.display().to_string())?;
+        Ok(held)
+    }
+}
+
+impl<'a> Holdings<'a> {
+    fn add_host(&mut self, bytes: &'a [u8], members: &'a [(PathBuf, Contents)]) -> Result<()> {
+        let binary = Binary::read(bytes)?;
+        self.kind = match binary.kind {
+            BinaryKind::Program => "program",
+            BinaryKind::SharedLibrary => "shared library",
+            BinaryKind::Object => "object",
+            BinaryKind::Archive => "archive",
+        };
+        (self.images, self.unlinked) = (binary.images, binary.unlinked);
+        for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
+            let member = Binary::read(bytes).with_context(|| path.display().to_string())?;
+            let first_descriptor = self.images.last().map_or(0, |last| last.descriptor + 1);
+            for mut image in member.images {
+                image.member = Some(path.to_string_lossy());
+                image.descriptor += first_descriptor;
+                self.images.push(image);
+            }
+            let named = |found| Unlinked { member: Some(path.display().to_string()), ..found };
+            self.unlinked.extend(member.unlinked.into_iter().map(named));
+        }
+        Ok(())
+    }
+
+    fn add_bare(&mut self, bytes: &'a [u8]) -> Result<()> {
+        self.kind = "image";
+        let mut image = Image::bare(bytes, PropertySets::default());
+        match image.content()? {
+            Content::Empty => bail!("no device images: the file is empty"),
+            Content::Unknown => bail!(
+                "no device images: it is not an ELF file, an archive, a device image or a file table"
+            ),
+            _ => name_kernels(&mut image)?,
+        }
+        self.images.push(image);
+        Ok(())
+    }
+
+    fn add_rows(&mut self, rows: &'a [Row]) -> Result<()> {
+        self.kind = "file table";
+        for row in rows {
+            let mut image = Image::bare(&row.code, row.properties.clone());
+            image.member = Some(row.path.to_string_lossy());
+            match &row.symbols {
+                Some(symbols) => {
+                    image.entries.extend(symbols.lines().filter(|l| !l.is_empty()).map(Into::into));
+                }
+                None => name_kernels(&mut image).with_context(|| row.path.display().to_string())?,
+            }
+            self.images.push(image);
+        }
+        Ok(())
+    }
+
+    /// Fails for a file with no images, and says what became of its device code.
+    pub fn require_images(&self) -> Result<()> {
+        let path = self.path.display();
+        match self.unlinked.first() {
+            _ if !self.images.is_empty() => Ok(()),
+            None => bail!("{path}: no device images in this {}", self.kind),
+            Some(_) => {
+                bail!("{path}: no device images: {}", self.never_linked().unwrap_or_default())
+            }
+        }
+    }
+
+    /// What to tell the user of device code that is not in any image.
+    pub fn never_linked(&self) -> Option<String> {
+        let first = self.unlinked.first()?;
+        let targets = match first.targets.join(", ") {
+            none if none.is_empty() => none,
+            list => format!(" (compiled for {list})"),
+        };
+        let place = match (&first.member, self.unlinked.len() - 1) {
+            (None, _) => String::new(),
+            (Some(member), 0) => format!(" in {member}"),
+            (Some(member), more) => format!(" in {member} and {more} more"),
+        };
+        let cure = match first.dropped {
+            true => "the host linker dropped it; link with `icpx -fsycl`",
+            false => "link it with `icpx -fsycl`",
+        };
+        Some(format!(
+            "the device code{place}{targets} was never linked: {cure} and the same -fsycl-targets, \
+             or give another linker the object that `icpx -fsycl -fsycl-link` makes as well"
+        ))
+    }
+}
+
+/// With no list of entries, the code itself is asked.
+fn name_kernels(image: &mut Image) -> Result<()> {
+    let kernels = image.read_code(kernel_code)?;
+    let names: indexmap::IndexSet<_> = kernels.into_iter().map(|kernel| kernel.name).collect();
+    image.entries = names.into_iter().map(Into::into).collect();
+    Ok(())
+}
+
+fn thin_members(archive: &Path, bytes: &[u8]) -> Result<Vec<(PathBuf, Contents)>> {
+    let read = |member| {
+        let path = archive.with_file_name("").join(member);
+        read_referenced(&path).map(|bytes| (path, bytes))
+    };
+    Binary::read(bytes)?.external_members.into_iter().map(read).collect()
+}
+
+/// `None` for other text that starts with a bracket.
+fn file_table(bytes: &[u8]) -> Result<Option<FileTable>> {
+    let header = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_table = FileTable::parse(header).is_ok_and(|table| table.has_column(names::CODE_COLUMN));
+    Ok(is_table.then(|| FileTable::parse(bytes)).transpose()?)
+}
+
+fn read_row(table_path: &Path, table: &FileTable, row: usize) -> Result<Row> {
+    // The tools that read a table resolve its paths from the current folder; people move tables.
+    let locate = |title| {
+        let cell = table.cell(row, title)?;
+        let beside = table_path.with_file_name("").join(cell);
+        Some(if !cell.exists() && beside.exists() { beside } else { cell.to_owned() })
+    };
+    let text =
+        |path: &Path| anyhow::Ok(String::from_utf8_lossy(&read_referenced(path)?).into_owned());
+    let properties = |path: PathBuf| {
+        PropertySets::parse(&text(&path)?).with_context(|| path.display().to_string())
+    };
+    let path = locate(names::CODE_COLUMN).ok_or_else(|| anyhow!("the row names no code"))?;
+    Ok(Row {
+        code: read_referenced(&path)?,
+        properties: locate(names::PROPERTIES_COLUMN)
+            .map(properties)
+            .transpose()?
+            .unwrap_or_default(),
+        symbols: locate(names::SYMBOLS_COLUMN).map(|path| text(&path)).transpose()?,
+        path,
+    })
+}
+
+/// A file that another file names. A pipe or a device there could hold us for ever.
+fn read_referenced(path: &Path) -> Result<Contents> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let metadata = fs::metadata(path).with_context(cannot_read)?;
+    ensure!(metadata.is_file(), "{}: not a regular file", cannot_read());
+    match metadata.len() {
+        0 => Ok(Contents::Read(Vec::new())),
+        1..MAP_FROM_BYTES => fs::read(path).map(Contents::Read).with_context(cannot_read),
+        _ => files::read(&Path::new(".").join(path)),
+    }
+}

@@ -1,0 +1,192 @@
+//! What `inspect` prints for people.
+
+use anyhow::Result;
+use fatlink_image_format::Requirements;
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::catalog::{Catalog, Entry, Presence};
+use super::decode;
+use super::style::Align::{Left, Right};
+use super::style::{self, Cell, Page, Tone, join};
+use crate::console::count;
+
+pub fn summary(page: &mut Page, catalog: &Catalog) {
+    let (all, targets) = (catalog.totals(), catalog.totals_by_target());
+    let unpacked = match all.size > all.stored_size {
+        true => format!(" ({} uncompressed)", style::bytes(all.size)),
+        false => String::new(),
+    };
+    let (path, stored) = (catalog.path.display(), style::bytes(all.stored_size));
+    let (images, kernels) = (count(all.images, "image"), count(catalog.kernels.len(), "kernel"));
+    let headline = format!("{path}: {}, {images}, {kernels}, {stored}{unpacked}", catalog.kind);
+    page.line(headline, Tone::Heading);
+    page.gap();
+    let columns = [
+        ("TARGET", Left),
+        ("IMAGES", Right),
+        ("KERNELS", Right),
+        ("PLACEHOLDERS", Right),
+        ("BYTES", Right),
+        ("CODE", Left),
+    ];
+    let flag = |number: usize, odd| {
+        Cell(number.to_string(), if odd { Tone::Attention } else { Tone::Plain })
+    };
+    let rows = targets.iter().map(|(target, totals)| {
+        vec![
+            target.into(),
+            totals.images.into(),
+            flag(totals.kernels, totals.kernels < catalog.kernels.len()),
+            flag(totals.placeholders, totals.placeholders > 0),
+            style::bytes(totals.stored_size).into(),
+            join(totals.contents.iter().map(|content| decode::describe(content)), "; ").into(),
+        ]
+    });
+    page.table(&columns, rows);
+    if targets.values().any(|totals| totals.kernels < catalog.kernels.len()) {
+        page.gap();
+        page.line(
+            "Some kernels have no code for some targets; --kernels shows which.",
+            Tone::Attention,
+        );
+    }
+}
+
+pub fn kernels(page: &mut Page, catalog: &Catalog) {
+    let (targets, matrix) = catalog.matrix();
+    let titles = targets.iter().copied().chain(["KERNEL"]);
+    let rows = catalog.kernels.iter().zip(matrix).map(|(kernel, present)| {
+        let cells = (0..targets.len()).map(|column| match present.get(&column) {
+            Some(Presence::Code) => Cell("yes".into(), Tone::Good),
+            Some(Presence::Placeholder) => Cell("placeholder".into(), Tone::Attention),
+            None => Cell("-".into(), Tone::Faint),
+        });
+        cells.chain([page.name(kernel).into()]).collect()
+    });
+    let rows: Vec<_> = rows.collect();
+    page.table(&Vec::from_iter(titles.map(|title| (title, Left))), rows);
+}
+
+/// Kernels under what they need, since thousands usually share a handful of requirements.
+pub fn requirements(page: &mut Page, catalog: &Catalog) {
+    let mut groups: IndexMap<_, IndexMap<usize, IndexSet<&str>>> = IndexMap::new();
+    let mut targets_of = vec![IndexSet::new(); catalog.kernels.len()];
+    for entry in &catalog.entries {
+        let needs = Requirements::from_properties(&entry.image.properties());
+        let group = groups.entry(decode::requirement_phrases(&needs)).or_default();
+        for &kernel in &entry.kernels {
+            group.entry(kernel).or_default().insert(&entry.label);
+            targets_of[kernel].insert(&entry.label);
+        }
+    }
+    groups.sort_keys();
+    for (phrases, kernels) in groups.into_iter().filter(|(_, kernels)| !kernels.is_empty()) {
+        let needs = if phrases.is_empty() { "nothing".into() } else { phrases.join(", ") };
+        page.line(format!("Needs {needs}: {}", count(kernels.len(), "kernel")), Tone::Heading);
+        for (kernel, targets) in kernels {
+            let name = page.name(catalog.kernels[kernel]);
+            match targets.len() == targets_of[kernel].len() {
+                true => page.line(format!("  {name}"), Tone::Plain),
+                false => page.line(format!("  {name} (on {})", join(targets, "; ")), Tone::Plain),
+            }
+        }
+    }
+}
+
+fn image_heading(page: &mut Page, entry: &Entry) {
+    let placeholder = if entry.placeholder { ", placeholder" } else { "" };
+    page.line(format!("Image {}: {}{placeholder}", entry.index, entry.label), Tone::Heading);
+}
+
+pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
+    for entry in &catalog.entries {
+        let image = entry.image;
+        image_heading(page, entry);
+        let mut size = format!("{} bytes at offset {:#x}", image.stored.len(), image.offset);
+        if image.is_compressed() {
+            size += &format!(", compressed from {}", entry.size);
+        }
+        let needs =
+            decode::requirement_phrases(&Requirements::from_properties(&image.properties()));
+        let mut facts = vec![
+            ("in", image.member.as_deref().unwrap_or_default().to_owned()),
+            ("code", decode::describe(&entry.content)),
+            ("stored", size),
+            ("needs", needs.join(", ")),
+            ("compile options", image.compile_options.to_string()),
+            ("link options", image.link_options.to_string()),
+        ];
+        if let Some(module) = catalog.spirv(entry)? {
+            facts.extend([
+                ("version", format!("{}.{}", module.version.0, module.version.1)),
+                ("capabilities", module.capabilities.join(", ")),
+                ("extensions", module.extensions.join(", ")),
+                ("entry points", module.entry_points.len().to_string()),
+            ]);
+        }
+        facts.extend(entry.kernels.iter().map(|&it| ("kernel", page.name(catalog.kernels[it]))));
+        facts.extend(entry.functions().map(|function| ("function", page.name(function))));
+        for (title, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
+            page.line(format!("  {title:<16} {text}"), Tone::Plain);
+        }
+    }
+    Ok(())
+}
+
+pub fn properties(page: &mut Page, catalog: &Catalog) {
+    fn items(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+        value.as_object().into_iter().flatten()
+    }
+    for entry in &catalog.entries {
+        image_heading(page, entry);
+        for (name, set) in items(&decode::properties_json(&entry.image.properties())) {
+            page.line(format!("  [{name}]"), Tone::Faint);
+            for (key, value) in items(set) {
+                page.line(format!("    {} = {value}", page.name(key)), Tone::Plain);
+            }
+        }
+    }
+}
+
+pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Result<()> {
+    let mut rows = Vec::new();
+    for entry in &catalog.entries {
+        for constant in catalog.spec_constants(entry, &entry.image.properties())? {
+            rows.push(vec![
+                entry.index.into(),
+                (&entry.label).into(),
+                constant.index.into(),
+                join(constant.leaves.iter().map(|leaf| leaf.id), ",").into(),
+                constant.size.into(),
+                decode::default_value(&constant).into(),
+                if mangled { constant.name } else { decode::constant_name(&constant.name) }.into(),
+            ]);
+        }
+    }
+    let columns = [
+        ("IMAGE", Right),
+        ("TARGET", Left),
+        ("INDEX", Right),
+        ("IDS", Left),
+        ("SIZE", Right),
+        ("DEFAULT", Left),
+        ("CONSTANT", Left),
+    ];
+    match rows.is_empty() {
+        true => page.line("No specialization constants.", Tone::Plain),
+        false => page.table(&columns, rows),
+    }
+    Ok(())
+}
+
+pub fn largest(page: &mut Page, catalog: &Catalog, limit: usize) -> Result<()> {
+    let row = |size: super::catalog::KernelSize| {
+        let about = if size.estimated { "~" } else { "" };
+        let bytes = format!("{about}{}", style::bytes(size.bytes));
+        vec![bytes.into(), size.target.into(), page.name(size.name).into()]
+    };
+    let rows: Vec<_> = catalog.largest(limit)?.into_iter().map(row).collect();
+    page.table(&[("BYTES", Right), ("TARGET", Left), ("KERNEL", Left)], rows);
+    Ok(())
+}

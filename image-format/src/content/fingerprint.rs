@@ -1,0 +1,178 @@
+//! A hash of what one SPIR-V kernel does, whatever else its module holds.
+//!
+//! It covers the kernel and every function, type, constant, variable and decoration that it
+//! reaches, with ids renumbered in the order met. Names, debug info and alias hints are left out.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
+
+use rspirv::grammar::{INSTRUCTION_TABLE, LogicalOperand, OperandKind, OperandQuantifier};
+use rspirv::spirv::{Decoration, LinkageType, MemoryAccess, Op, OpenclStd100Op};
+
+use super::spirv::{Instruction, instructions};
+use crate::error::Result;
+
+/// Words hashed for one module. Kernels share functions, so the work can be quadratic.
+const MAX_WORDS: usize = 1 << 28;
+
+#[derive(Clone, Copy)]
+enum Word {
+    Id(u32),
+    Literal(u32),
+    /// An instruction whose operands we cannot tell apart.
+    Opaque,
+}
+
+/// By kernel name. A kernel is missing if it uses an unknown instruction, or past the work limit.
+/// The values may be compared within one process only.
+pub fn spirv_fingerprints(code: &[u8]) -> Result<HashMap<String, u64>> {
+    let all = instructions(code).collect::<Result<Vec<_>>>()?;
+    let mut module = Module::default();
+    let mut entry_points = Vec::new();
+    for instruction in &all {
+        let id = |index| instruction.decode(index, |decoder| decoder.id());
+        let string = |index| instruction.decode(index, |decoder| decoder.string());
+        match instruction.op {
+            Some(Op::EntryPoint) => entry_points.push((string(2)?, id(1)?)),
+            Some(Op::Label) => module.labels.extend([id(0)?]),
+            Some(Op::ExtInstImport) if string(1)?.to_lowercase().contains("debug") => {
+                module.debug_sets.insert(id(0)?);
+            }
+            _ => {}
+        }
+    }
+    let mut function = None;
+    for instruction in &all {
+        module.add(instruction, &mut function);
+    }
+    let mut words_left = MAX_WORDS;
+    let hashed = |(name, root)| Some((name, module.hash(root, &mut words_left)?));
+    Ok(entry_points.into_iter().filter_map(hashed).collect())
+}
+
+#[derive(Default)]
+struct Module {
+    labels: HashSet<u32>,
+    debug_sets: HashSet<u32>,
+    /// For each id, its decorations, then its definition if that is outside any function.
+    words: HashMap<u32, Vec<Word>>,
+}
+
+impl Module {
+    fn add(&mut self, instruction: &Instruction, function: &mut Option<u32>) {
+        let Some(op) = instruction.op else {
+            if let Some(function) = function {
+                self.words.entry(*function).or_default().push(Word::Opaque);
+            }
+            return;
+        };
+        let words = instruction.operands.as_chunks().0.iter();
+        let words: Vec<u32> = words.map(|word| u32::from_le_bytes(*word)).collect();
+        let grammar = INSTRUCTION_TABLE.lookup_opcode(op as u32).map_or(&[][..], |it| it.operands);
+        let result = grammar.iter().position(|operand| operand.kind == OperandKind::IdResult);
+        let result = result.and_then(|index| words.get(index).copied());
+        let owner = match (op, words.as_slice()) {
+            (Op::Line | Op::NoLine, _) => None,
+            (Op::ExtInst, [_, _, set, ..]) if self.debug_sets.contains(set) => None,
+            // These depend on what else the module holds.
+            (Op::Decorate, [_, kind, ..]) if *kind == Decoration::SpecId as u32 => None,
+            (Op::Decorate, [_, kind, .., linkage])
+                if *kind == Decoration::LinkageAttributes as u32
+                    && *linkage != LinkageType::Import as u32 =>
+            {
+                None
+            }
+            (Op::Decorate | Op::MemberDecorate | Op::ExecutionMode, _) => words.first().copied(),
+            (Op::Function, _) => {
+                *function = result;
+                result
+            }
+            (Op::FunctionEnd, _) => function.take(),
+            _ => function.or(result),
+        };
+        if let Some(owner) = owner {
+            let typed = self.classify(op, grammar, &words);
+            let head = Word::Literal((typed.len() as u32) << 16 | op as u32);
+            self.words.entry(owner).or_default().extend([head].into_iter().chain(typed));
+        }
+    }
+
+    fn classify(&self, op: Op, grammar: &[LogicalOperand], words: &[u32]) -> Vec<Word> {
+        use OperandKind::*;
+        let mut typed: Vec<_> = words.iter().copied().map(Word::Literal).collect();
+        for (at, operand) in grammar.iter().enumerate().take(words.len()) {
+            let many = operand.quantifier == OperandQuantifier::ZeroOrMore;
+            let mut mark = |start: usize, count: usize, step: usize| {
+                let places = (start..words.len()).step_by(step).take(count);
+                places.for_each(|place| typed[place] = Word::Id(words[place]));
+            };
+            match operand.kind {
+                IdResultType | IdResult | IdMemorySemantics | IdScope | IdRef | PairIdRefIdRef => {
+                    mark(at, if many { usize::MAX } else { 1 }, 1);
+                }
+                // The cases of a switch take one or two words each before their label.
+                PairLiteralIntegerIdRef => {
+                    let is_case = |case: &[u32]| case.len() == 2 && self.labels.contains(&case[1]);
+                    let width = if words[at..].chunks(2).all(is_case) { 1 } else { 2 };
+                    mark(at + width, usize::MAX, width + 1);
+                }
+                LiteralSpecConstantOpInteger => match Op::from_u32(words[at]) {
+                    Some(Op::CompositeExtract) => mark(at + 1, 1, 1),
+                    Some(Op::CompositeInsert | Op::VectorShuffle) => mark(at + 1, 2, 1),
+                    _ => mark(at + 1, usize::MAX, 1),
+                },
+                LiteralString => break,
+                MemoryAccess => {
+                    drop_alias_hints(&mut typed, at, words[at]);
+                    break;
+                }
+                _ => {}
+            }
+        }
+        if let (Op::ExtInst, [_, _, _, number, .., last]) = (op, words)
+            && ends_in_literal(*number)
+        {
+            typed[words.len() - 1] = Word::Literal(*last);
+        }
+        typed
+    }
+
+    fn hash(&self, root: u32, words_left: &mut usize) -> Option<u64> {
+        let (mut numbers, mut met) = (HashMap::from([(root, 0)]), vec![root]);
+        let mut hasher = DefaultHasher::new();
+        let mut next = 0;
+        while let Some(id) = met.get(next) {
+            let words = self.words.get(id).map_or(&[][..], Vec::as_slice);
+            *words_left = words_left.checked_sub(words.len())?;
+            hasher.write_usize(words.len());
+            for word in words {
+                hasher.write_u32(match *word {
+                    Word::Literal(literal) => literal,
+                    Word::Id(id) => *numbers.entry(id).or_insert_with(|| {
+                        met.push(id);
+                        met.len() as u32 - 1
+                    }),
+                    Word::Opaque => return None,
+                });
+            }
+            next += 1;
+        }
+        Some(hasher.finish())
+    }
+}
+
+/// Keeps the mask at `at` and its alignment.
+fn drop_alias_hints(typed: &mut Vec<Word>, at: usize, mask: u32) {
+    let hints = (MemoryAccess::ALIAS_SCOPE_INTEL_MASK | MemoryAccess::NO_ALIAS_INTEL_MASK).bits();
+    if mask & hints != 0 {
+        typed[at] = Word::Literal(mask & !hints);
+        typed.truncate(at + 1 + usize::from(mask & MemoryAccess::ALIGNED.bits() != 0));
+    }
+}
+
+/// OpenCL instructions whose last operand is a vector size or a rounding mode.
+fn ends_in_literal(number: u32) -> bool {
+    use OpenclStd100Op::*;
+    let all = [vloadn, vload_halfn, vloada_halfn, vstore_half_r, vstore_halfn_r, vstorea_halfn_r];
+    all.into_iter().any(|op| op as u32 == number)
+}
