@@ -102,7 +102,6 @@ const FORMER_NAMES: &[(u32, &str)] = &[
     (47, "ext_oneapi_interop_memory_export"),
     (48, "ext_oneapi_interop_semaphore_import"),
     (49, "ext_oneapi_interop_semaphore_export"),
-    (71, "ext_oneapi_bindless_sampled_image_fetch_3d_usm"),
 ];
 
 /// Every aspect that has a name, in ascending order.

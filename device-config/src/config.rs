@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crate::diagnostic::{self, Diagnostic, Problem, nearest};
+use crate::diagnostic::{self, Diagnostic, Place, Problem, nearest};
 use crate::entry::{NamedEntry, read_entries};
 use crate::resolve::{is_group, last_of_each, resolve};
 use crate::{Device, Family, IpVersion, target_for_cpu, yaml};
@@ -52,13 +52,23 @@ impl DeviceConfig {
     /// After an error the table is as it was.
     pub fn layer(&mut self, file: &str, bytes: &[u8]) -> Result<Vec<Diagnostic>, Diagnostic> {
         let mut warnings = Vec::new();
-        *self = self.with_layer(bytes, &mut warnings).map_err(|problem| problem.in_file(file))?;
+        *self =
+            self.with_layer(file, bytes, &mut warnings).map_err(|problem| problem.in_file(file))?;
         Ok(warnings.into_iter().map(|problem| problem.in_file(file)).collect())
     }
 
-    fn with_layer(&self, bytes: &[u8], warnings: &mut Vec<Problem>) -> diagnostic::Result<Self> {
+    fn with_layer(
+        &self,
+        file: &str,
+        bytes: &[u8],
+        warnings: &mut Vec<Problem>,
+    ) -> diagnostic::Result<Self> {
         let entries = last_of_each(read_entries(&yaml::parse(bytes)?)?, self, warnings);
-        let devices = resolve(&entries, self)?;
+        if entries.is_empty() {
+            warnings.push(Place::START.problem("the file has no entries"));
+        }
+        warnings.extend(entries.iter().filter_map(|named| self.suspect_name(named)));
+        let devices = resolve(file, &entries, self)?;
         let mut layered = self.clone();
         let targets = entries.iter().zip(devices).filter(|(named, _)| !is_group(&named.name));
         let placed: Vec<_> = targets.map(|(named, device)| (named, layered.put(device))).collect();
@@ -68,6 +78,23 @@ impl DeviceConfig {
             layered.claim_versions(named, index, &mut claimed)?;
         }
         Ok(layered)
+    }
+
+    /// Any name makes a new target, so a slip in a known one would leave that one unchanged.
+    fn suspect_name(&self, named: &NamedEntry) -> Option<Problem> {
+        let name = &named.name;
+        if !named.entry.extends.is_empty() || self.find_exactly(name).is_some() {
+            return None;
+        }
+        let meant = self.names().find(|known| {
+            let unprefixed = known.split_once("_gpu_").is_some_and(|(_, rest)| rest == name);
+            // Numbered GPUs differ by swapped digits in earnest.
+            let swapped = known.starts_with("intel_")
+                && known.len() == name.len()
+                && (strsim::osa_distance(known, name), strsim::levenshtein(known, name)) == (1, 2);
+            unprefixed || swapped
+        })?;
+        Some(named.place.problem(format!("`{name}` makes a new target; did you mean `{meant}`?")))
     }
 
     fn put(&mut self, device: Device) -> usize {
@@ -125,9 +152,18 @@ impl DeviceConfig {
 
     pub(crate) fn find_exactly(&self, name: &str) -> Option<&Device> {
         let key = lookup_key(name);
-        let by_version =
-            || self.by_version.get(&IpVersion::parse(key.strip_prefix("intel_gpu_")?)?);
-        self.by_name.get(&key).or_else(by_version).map(|&index| &self.devices[index])
+        let by_version = || {
+            let version = IpVersion::parse(key.strip_prefix("intel_gpu_")?)?;
+            // Another stepping needs other code, so it is not a name for the same target.
+            self.owner_of(version).filter(|device| device.ip_versions[0] == version)
+        };
+        self.by_name.get(&key).map(|&index| &self.devices[index]).or_else(by_version)
+    }
+
+    fn owner_of(&self, version: IpVersion) -> Option<&Device> {
+        let device = &self.devices[*self.by_version.get(&version)?];
+        // An update may since have taken the version away.
+        device.ip_versions.contains(&version).then_some(device)
     }
 
     /// By name, alias, IP version (`intel_gpu_12_60_7`) or triple (`spir64_gen-unknown-unknown`).
@@ -148,9 +184,8 @@ impl DeviceConfig {
 
     /// The Intel GPU with this version, or else with another stepping of it.
     pub fn by_ip_version(&self, version: IpVersion) -> Option<&Device> {
-        let exact = self.by_version.get(&version).map(|&index| &self.devices[index]);
         let stepping = |it: &&Device| it.ip_versions.iter().any(|own| own.same_product(version));
-        exact.or_else(|| self.iter().find(stepping))
+        self.owner_of(version).or_else(|| self.iter().find(stepping))
     }
 
     /// By one item of `ocloc -device`, such as `pvc`, `acm-g10` or `12.60.7`. Ranges, PCI ids and

@@ -13,13 +13,14 @@ pub struct Device {
     pub sub_group_sizes: Option<Vec<u32>>,
     /// The most work-items in a work-group.
     pub max_work_group_size: Option<u64>,
-    /// As x, y, z: the order of OpenCL, CUDA and the IR, and the reverse of SYCL's.
+    /// As x, y, z: the order of OpenCL, CUDA and the IR, and the reverse of SYCL's. Without
+    /// these, any one axis may hold a whole group.
     pub max_work_item_sizes: Option<[u64; 3]>,
     /// Empty if the device has no matrix hardware.
     pub joint_matrix: Option<Vec<MatrixCombination>>,
     /// The most bytes that one kernel's arguments may take.
     pub max_argument_bytes: Option<u32>,
-    /// The steppings of an Intel GPU. Code for this target is built for the first.
+    /// The steppings of an Intel GPU. The first is also a name: `intel_gpu_12_60_7`.
     pub ip_versions: Vec<IpVersion>,
     /// This device also loads binaries that were built for these versions.
     pub compatible_binaries: Vec<IpVersion>,

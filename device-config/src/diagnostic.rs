@@ -56,7 +56,9 @@ pub(crate) fn nearest<'a>(
         // A tail counts only when it is close: short words are a few edits from anything.
         let tail = tail.filter(|&edits| edits * 3 <= typed.len());
         let shared = typed.bytes().zip(candidate.bytes()).take_while(|(a, b)| a == b).count();
-        (tail.map_or(whole, |tail| tail.min(whole)), std::cmp::Reverse(shared))
+        // Of two that are as near, swapped letters are the likelier slip.
+        let foreign = candidate.chars().any(|letter| !typed.contains(letter));
+        (tail.map_or(whole, |tail| tail.min(whole)), foreign, std::cmp::Reverse(shared))
     };
     candidates.into_iter().min_by_key(distance)
 }

@@ -3,18 +3,16 @@
 use fatlink_image_format::AspectId;
 
 use crate::diagnostic::{Place, Result, unknown};
-use crate::yaml::{Node, Value};
+use crate::value::{Placed, boolean, fields, integer, limited_list, list, name, or_unknown};
+use crate::value::{parsed, positive, same_key, sorted, stated};
+use crate::yaml::Node;
 use crate::{Architecture, Extent, InstructionSet, IpVersion, MatrixCombination, MatrixType};
 use crate::{all_aspects, aspect_by_name, aspect_label};
 
 const SCHEMA_VERSION: u32 = 1;
-const MAX_ENTRIES: usize = 4096;
-const MAX_LIST_ITEMS: usize = 256;
+const MAX_ENTRIES: usize = 1024;
 const MAX_PARENTS: usize = 16;
-const MAX_NAME_BYTES: usize = 80;
 const MAX_ASPECT_NUMBER: u32 = 1023;
-
-pub(crate) type Placed<T> = (T, Place);
 
 /// The outer `None` is a key that is left out; the inner one is the value `unknown`.
 type Fact<T> = Option<Option<T>>;
@@ -136,10 +134,10 @@ fn read_entry(node: &Node) -> Result<Entry> {
                 entry.ip_versions = Some(list(value, |item| Ok((ip_version(item)?, item.place)))?);
             }
             "compatible-binaries" => entry.compatible_binaries = Some(list(value, ip_version)?),
-            "aot-toolchain" => entry.aot_toolchain = Some(value.text("a tool's name")?.to_owned()),
-            "aot-toolchain-options" => entry.aot_toolchain_options = Some(words(value)?),
+            "aot-toolchain" => entry.aot_toolchain = stated(value)?,
+            "aot-toolchain-options" => entry.aot_toolchain_options = stated(value)?,
             "aot-toolchain-ocloc-device" | "ocloc-device" => ocloc_device = Some(value),
-            "source" => entry.source = Some(words(value)?),
+            "source" => entry.source = stated(value)?,
             _ => unreachable!("{key} is listed as a key and has no reader"),
         }
     }
@@ -161,135 +159,6 @@ fn read_entry(node: &Node) -> Result<Entry> {
         }
     }
     Ok(entry)
-}
-
-fn same_key(typed: &str, key: &str) -> bool {
-    let fold =
-        |byte: u8| if matches!(byte, b'_' | b' ') { b'-' } else { byte.to_ascii_lowercase() };
-    typed.len() == key.len() && typed.bytes().map(fold).eq(key.bytes().map(fold))
-}
-
-/// A mapping's values under the keys' usual spelling, with those that `<<` merges in.
-fn fields<'a>(
-    node: &'a Node,
-    keys: &[&'static str],
-    expected: &str,
-) -> Result<Vec<(&'static str, &'a Node)>> {
-    let mut found: Vec<(&str, &Node)> = Vec::new();
-    // Depth first, and the first value found for a key wins: that is YAML's order for merges.
-    let mut pending = vec![node];
-    while let Some(mapping) = pending.pop() {
-        let mut own: Vec<(&str, Place)> = Vec::new();
-        let mut merged = Vec::new();
-        for (key, value) in mapping.pairs(expected)? {
-            let typed = key.text("a key")?;
-            if typed == "<<" {
-                merged.extend(items(value));
-                continue;
-            }
-            let known = keys.iter().copied().find(|known| same_key(typed, known));
-            let known = known
-                .ok_or_else(|| key.place.problem(unknown("key", typed, keys.iter().copied())))?;
-            if let Some((_, first)) = own.iter().find(|(seen, _)| *seen == known) {
-                let message =
-                    format!("`{known}` is given twice; it is also on line {}", first.line);
-                return Err(key.place.problem(message));
-            }
-            own.push((known, key.place));
-            if matches!(value.value, Value::Null) {
-                return Err(key.place.problem(format!("`{known}` has no value")));
-            }
-            if found.iter().all(|(seen, _)| *seen != known) {
-                found.push((known, value));
-            }
-        }
-        pending.extend(merged.into_iter().rev());
-    }
-    Ok(found)
-}
-
-/// A single value stands for a list of one.
-fn items(node: &Node) -> &[Node] {
-    match &node.value {
-        Value::List(items) => items,
-        _ => std::slice::from_ref(node),
-    }
-}
-
-fn list<T>(node: &Node, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-    limited_list(node, MAX_LIST_ITEMS, read)
-}
-
-fn limited_list<T>(node: &Node, limit: usize, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-    // `extends: A, B` is how upstream's first proposal wrote a list.
-    let split: Vec<Node> = match &node.value {
-        Value::Scalar(text) if text.contains(',') => {
-            let part = |part: &str| Node { place: node.place, value: Value::Scalar(part.into()) };
-            text.split(',').map(part).collect()
-        }
-        _ => Vec::new(),
-    };
-    let items = if split.is_empty() { items(node) } else { &split };
-    if items.len() > limit {
-        return Err(node
-            .place
-            .problem(format!("the list has more than the limit of {limit} items")));
-    }
-    items.iter().map(read).collect()
-}
-
-fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort();
-    items.dedup();
-    items
-}
-
-fn or_unknown<T>(node: &Node, read: impl FnOnce(&Node) -> Result<T>) -> Result<Option<T>> {
-    match &node.value {
-        Value::Scalar(text) if text.eq_ignore_ascii_case("unknown") => Ok(None),
-        _ => read(node).map(Some),
-    }
-}
-
-fn parsed<T>(node: &Node, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
-    parse(node.text(expected)?).ok_or_else(|| node.is_not(expected))
-}
-
-fn name(node: &Node) -> Result<Placed<String>> {
-    let valid = |text: &str| {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-        (1..=MAX_NAME_BYTES).contains(&text.len()) && text.bytes().all(allowed)
-    };
-    let expected = format!("a name of up to {MAX_NAME_BYTES} letters, digits, `_`, `-` and `.`");
-    parsed(node, &expected, |text| valid(text).then(|| (text.to_ascii_lowercase(), node.place)))
-}
-
-fn words(node: &Node) -> Result<String> {
-    let words = items(node).iter().map(|item| item.text("text"));
-    Ok(words.collect::<Result<Vec<_>>>()?.join(" "))
-}
-
-fn boolean(node: &Node) -> Result<bool> {
-    parsed(node, "`true` or `false`", |text| match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "y" | "on" | "1" => Some(true),
-        "false" | "no" | "n" | "off" | "0" => Some(false),
-        _ => None,
-    })
-}
-
-fn integer(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.strip_suffix(".0").unwrap_or(text).parse().ok(),
-    }
-}
-
-fn positive<T: TryFrom<u64>>(node: &Node) -> Result<T> {
-    let expected = match size_of::<T>() {
-        4 => "a whole number from 1 to 4294967295",
-        _ => "a whole number above 0",
-    };
-    parsed(node, expected, |text| integer(text).filter(|&number| number > 0)?.try_into().ok())
 }
 
 fn triple(node: &Node) -> Result<[u64; 3]> {
@@ -344,7 +213,7 @@ fn combination(node: &Node) -> Result<MatrixCombination> {
     let lacks = |keys: String| node.place.problem(format!("this matrix shape needs {keys}"));
     let types = |key, default| {
         let value = get(key).or(get(default)).ok_or_else(|| lacks(format!("`{default}`")))?;
-        list(value, matrix_type)
+        list(value, matrix_type).map(sorted)
     };
     let extent = |exact, most| match (get(exact), get(most)) {
         (Some(size), None) => positive(size).map(Extent::Exactly),

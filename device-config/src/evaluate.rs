@@ -202,15 +202,12 @@ impl Device {
         tally.check_limit(total, self.max_work_group_size, |required, limit| {
             Unmet::WorkGroupSize { required, limit }
         });
-        for (axis, &size) in sizes.iter().enumerate().take(3).filter(|(_, size)| **size > 1) {
-            let limit = self.max_work_item_sizes.map(|limits| limits[axis]);
+        let limits = self.max_work_item_sizes.into_iter().flatten();
+        for (axis, (&required, limit)) in sizes.iter().zip(limits).enumerate() {
             // An axis that may hold a whole group adds nothing to the check above.
-            if limit.is_none() || limit < self.max_work_group_size.or(Some(u64::MAX)) {
-                tally.check_limit(size, limit, |required, limit| Unmet::WorkItemSize {
-                    axis,
-                    required,
-                    limit,
-                });
+            if self.max_work_group_size.is_none_or(|whole| limit < whole) {
+                let unmet = || Unmet::WorkItemSize { axis, required, limit };
+                tally.check(Some(required <= limit), unmet);
             }
         }
     }

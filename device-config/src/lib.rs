@@ -15,6 +15,9 @@ mod entry;
 mod evaluate;
 mod matrix;
 mod resolve;
+#[cfg(test)]
+mod schema_tests;
+mod value;
 mod write;
 mod yaml;
 
@@ -27,3 +30,6 @@ pub use evaluate::{Unmet, Verdict};
 pub use matrix::{Extent, MatrixCombination, MatrixType};
 pub use write::to_yaml;
 pub use yaml::MAX_FILE_BYTES;
+
+/// The JSON Schema of a configuration file, for editors.
+pub const SCHEMA: &str = include_str!("../schema.json");

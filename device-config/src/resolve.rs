@@ -1,7 +1,9 @@
 //! Turns one file's entries into devices: follows `extends`, updates what earlier files said,
 //! and infers what names tell.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use fatlink_image_format::AspectId;
 
 use crate::config::lookup_key;
 use crate::diagnostic::{Problem, Result, unknown};
@@ -42,7 +44,11 @@ enum Parent<'a> {
 }
 
 /// One device for each entry, groups included.
-pub(crate) fn resolve(entries: &[NamedEntry], earlier: &DeviceConfig) -> Result<Vec<Device>> {
+pub(crate) fn resolve(
+    file: &str,
+    entries: &[NamedEntry],
+    earlier: &DeviceConfig,
+) -> Result<Vec<Device>> {
     let parents = find_parents(entries, earlier)?;
     let mut devices: Vec<Option<Device>> = vec![None; entries.len()];
     let mut started = vec![false; entries.len()];
@@ -50,11 +56,11 @@ pub(crate) fn resolve(entries: &[NamedEntry], earlier: &DeviceConfig) -> Result<
         let mut path = vec![root];
         while let Some(&index) = path.last().filter(|_| devices[root].is_none()) {
             started[index] = true;
-            let resolved = |(position, parent): (usize, &Parent<'_>)| match *parent {
+            let unresolved = |(position, parent): (usize, &Parent<'_>)| match *parent {
                 Parent::InFile(other) if devices[other].is_none() => Some((position, other)),
                 _ => None,
             };
-            match parents[index].iter().enumerate().find_map(resolved) {
+            match parents[index].iter().enumerate().find_map(unresolved) {
                 Some((position, other)) if started[other] => {
                     let place = entries[index].entry.extends[position].1;
                     return Err(place.problem(describe_cycle(entries, &path, other)));
@@ -67,7 +73,15 @@ pub(crate) fn resolve(entries: &[NamedEntry], earlier: &DeviceConfig) -> Result<
                     });
                     let named = &entries[index];
                     let before = earlier.find_exactly(&named.name);
-                    devices[index] = Some(build(named, before, &ready.collect::<Vec<_>>())?);
+                    let mut device = build(named, before, &ready.collect::<Vec<_>>())?;
+                    // A source does not vouch for what another file makes of its facts.
+                    let inherited = parents[index].iter().rev().find_map(|parent| match *parent {
+                        Parent::InFile(other) => devices[other].as_ref()?.source.clone(),
+                        Parent::Earlier(_) => None,
+                    });
+                    let own_file = (!is_group(&named.name)).then(|| file.to_owned());
+                    device.source = named.entry.source.clone().or(inherited).or(own_file);
+                    devices[index] = Some(device);
                     path.pop();
                 }
             }
@@ -138,8 +152,6 @@ fn build(named: &NamedEntry, before: Option<&Device>, parents: &[&Device]) -> Re
     }
     settle!(sub_group_sizes, max_work_group_size, max_work_item_sizes);
     settle!(joint_matrix, max_argument_bytes);
-    let inherited_source = || parents.iter().rev().find_map(|parent| parent.source.clone());
-    device.source = entry.source.clone().or_else(inherited_source);
 
     if before.is_none() {
         identify(&mut device, entry, parents);
@@ -164,29 +176,28 @@ fn aspects(named: &NamedEntry, before: Aspects, parents: &[&Device]) -> Result<A
     };
     for (position, parent) in parents.iter().enumerate().skip(1) {
         let theirs = &parent.aspects;
-        let disputed = aspects
-            .present
-            .intersection(&theirs.absent)
-            .chain(theirs.present.intersection(&aspects.absent));
-        if let Some(&aspect) = { disputed }.find(|it| stated.iter().all(|own| own.0 != **it)) {
-            let sides =
-                |other: &&&Device| other.aspects.has(aspect) == theirs.has(aspect).map(|has| !has);
-            let other = parents.iter().find(sides).map_or("", |other| &other.name);
-            return Err(entry.extends[position].1.problem(format!(
-                "`{other}` and `{}` contradict each other on `{}`; list it in the `aspects` or \
-                 `absent-aspects` of `{}`",
-                parent.name,
-                aspect_label(aspect),
-                named.name,
-            )));
+        let open = |aspect: &&AspectId| stated.iter().all(|(settled, _)| settled != *aspect);
+        for other in &parents[..position] {
+            let denied = other.aspects.present.intersection(&theirs.absent);
+            let mut disputed = denied.chain(other.aspects.absent.intersection(&theirs.present));
+            if let Some(&aspect) = disputed.find(open) {
+                return Err(entry.extends[position].1.problem(format!(
+                    "`{}` and `{}` contradict each other on `{}`; list it in the `aspects` or \
+                     `absent-aspects` of `{}`",
+                    other.name,
+                    parent.name,
+                    aspect_label(aspect),
+                    named.name,
+                )));
+            }
         }
-        aspects.present.extend(&theirs.present);
-        aspects.absent.extend(&theirs.absent);
         // A parent that says nothing of aspects, such as a group of limits, changes nothing.
-        if *theirs != Aspects::default() {
-            let silent = |other: &&Device| other.aspects == Aspects::default();
-            let first_to_speak = parents[..position].iter().all(silent);
-            aspects.complete = theirs.complete && (aspects.complete || first_to_speak);
+        if aspects == Aspects::default() {
+            aspects = theirs.clone();
+        } else if *theirs != Aspects::default() {
+            aspects.present.extend(&theirs.present);
+            aspects.absent.extend(&theirs.absent);
+            aspects.complete &= theirs.complete;
         }
     }
     for (aspect, present) in stated {
@@ -247,7 +258,7 @@ fn state_identity(device: &mut Device, entry: &Entry) -> Result<()> {
     }
     if let Some(aliases) = &entry.aliases {
         device.aliases.extend(aliases.iter().map(|(alias, _)| alias.clone()));
-        let mut seen = std::collections::HashSet::from([lookup_key(&device.name)]);
+        let mut seen = HashSet::from([lookup_key(&device.name)]);
         device.aliases.retain(|alias| seen.insert(lookup_key(alias)));
     }
     if let Some(versions) = &entry.ip_versions {

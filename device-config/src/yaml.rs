@@ -76,6 +76,14 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<Node>> {
     Ok(tree.roots)
 }
 
+pub(crate) fn check_length(text: &str, place: Place) -> Result<()> {
+    if text.len() > MAX_SCALAR_BYTES {
+        let message = format!("this text is longer than the limit of {MAX_SCALAR_BYTES} bytes");
+        return Err(place.problem(message));
+    }
+    Ok(())
+}
+
 fn place_of(marker: &Marker) -> Place {
     Place { line: marker.line(), column: marker.col() + 1 }
 }
@@ -142,10 +150,7 @@ impl Tree {
     fn take(&mut self, event: Event, place: Place) -> Result<()> {
         match event {
             Event::Scalar { value, style, anchor_id, .. } => {
-                if value.len() > MAX_SCALAR_BYTES {
-                    let limit = format!("the limit of {MAX_SCALAR_BYTES} bytes");
-                    return Err(place.problem(format!("this text is longer than {limit}")));
-                }
+                check_length(&value, place)?;
                 let weight = Weight { bytes: value.len() + 1, depth: 0 };
                 self.count(weight, place)?;
                 let null = matches!(style, ScalarStyle::Plain { .. })

@@ -1,0 +1,96 @@
+//! How two devices differ.
+
+use std::collections::BTreeSet;
+
+use fatlink_device_config::{Device, aspect_label};
+use serde_json::{Value, json};
+
+use super::{answer, columns, with_json_keys};
+
+/// A fact, and its value for each device. Null is unknown.
+struct Difference {
+    subject: Subject,
+    values: [Value; 2],
+}
+
+enum Subject {
+    Aspect(String),
+    Key(&'static str),
+}
+
+fn differences(first: &Device, second: &Device) -> Vec<Difference> {
+    let pair = [first, second];
+    let stated = pair.iter().flat_map(|it| it.aspects.present.iter().chain(&it.aspects.absent));
+    let aspects = stated.copied().collect::<BTreeSet<_>>().into_iter().map(|aspect| Difference {
+        subject: Subject::Aspect(aspect_label(aspect)),
+        values: pair.map(|device| json!(device.aspects.has(aspect))),
+    });
+    let facts = first.facts().into_iter().zip(second.facts());
+    let others = facts
+        .filter(|((key, _), _)| {
+            !matches!(*key, "aliases" | "aspects" | "absent-aspects" | "source")
+        })
+        .map(|((key, one), (_, other))| Difference {
+            subject: Subject::Key(key),
+            values: [one, other],
+        });
+    aspects.chain(others).filter(|it| it.values[0] != it.values[1]).collect()
+}
+
+pub fn as_json(first: &Device, second: &Device) -> Value {
+    let entry = |Difference { subject, values }| match subject {
+        Subject::Aspect(name) => json!({"key": "aspects", "aspect": name, "values": values}),
+        Subject::Key(key) => json!({"key": key.replace('-', "_"), "values": values}),
+    };
+    with_json_keys(differences(first, second).into_iter().map(entry).collect())
+}
+
+pub fn as_text(first: &Device, second: &Device) -> String {
+    let mut rows = vec![vec![String::new(), first.name.clone(), second.name.clone()]];
+    for Difference { subject, values } in differences(first, second) {
+        let label = match subject {
+            Subject::Aspect(name) => format!("aspect {name}"),
+            Subject::Key(key) => key.to_owned(),
+        };
+        let [left, right] = values.map(|value| lines(&value));
+        for index in 0..left.len().max(right.len()) {
+            let label = if index == 0 { label.clone() } else { String::new() };
+            let cell = |lines: &[String]| lines.get(index).cloned().unwrap_or_default();
+            rows.push(vec![label, cell(&left), cell(&right)]);
+        }
+    }
+    match rows.len() {
+        1 => format!("{} and {} do not differ\n", first.name, second.name),
+        _ => columns(&rows),
+    }
+}
+
+/// Matrix shapes get a line each.
+fn lines(value: &Value) -> Vec<String> {
+    match value.as_array() {
+        Some(items) if items.iter().any(Value::is_object) => items.iter().map(plain).collect(),
+        _ => vec![plain(value)],
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => "?".to_owned(),
+        Value::Bool(has) => answer(*has).to_owned(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(","),
+        Value::Object(fields) => {
+            // As in the file, B and D are left out where they repeat A and C.
+            let repeats = |key: &str, of: &str| key == "b" && of == "a" || key == "d" && of == "c";
+            let needed = fields.iter().filter(|(key, value)| {
+                !fields.iter().any(|(of, same)| repeats(key, of) && same == *value)
+            });
+            needed
+                .map(|(key, value)| format!("{key}={}", plain(value)))
+                .collect::<Vec<_>>()
+                .join(" ")
+        }
+    }
+}
