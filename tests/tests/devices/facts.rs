@@ -88,8 +88,8 @@ fn ocloc_builds_just_what_the_table_allows() {
     let config = DeviceConfig::builtin();
     let none = Requirements::default;
     let wide = |bytes: u32| {
-        let table = format!("typedef struct {{ char at[{}]; }} Table;", bytes - 8);
-        let source = format!("{table} kernel void k(Table t, global char *p) {{ *p = t.at[*p]; }}");
+        let table = format!("typedef struct {{ long at[{}]; }} Table;", bytes / 8 - 1);
+        let source = format!("{table} kernel void k(Table t, global long *p) {{ *p = t.at[*p]; }}");
         (source, Requirements { argument_bytes: Some(bytes), ..none() })
     };
     let narrow =
