@@ -7,7 +7,7 @@ mod scratch;
 mod store;
 mod toolchain;
 
-pub use run::{Ran, Run, median_seconds};
+pub use run::{Cost, Ran, Run, median_seconds};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};
 pub use toolchain::{Dpcpp, case, cuda_flag, fatlink_binary, repository, toolchain_part};

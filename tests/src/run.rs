@@ -17,6 +17,14 @@ impl Ran {
     }
 }
 
+/// What one run of a process took.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub seconds: f64,
+    /// Never below the caller's own peak, which Linux carries over to a child.
+    pub peak_bytes: u64,
+}
+
 pub trait Run {
     /// Adds the arguments in `line`, split at white space.
     fn words(&mut self, line: &str) -> &mut Self;
@@ -29,6 +37,9 @@ pub trait Run {
     fn succeeds(&mut self) -> Ran {
         self.exits(0)
     }
+
+    /// Runs it to success, with its output discarded.
+    fn cost(&mut self) -> Cost;
 }
 
 impl Run for Command {
@@ -55,6 +66,20 @@ impl Run for Command {
         let ran = self.ran();
         assert_eq!(ran.status, Some(status), "{self:?}\n{}\n{}", ran.stdout, ran.stderr);
         ran
+    }
+
+    fn cost(&mut self) -> Cost {
+        let start = Instant::now();
+        let child = self.stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(|it| it.id());
+        let mut status = -1;
+        // SAFETY: `rusage` is plain numbers, and `wait4` writes only through the two pointers.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::wait4(child.unwrap() as i32, &mut status, 0, &mut usage);
+            usage
+        };
+        assert_eq!(status, 0, "{self:?}");
+        Cost { seconds: start.elapsed().as_secs_f64(), peak_bytes: usage.ru_maxrss as u64 * 1024 }
     }
 }
 
