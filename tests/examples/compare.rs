@@ -20,7 +20,9 @@ fn main() -> ExitCode {
     let dpcpp = env::var("FATLINK_TEST_DPCPP").map_or(Dpcpp::default(), |it| Dpcpp(it.leak()));
     let flags: Vec<_> = arguments.collect();
     let calls = match flags.is_empty() {
-        true => Split::ALL.map(|split| PostLink { dpcpp, ..PostLink::jit(&input) }.split(split)).into(),
+        true => {
+            Split::ALL.map(|split| PostLink { dpcpp, ..PostLink::jit(&input) }.split(split)).into()
+        }
         false => vec![PostLink::with_arguments(dpcpp, input, flags)],
     };
 

@@ -77,8 +77,10 @@ fn what_only_one_judge_rejects_is_noticed() {
     assert_eq!(bad_debug_info, [Topic::Validity]);
 
     let call = call("globals.cpp", "-O2");
-    let odd = "@odd = internal addrspace(1) global <5 x i77> zeroinitializer\n@never_used =";
-    assert_eq!(noticed_in_code(&call, "Asserts", "@never_used =", odd), [Topic::Validity]);
+    let nand = "atomicrmw nand ptr null, i32 1 seq_cst
+  ret void";
+    let not_for_spirv = noticed_in_code(&call, "Weigh", "ret void", nand);
+    assert_eq!(not_for_spirv, [Topic::Definitions, Topic::Validity]);
 
     let scratch = Scratch::default();
     let cut = |image: &mut Image| image.code = scratch.write("cut.bc", &image.bytes()[..400]);

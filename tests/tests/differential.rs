@@ -14,7 +14,8 @@ type Check = fn(&Program, &Build) -> Result<(), Failed>;
 fn main() {
     let mut trials = Vec::new();
     for program in Program::all_in("differential") {
-        for (target, (level, flags)) in program.targets.iter().flat_map(|t| LEVELS.map(|l| (t, l))) {
+        for (target, (level, flags)) in program.targets.iter().flat_map(|t| LEVELS.map(|l| (t, l)))
+        {
             let runs = !program.link_only && CPU_TARGETS.contains(&target.as_str());
             let whole: (_, Check) = if runs { ("runs", prints_the_same) } else { ("links", links) };
             for (what, check) in [("images", images_agree as Check), whole] {
@@ -43,7 +44,11 @@ fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {
             faults.push(format!("{split:?}: a kernel that the target can run was left out"));
         }
     }
-    if faults.is_empty() { Ok(()) } else { Err(format!("{recorded:?}\n{}", faults.join("\n")).into()) }
+    if faults.is_empty() {
+        Ok(())
+    } else {
+        Err(format!("{recorded:?}\n{}", faults.join("\n")).into())
+    }
 }
 
 fn prints_the_same(program: &Program, build: &Build) -> Result<(), Failed> {

@@ -1,5 +1,4 @@
 // joint_matrix kernels of two shapes, and register file sizes. They need an Intel GPU.
-// targets: spir64 intel_gpu_pvc
 // link-only
 #include <sycl/ext/intel/experimental/grf_size_properties.hpp>
 #include <sycl/sycl.hpp>

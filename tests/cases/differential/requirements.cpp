@@ -5,6 +5,14 @@
 using namespace sycl;
 using namespace sycl::ext::oneapi::experimental;
 
+#ifdef __AMDGCN__ // asking for the size needs ROCm's device library
+#define LANES 64
+#define LANES_OF(item) LANES
+#else
+#define LANES 32
+#define LANES_OF(item) item.get_sub_group().get_local_range()[0]
+#endif
+
 SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((nd_range_kernel<1>))
 void store(int *out, int value) { *out = value; }
 
@@ -56,14 +64,9 @@ int main() {
   run("work-group 1x2x4", range{1, 2, 4}, with(out, work_group_size<1, 2, 4>));
   run("hint", line, with(out, work_group_size_hint<16>));
   run("at most", line, Bounded{{out}});
-#ifndef __AMDGCN__
-  constexpr unsigned lanes = 32;
-#else
-  constexpr unsigned lanes = 64;
-#endif
   attempt("sub-group", out, [&] {
-    q.parallel_for<class Lanes>(nd_range<1>{64, 64}, [=](nd_item<1> it) [[sycl::reqd_sub_group_size(lanes)]] {
-       if (it.get_global_id(0) == 0) *out = it.get_sub_group().get_local_range()[0];
+    q.parallel_for<class Lanes>(nd_range<1>{64, 64}, [=](nd_item<1> it) [[sycl::reqd_sub_group_size(LANES)]] {
+       if (it.get_global_id(0) == 0) *out = LANES_OF(it);
      }).wait();
   });
   run("declares cpu", line, with(out, device_has<aspect::cpu>));

@@ -10,4 +10,5 @@ int main() {
   q.single_task<class Halve>([=] { x[0] *= 0.5f; });
   q.single_task<class Tenth>([=] { x[1] = x[1] * 0.1; }).wait();
   std::printf("%g %g\n", x[0], x[1]);
+  sycl::free(x, q);
 }

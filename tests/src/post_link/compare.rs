@@ -75,17 +75,24 @@ impl PostLink {
         assert!(lines.is_empty(), "{self:?}\n{}", lines.join("\n"));
     }
 
-    fn code_differences(&self, input: &Listing, stock: &Image, ours: &Image) -> Vec<(Topic, String)> {
+    fn code_differences(
+        &self,
+        input: &Listing,
+        stock: &Image,
+        ours: &Image,
+    ) -> Vec<(Topic, String)> {
         let listing = match Listing::of(&ours.code) {
             Ok(listing) => listing,
             Err(error) => return vec![(Topic::Validity, error)],
         };
         let expected = match ours.is_placeholder() {
-            true => Listing::default(),
-            false => Listing::of(&stock.code).expect("the stock tool's module is valid"),
+            true => Ok(Listing::default()),
+            false => Listing::of(&stock.code),
         };
-        let definitions = definition_differences(input, &expected, &listing);
-        let mut found: Vec<_> = definitions.into_iter().map(|text| (Topic::Definitions, text)).collect();
+        // Some of the stock tool's default-value images for NVPTX are invalid, and no measure.
+        let definitions =
+            expected.iter().flat_map(|it| definition_differences(input, it, &listing));
+        let mut found: Vec<_> = definitions.map(|text| (Topic::Definitions, text)).collect();
         if listing.triple.starts_with("spir")
             && let Some(error) = spirv_error(self.dpcpp, &ours.code)
             && spirv_error(self.dpcpp, &stock.code).is_none()

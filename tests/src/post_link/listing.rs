@@ -39,7 +39,12 @@ impl Listing {
     pub fn by(opt: &str, module: &Path) -> Result<Self, String> {
         let key = [opt.as_bytes(), include_bytes!("listing.rs"), &fs::read(module).unwrap()];
         stored_value("listing", &key, || {
-            let ran = Dpcpp::default().command(opt).words("-passes=verify -S").arg(module).ran();
+            let mut opt = Dpcpp::default().command(opt);
+            let mut ran = opt.words("-passes=verify -S").arg(module).ran();
+            // Only DPC++ knows `spir64_gen` and `spir64_x86_64`.
+            if ran.stderr.contains("unrecognized architecture 'spir64_") {
+                ran = opt.arg("-mtriple=spir64-unknown-unknown").ran();
+            }
             // Broken debug info is dropped with no more than a warning.
             let is_complaint = |line: &str| !line.contains("failed to create target machine");
             match ran.status == Some(0) && !ran.stderr.lines().any(is_complaint) {
@@ -113,7 +118,8 @@ pub fn spirv_error(dpcpp: Dpcpp, module: &Path) -> Option<String> {
     stored_value("spirv", &[dpcpp.0.as_bytes(), &fs::read(module).unwrap()], || {
         let output = tempfile::NamedTempFile::new().unwrap();
         let mut translator = dpcpp.command(dpcpp.tools().join("llvm-spirv"));
-        let ran = translator.args(spirv_flags(dpcpp)).arg(module).arg("-o").arg(output.path()).ran();
+        let ran =
+            translator.args(spirv_flags(dpcpp)).arg(module).arg("-o").arg(output.path()).ran();
         (ran.status != Some(0)).then(|| excerpt(&ran.stderr))
     })
 }

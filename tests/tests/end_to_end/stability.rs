@@ -1,0 +1,50 @@
+//! A module's bytes depend on its own content alone, which is what makes caching pay.
+
+use std::collections::BTreeMap;
+
+use fatlink_tests::post_link::{Image, Split};
+use fatlink_tests::{Run, Scratch};
+
+use crate::{build, file_names};
+
+fn kernels_changed_by(edit: u32, flags: &str) -> Vec<String> {
+    let modules = |edit| -> BTreeMap<_, _> {
+        let build = build("one_edit.cpp", "spir64", &format!("{flags} -DEDIT={edit}"));
+        let scratch = Scratch::default();
+        let images = build.post_link().split(Split::Kernel).ours(&scratch);
+        images.iter().map(|image: &Image| (image.symbols.concat(), image.bytes())).collect()
+    };
+    let (before, after) = (modules(0), modules(edit));
+    assert_eq!((before.len(), after.len()), (4, 4));
+    before.into_iter().filter(|(name, bytes)| after[name] != *bytes).map(|it| it.0).collect()
+}
+
+#[test]
+fn changing_a_number_in_one_kernel_leaves_the_others_alone() {
+    for flags in ["-O2", "-O0 -g"] {
+        assert_eq!(kernels_changed_by(1, flags), ["_ZTS6Edited"], "{flags}");
+    }
+}
+
+#[test]
+fn giving_one_kernel_new_strings_types_and_helpers_leaves_the_others_alone() {
+    for flags in ["-O2", "-O0 -g"] {
+        assert_eq!(kernels_changed_by(2, flags), ["_ZTS6Edited"], "{flags}");
+    }
+}
+
+#[test]
+fn every_run_writes_the_same_bytes_on_any_number_of_threads() {
+    let recorded = build("differential/spec_constants.cpp", "spir64_x86_64", "-O0 -g").post_link();
+    let files = |threads| -> Vec<_> {
+        let scratch = Scratch::default();
+        recorded
+            .split(Split::Kernel)
+            .command(&scratch)
+            .env("RAYON_NUM_THREADS", threads)
+            .succeeds();
+        file_names(scratch.root()).into_iter().map(|name| (scratch.read(&name), name)).collect()
+    };
+    let first = files("1");
+    assert!(first.len() > 18 && first == files("2") && first == files("7"));
+}
