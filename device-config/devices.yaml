@@ -94,15 +94,15 @@ intel_cpu_dmr:
 
 .intel:
   extends: .gpu
-  aspects: [fp16, atomic64, ext_intel_esimd, ext_oneapi_ballot_group, ext_oneapi_fixed_size_group,
+  aspects: [fp16, atomic64, usm_device_allocations, usm_host_allocations, usm_shared_allocations,
+    ext_intel_esimd, ext_oneapi_ballot_group, ext_oneapi_fixed_size_group,
     ext_oneapi_opportunistic_group, ext_oneapi_tangle_group]
   absent-aspects: *cuda-only
   sub-group-sizes: [8, 16, 32]
   max-argument-bytes: 2048
   source: >-
-    Aspects and sub-group sizes from the table in DPC++ 2025.3.2; limits from intel/compute-runtime
-    (device_caps.cpp) and versions from its platforms.h; matrix shapes from intel/llvm
-    sycl/source/detail/device_impl.hpp.
+    Aspects and sub-group sizes from the table in DPC++ 2025.3.2; USM, limits and versions from
+    intel/compute-runtime; matrix shapes from intel/llvm sycl/source/detail/device_impl.hpp.
 
 .no-xmx:
   absent-aspects: [ext_intel_matrix]
@@ -199,7 +199,7 @@ intel_gpu_mtl_h:
 intel_gpu_arl_h: {extends: [.xe-lpg, .xmx8], ip-versions: [12.74.4, 12.74.0]}
 
 intel_gpu_bmg_g21: {extends: [.xe2, .xmx16], ip-versions: &bmg-g21 [20.1.4, 20.1.0, 20.1.1]}
-# DPC++ 2025.3 knows no matrix shapes for bmg_g31 and wcl, and later runtimes may.
+# The source lists no matrix shapes for bmg_g31 and wcl, and later runtimes may offer some.
 intel_gpu_bmg_g31: {extends: .xe2, ip-versions: 20.2.0, compatible-binaries: *bmg-g21}
 intel_gpu_lnl_m:
   extends: [.xe2, .xmx16]

@@ -134,7 +134,7 @@ fn read_entry(node: &Node) -> Result<Entry> {
                 entry.ip_versions = Some(list(value, |item| Ok((ip_version(item)?, item.place)))?);
             }
             "compatible-binaries" => entry.compatible_binaries = Some(list(value, ip_version)?),
-            "aot-toolchain" => entry.aot_toolchain = stated(value)?,
+            "aot-toolchain" => entry.aot_toolchain = stated(value)?.map(toolchain),
             "aot-toolchain-options" => entry.aot_toolchain_options = stated(value)?,
             "aot-toolchain-ocloc-device" | "ocloc-device" => ocloc_device = Some(value),
             "source" => entry.source = stated(value)?,
@@ -159,6 +159,12 @@ fn read_entry(node: &Node) -> Result<Entry> {
         }
     }
     Ok(entry)
+}
+
+/// Any tool may be named; those that tell a target's family are known in any letter case.
+fn toolchain(typed: String) -> String {
+    let known = ["ocloc", "opencl-aot"].into_iter().find(|tool| same_key(&typed, tool));
+    known.map_or(typed, str::to_owned)
 }
 
 fn triple(node: &Node) -> Result<[u64; 3]> {

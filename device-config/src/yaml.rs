@@ -108,6 +108,8 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
     };
     match text.find('\0') {
         Some(at) => Err(place_after(&text[..at]).problem("not a text file: it holds a zero byte")),
+        // Text that is copied from a web page has no-break spaces where YAML needs plain ones.
+        None if text.contains('\u{a0}') => Ok(text.replace('\u{a0}', " ").into()),
         None => Ok(text),
     }
 }

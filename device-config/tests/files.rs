@@ -79,6 +79,7 @@ fn files_layer_in_order() {
 
 #[test]
 fn a_new_gpu_needs_one_line() {
+    assert_eq!(device(&["card: {aot-toolchain: OCLOC}"], "card").family(), Family::IntelGpu);
     let gpu = device(&["nvidia_gpu_sm_130: {extends: nvidia_gpu_sm_120}"], "nvidia_gpu_sm_130");
     assert_eq!(gpu.architecture.to_string(), "sm_130");
     let ours = device(&["ours: {extends: [later]}\nlater: {extends: intel_gpu_pvc}"], "ours");
@@ -117,6 +118,7 @@ fn a_file_as_people_save_or_type_it_means_the_same() {
     let typed = [
         marked.as_str(),
         &clean.replace('\n', "\r"),
+        &clean.replace(' ', "\u{a0}"),
         &format!("%YAML 1.2\n# ours\n---\n{}...\n", clean.replace('\n', " # why\n\n")),
         &format!("---\n---\n{clean}"),
         "card:\n  aspects:\n  - gpu\n  - fp16\n  may_support_other_aspects: yes\n  sub-group-sizes:\n    - 16\n    - 8",
