@@ -176,13 +176,8 @@ impl IpVersion {
 
     pub fn new(architecture: u32, release: u32, revision: u32) -> Option<Self> {
         let fits = architecture < 1 << 10 && release < 1 << 8 && revision < 1 << 14;
-        fits.then(|| {
-            Self(
-                architecture << Self::ARCHITECTURE_SHIFT
-                    | release << Self::RELEASE_SHIFT
-                    | revision,
-            )
-        })
+        let product = architecture << Self::ARCHITECTURE_SHIFT | release << Self::RELEASE_SHIFT;
+        fits.then_some(Self(product | revision))
     }
 
     /// Takes `12.60.7` or `12_60_7`.
