@@ -1,0 +1,284 @@
+//! The calls of the CUDA driver that probing and loading need.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{null, null_mut, without_provenance_mut};
+use std::slice;
+
+use super::{DriverError, Pointer, Unit, driver_functions};
+
+const NO_DEVICE: i32 = 100;
+/// An invalid image, no binary for this GPU, invalid PTX, and PTX newer than the driver.
+const FAULTS_OF_THE_IMAGE: [i32; 4] = [200, 209, 218, 222];
+const JIT_ERROR_LOG_BUFFER: i32 = 5;
+const JIT_ERROR_LOG_BUFFER_SIZE: i32 = 6;
+const JIT_INPUT_CUBIN: i32 = 0;
+const JIT_INPUT_PTX: i32 = 1;
+const JIT_INPUT_FATBINARY: i32 = 2;
+const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+const LOG_BYTES: usize = 8192;
+
+type Handle = *mut c_void;
+
+driver_functions! { "libcuda.so.1":
+    cuInit(u32) -> i32;
+    cuGetErrorName(i32, *mut *const c_char) -> i32;
+    cuDriverGetVersion(*mut i32) -> i32;
+    cuDeviceGetCount(*mut i32) -> i32;
+    cuDeviceGet(*mut i32, i32) -> i32;
+    cuDeviceGetName(*mut u8, i32, i32) -> i32;
+    cuDeviceGetAttribute(*mut i32, i32, i32) -> i32;
+    cuDevicePrimaryCtxRetain(*mut Handle, i32) -> i32;
+    cuDevicePrimaryCtxRelease_v2(i32) -> i32;
+    cuCtxPushCurrent_v2(Handle) -> i32;
+    cuCtxPopCurrent_v2(*mut Handle) -> i32;
+    cuModuleLoadData(*mut Handle, *const u8) -> i32;
+    cuModuleUnload(Handle) -> i32;
+    cuLinkCreate_v2(u32, *mut i32, *mut Handle, *mut Handle) -> i32;
+    cuLinkAddData_v2(Handle, i32, *const u8, usize, *const c_char, u32, *mut i32, *mut Handle) -> i32;
+    cuLinkComplete(Handle, *mut *const u8, *mut usize) -> i32;
+    cuLinkDestroy(Handle) -> i32;
+}
+
+#[derive(Clone, Copy)]
+pub struct Device {
+    api: &'static Api,
+    id: i32,
+}
+
+pub struct Context {
+    device: Device,
+    handle: Pointer,
+    is_primary: bool,
+}
+
+/// Must be dropped before its context.
+pub struct Module {
+    api: &'static Api,
+    context: Pointer,
+    handle: Pointer,
+}
+
+impl Api {
+    fn check(&self, call: &str, status: i32) -> Result<(), DriverError> {
+        if status == 0 {
+            return Ok(());
+        }
+        let mut name = null();
+        // SAFETY: on success the driver points `name` at a static string.
+        let name = unsafe {
+            let known = (self.cuGetErrorName)(status, &mut name) == 0 && !name.is_null();
+            if known { CStr::from_ptr(name) } else { c"unknown" }
+        };
+        let message = format!("{call} failed with {status} ({})", name.to_string_lossy());
+        Err(DriverError { message, blames_image: FAULTS_OF_THE_IMAGE.contains(&status) })
+    }
+
+    /// Runs `work` with `context` current, and leaves the thread's own context as it was.
+    fn within<T>(
+        &self,
+        context: Pointer,
+        work: impl FnOnce() -> Result<T, DriverError>,
+    ) -> Result<T, DriverError> {
+        // SAFETY: the context is alive while any of our handles refers to it.
+        self.check("cuCtxPushCurrent", unsafe { (self.cuCtxPushCurrent_v2)(context.0) })?;
+        let result = work();
+        // SAFETY: undoes the push above.
+        unsafe { (self.cuCtxPopCurrent_v2)(&mut null_mut()) };
+        result
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn devices() -> Result<Vec<Device>, DriverError> {
+    let api = Api::get()?;
+    let mut count = 0;
+    // SAFETY: the flags must be zero.
+    match unsafe { (api.cuInit)(0) } {
+        NO_DEVICE => return Ok(Vec::new()),
+        status => api.check("cuInit", status)?,
+    }
+    // SAFETY: writes one integer.
+    api.check("cuDeviceGetCount", unsafe { (api.cuDeviceGetCount)(&mut count) })?;
+    let device = |ordinal| {
+        let mut id = 0;
+        // SAFETY: writes one integer.
+        api.check("cuDeviceGet", unsafe { (api.cuDeviceGet)(&mut id, ordinal) })?;
+        Ok(Device { api, id })
+    };
+    (0..count).map(device).collect()
+}
+
+impl Device {
+    pub fn handle(&self) -> Handle {
+        without_provenance_mut(self.id as usize)
+    }
+
+    pub fn name(&self) -> String {
+        let mut name = [0; 256];
+        // SAFETY: writes at most 255 bytes, so a NUL remains.
+        unsafe { (self.api.cuDeviceGetName)(name.as_mut_ptr(), 255, self.id) };
+        text(&name)
+    }
+
+    /// `None` if the driver does not know the attribute.
+    pub fn attribute(&self, attribute: i32) -> Option<u32> {
+        let mut value = 0;
+        // SAFETY: writes one integer.
+        let status = unsafe { (self.api.cuDeviceGetAttribute)(&mut value, attribute, self.id) };
+        u32::try_from(value).ok().filter(|_| status == 0)
+    }
+
+    /// The newest CUDA release that the driver supports: 12090 is 12.9.
+    pub fn cuda_version(&self) -> u32 {
+        let mut version = 0;
+        // SAFETY: writes one integer.
+        unsafe { (self.api.cuDriverGetVersion)(&mut version) };
+        version.unsigned_abs()
+    }
+
+    pub fn primary_context(&self) -> Result<Context, DriverError> {
+        let mut handle = null_mut();
+        // SAFETY: writes one handle.
+        let status = unsafe { (self.api.cuDevicePrimaryCtxRetain)(&mut handle, self.id) };
+        self.api.check("cuDevicePrimaryCtxRetain", status)?;
+        Ok(Context { device: *self, handle: Pointer(handle), is_primary: true })
+    }
+
+    /// # Safety
+    /// `handle` is a `CUcontext` of this device that outlives the result and its modules.
+    pub unsafe fn share_context(&self, handle: Handle) -> Context {
+        Context { device: *self, handle: Pointer(handle), is_primary: false }
+    }
+}
+
+impl Context {
+    pub fn handle(&self) -> Handle {
+        self.handle.0
+    }
+
+    /// Loads a cubin, or a fatbin that holds one.
+    pub fn load(&self, code: &[u8]) -> Result<Module, DriverError> {
+        let api = self.device.api;
+        let mut handle = null_mut();
+        let code = Padded::new(code);
+        api.within(self.handle, || {
+            // SAFETY: the driver takes the length from the code's headers, which were checked
+            // when the image was identified, or which the driver wrote itself.
+            api.check("cuModuleLoadData", unsafe {
+                (api.cuModuleLoadData)(&mut handle, code.start())
+            })
+        })?;
+        Ok(Module { api, context: self.handle, handle: Pointer(handle) })
+    }
+
+    /// Compiles what is PTX, and links everything into one cubin.
+    pub fn link(&self, units: &[Unit]) -> Result<Vec<u8>, DriverError> {
+        let api = self.device.api;
+        let mut log = vec![0_u8; LOG_BYTES];
+        let mut options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE];
+        let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(LOG_BYTES - 1)];
+        let linked = api.within(self.handle, || {
+            let mut state = null_mut();
+            // SAFETY: the options and the log outlive the state, which is destroyed below.
+            unsafe {
+                let create = api.cuLinkCreate_v2;
+                let status = create(2, options.as_mut_ptr(), values.as_mut_ptr(), &mut state);
+                api.check("cuLinkCreate", status)?;
+                let cubin = link_into(api, state, units);
+                (api.cuLinkDestroy)(state);
+                cubin
+            }
+        });
+        linked.map_err(|error| error.with_log(&text(&log)))
+    }
+}
+
+/// # Safety
+/// `state` is a live `CUlinkState`.
+unsafe fn link_into(api: &Api, state: Handle, units: &[Unit]) -> Result<Vec<u8>, DriverError> {
+    for unit in units {
+        let (kind, size) = match (unit.code.starts_with(&FATBIN_MAGIC), unit.is_portable) {
+            (true, _) => (JIT_INPUT_FATBINARY, unit.code.len()),
+            (false, true) => (JIT_INPUT_PTX, unit.code.len() + 1),
+            (false, false) => (JIT_INPUT_CUBIN, unit.code.len()),
+        };
+        let code = Padded::new(&unit.code);
+        // SAFETY: the driver keeps no reference to the code.
+        let status = unsafe {
+            let add = api.cuLinkAddData_v2;
+            add(state, kind, code.start(), size, c"image".as_ptr(), 0, null_mut(), null_mut())
+        };
+        api.check("cuLinkAddData", status)?;
+    }
+    let (mut cubin, mut size) = (null(), 0);
+    // SAFETY: on success the driver lends `size` bytes until the state is destroyed.
+    unsafe {
+        api.check("cuLinkComplete", (api.cuLinkComplete)(state, &mut cubin, &mut size))?;
+        Ok(slice::from_raw_parts(cubin, size).to_vec())
+    }
+}
+
+/// A fatbin with only the cubin or PTX at `index`, so that the driver cannot make another choice.
+/// `None` if the code is no fatbin.
+pub fn only_member(code: &[u8], index: usize) -> Option<Vec<u8>> {
+    const KINDS: [usize; 2] = [1, 2];
+    let field = |bytes: &[u8], at: usize, size: usize| {
+        Some(bytes.get(at..at + size)?.iter().rev().fold(0, |all, &it| all << 8 | usize::from(it)))
+    };
+    let (header, mut rest) = code.split_at_checked(field(code, 6, 2)?)?;
+    header.strip_prefix(&FATBIN_MAGIC)?;
+    let members = std::iter::from_fn(|| {
+        let size = field(rest, 4, 4)?.checked_add(field(rest, 8, 8)?).filter(|&size| size > 0)?;
+        rest.split_off(..size)
+    });
+    let is_code = |member: &&[u8]| field(member, 0, 2).is_some_and(|kind| KINDS.contains(&kind));
+    let member = members.filter(is_code).nth(index)?;
+    Some(
+        [header.get(..8)?, &(member.len() as u64).to_le_bytes(), header.get(16..)?, member]
+            .concat(),
+    )
+}
+
+/// Code as the driver wants it: aligned to 8 bytes, and followed by the NUL that ends PTX.
+struct Padded(Vec<u64>);
+
+impl Padded {
+    fn new(code: &[u8]) -> Self {
+        let (whole, rest) = code.as_chunks();
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        Self(whole.iter().chain([&last]).map(|word| u64::from_ne_bytes(*word)).collect())
+    }
+
+    fn start(&self) -> *const u8 {
+        self.0.as_ptr().cast()
+    }
+}
+
+impl Module {
+    pub fn handle(&self) -> Handle {
+        self.handle.0
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.is_primary {
+            // SAFETY: we hold one reference.
+            unsafe { (self.device.api.cuDevicePrimaryCtxRelease_v2)(self.device.id) };
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // At exit the driver may be gone already, and then so is the module.
+        let _ = self.api.within(self.context, || {
+            // SAFETY: the module is ours, and its context is current.
+            self.api.check("cuModuleUnload", unsafe { (self.api.cuModuleUnload)(self.handle.0) })
+        });
+    }
+}

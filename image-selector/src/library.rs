@@ -1,0 +1,150 @@
+//! One file's images, indexed by kernel.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{self as format, Binary};
+use rustc_hash::FxHashMap;
+
+use crate::constants::{self, Constant};
+use crate::image::Facts;
+use crate::imports::Providers;
+use crate::{Error, ErrorKind, Image, Result};
+
+/// The most that is read from a pipe, which cannot be mapped.
+const MAX_PIPED_BYTES: u64 = 1 << 30;
+
+pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+self_cell::self_cell! {
+    struct Contents {
+        owner: Bytes,
+        #[covariant]
+        dependent: Binary,
+    }
+}
+
+/// The kernels that lie in the same images. They get the same answers, so they share them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GroupId(pub u32);
+
+pub struct Library {
+    pub path: PathBuf,
+    pub table: Arc<DeviceConfig>,
+    contents: Contents,
+    kernels: FxHashMap<Box<str>, GroupId>,
+    /// The indices of each group's images.
+    groups: Vec<Box<[u32]>>,
+    facts: Box<[OnceLock<Box<Facts>>]>,
+    constants: OnceLock<BTreeMap<String, Constant>>,
+    providers: OnceLock<Providers>,
+}
+
+pub fn map(file: File) -> io::Result<Bytes> {
+    if !file.metadata()?.is_file() {
+        let mut bytes = Vec::new();
+        if file.take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_PIPED_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        return Ok(Box::new(bytes));
+    }
+    // SAFETY: the map is read-only; like the loader, we rely on the file not changing under us.
+    Ok(Box::new(unsafe { memmap2::Mmap::map(&file) }?))
+}
+
+impl Library {
+    pub fn read(path: &Path, bytes: Bytes, table: &Arc<DeviceConfig>) -> Result<Arc<Self>> {
+        let bad = |cause: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::BadInput, format!("{}: {cause}", path.display()))
+        };
+        let contents = Contents::try_new(bytes, |bytes| Binary::read((**bytes).as_ref()));
+        let contents = contents.map_err(|error| bad(&error))?;
+        let binary = contents.borrow_dependent();
+        if !binary.external_members.is_empty() {
+            return Err(bad(&"a thin archive holds no code; open its members"));
+        }
+        let (kernels, groups) = index(&binary.images);
+        Ok(Arc::new(Self {
+            path: path.to_owned(),
+            table: Arc::clone(table),
+            kernels,
+            groups,
+            facts: binary.images.iter().map(|_| OnceLock::new()).collect(),
+            constants: OnceLock::new(),
+            providers: OnceLock::new(),
+            contents,
+        }))
+    }
+
+    pub fn stored(&self) -> &[format::Image<'_>] {
+        &self.contents.borrow_dependent().images
+    }
+
+    pub fn has_unlinked_code(&self) -> bool {
+        !self.contents.borrow_dependent().unlinked.is_empty()
+    }
+
+    pub fn images(self: &Arc<Self>) -> impl Iterator<Item = Image> {
+        (0..self.facts.len() as u32).map(|index| Image::new(self, index))
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = (&str, GroupId)> {
+        self.kernels.iter().map(|(name, &group)| (&**name, group))
+    }
+
+    pub fn group_of(&self, kernel: &str) -> Option<GroupId> {
+        self.kernels.get(kernel).copied()
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub fn images_in(self: &Arc<Self>, group: GroupId) -> impl Iterator<Item = Image> {
+        self.groups[group.0 as usize].iter().map(|&index| Image::new(self, index))
+    }
+
+    pub fn facts(&self, index: u32) -> &Facts {
+        let read = || Box::new(Facts::new(&self.stored()[index as usize], &self.table));
+        self.facts[index as usize].get_or_init(read)
+    }
+
+    /// By symbolic id.
+    pub fn constants(&self) -> &BTreeMap<String, Constant> {
+        self.constants.get_or_init(|| constants::collect(self.stored()))
+    }
+
+    pub fn providers(&self) -> &Providers {
+        self.providers.get_or_init(|| Providers::new(self.stored()))
+    }
+}
+
+fn index(images: &[format::Image]) -> (FxHashMap<Box<str>, GroupId>, Vec<Box<[u32]>>) {
+    // Names stay in file order, so that neighbours in the file are neighbours in memory.
+    let (mut holders, mut positions) = (Vec::<(&str, Vec<u32>)>::new(), FxHashMap::default());
+    for (index, image) in (0..).zip(images) {
+        for kernel in image.kernels() {
+            let position = *positions.entry(&**kernel).or_insert(holders.len());
+            if position == holders.len() {
+                holders.push((kernel, Vec::new()));
+            }
+            if holders[position].1.last() != Some(&index) {
+                holders[position].1.push(index);
+            }
+        }
+    }
+    let (mut groups, mut ids) = (Vec::new(), FxHashMap::default());
+    let mut kernels = FxHashMap::with_capacity_and_hasher(holders.len(), Default::default());
+    for (kernel, images) in &holders {
+        let id = *ids.entry(images).or_insert_with(|| {
+            groups.push(images.as_slice().into());
+            GroupId(groups.len() as u32 - 1)
+        });
+        kernels.insert(Box::from(*kernel), id);
+    }
+    (kernels, groups)
+}

@@ -1,0 +1,179 @@
+//! The set of libraries that a selector sees, and the plans that were made for it.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use fatlink_device_config::DeviceConfig;
+
+use crate::device::Fingerprint;
+use crate::explain::targets_of;
+use crate::library::{self, GroupId, Library};
+use crate::plan::{Plan, Setting};
+use crate::process::{self, Generation, MappedFile, Mappings, Module};
+use crate::{Device, Error, Result};
+
+pub enum Source {
+    Fixed(Snapshot),
+    Process(Arc<DeviceConfig>, RwLock<Arc<Snapshot>>),
+}
+
+/// Plans belong here and not to a library, because imports reach across libraries.
+#[derive(Default)]
+pub struct Snapshot {
+    /// Only those that have images.
+    pub libraries: Vec<Arc<Library>>,
+    /// Why some images may be missing.
+    pub notes: Vec<String>,
+    generation: Generation,
+    modules: Vec<Scanned>,
+    /// A list that only grows, so that reading takes no lock.
+    plans: OnceLock<Box<DevicePlans>>,
+    targets: OnceLock<String>,
+}
+
+#[derive(Clone)]
+struct Scanned {
+    module: Module,
+    file: MappedFile,
+    stamp: Option<Stamp>,
+    /// `None` if it has no images.
+    library: Result<Option<Arc<Library>>>,
+}
+
+/// Tells when a file was written anew in place between `dlclose` and `dlopen`.
+type Stamp = (u64, i64, i64);
+
+fn stamp(facts: &Metadata) -> Stamp {
+    (facts.len(), facts.mtime(), facts.mtime_nsec())
+}
+
+struct DevicePlans {
+    device: Fingerprint,
+    /// By library, then by group.
+    plans: Vec<Box<[OnceLock<Plan>]>>,
+    next: OnceLock<Box<Self>>,
+}
+
+impl Source {
+    pub fn of(libraries: Vec<Arc<Library>>) -> Self {
+        let unlinked = libraries.iter().filter(|library| library.has_unlinked_code());
+        let note = |it: &Arc<Library>| {
+            format!("{} holds device code that was never linked", it.path.display())
+        };
+        Self::Fixed(Snapshot {
+            notes: unlinked.map(note).collect(),
+            libraries,
+            ..Snapshot::default()
+        })
+    }
+
+    pub fn process(table: &Arc<DeviceConfig>) -> Self {
+        Self::Process(Arc::clone(table), RwLock::default())
+    }
+
+    /// No lock is held while `work` runs.
+    pub fn with<T>(&self, work: impl FnOnce(&Snapshot) -> T) -> T {
+        let (table, latest) = match self {
+            Self::Fixed(snapshot) => return work(snapshot),
+            Self::Process(table, latest) => (table, latest),
+        };
+        let mut snapshot = Arc::clone(&latest.read().unwrap_or_else(PoisonError::into_inner));
+        if snapshot.generation != process::generation() {
+            let mut latest = latest.write().unwrap_or_else(PoisonError::into_inner);
+            let generation = process::generation();
+            if latest.generation != generation {
+                *latest = Arc::new(latest.rescan(generation, table));
+            }
+            snapshot = Arc::clone(&latest);
+        }
+        work(&snapshot)
+    }
+}
+
+/// The images in the file behind a loaded module.
+pub fn read_module(
+    module: &Module,
+    file: &MappedFile,
+    table: &Arc<DeviceConfig>,
+) -> Result<Arc<Library>> {
+    let bytes = file.open(module).and_then(library::map);
+    Library::read(&file.path, bytes.map_err(|error| Error::unreadable(&file.path, error))?, table)
+}
+
+impl Snapshot {
+    fn rescan(&self, generation: Generation, table: &Arc<DeviceConfig>) -> Self {
+        let modules = process::modules();
+        let mappings = match Mappings::read() {
+            Ok(mappings) => mappings,
+            Err(error) => {
+                let notes = vec![format!("cannot list the loaded libraries: {error}")];
+                return Self { notes, ..Self::default() };
+            }
+        };
+        let scan = |module: &Module| {
+            let file = mappings.file_of(module)?.clone();
+            let stamp = file.path.metadata().ok().as_ref().map(stamp);
+            let is_same = |known: &&Scanned| {
+                (&known.module.addresses, known.file.inode) == (&module.addresses, file.inode)
+                    && (file.is_deleted || (&known.file.path, known.stamp) == (&file.path, stamp))
+            };
+            let read = || {
+                let library = read_module(module, &file, table);
+                let library = library.map(|it| Some(it).filter(|it| !it.stored().is_empty()));
+                Scanned { module: module.clone(), file: file.clone(), stamp, library }
+            };
+            Some(self.modules.iter().find(is_same).cloned().unwrap_or_else(read))
+        };
+        let modules: Vec<_> = modules.iter().filter_map(scan).collect();
+        let results = || modules.iter().map(|module| module.library.as_ref());
+        let libraries: Vec<_> = results().flatten().flatten().cloned().collect();
+        let notes = results().filter_map(|result| result.err()).map(Error::to_string).collect();
+        Self { libraries, notes, generation, modules, ..Self::default() }
+    }
+
+    pub fn library_at(&self, address: usize) -> Option<&Arc<Library>> {
+        let scanned = self.modules.iter().find(|it| it.module.addresses.contains(&address))?;
+        scanned.library.as_ref().ok()?.as_ref()
+    }
+
+    /// The name under which a library was opened, which may be a link to its file.
+    pub fn loader_name(&self, library: &Arc<Library>) -> Option<&Path> {
+        let holds =
+            |it: &&Scanned| matches!(&it.library, Ok(Some(own)) if Arc::ptr_eq(own, library));
+        Some(&self.modules.iter().find(holds)?.module.name)
+    }
+
+    pub fn setting<'a>(&'a self, device: &'a Device) -> Setting<'a> {
+        Setting { device: device.description(), libraries: Some(&self.libraries) }
+    }
+
+    pub fn plan(&self, library: usize, group: GroupId, device: &Device) -> &Plan {
+        let empty =
+            |library: &Arc<Library>| (0..library.group_count()).map(|_| OnceLock::new()).collect();
+        let mut cell = &self.plans;
+        let plans = loop {
+            let node = cell.get_or_init(|| {
+                let plans = self.libraries.iter().map(empty).collect();
+                Box::new(DevicePlans {
+                    device: *device.fingerprint(),
+                    plans,
+                    next: OnceLock::new(),
+                })
+            });
+            if node.device == *device.fingerprint() {
+                break &node.plans[library];
+            }
+            cell = &node.next;
+        };
+        let images = || self.libraries[library].images_in(group);
+        plans[group.0 as usize].get_or_init(|| Plan::new(images(), device.description()))
+    }
+
+    /// Of all images, for a message.
+    pub fn targets(&self) -> &str {
+        let images = || self.libraries.iter().flat_map(Library::images).collect::<Vec<_>>();
+        self.targets.get_or_init(|| targets_of(&images()))
+    }
+}
