@@ -8,8 +8,7 @@ use crate::image_of;
 fn serves_dpcpp(release: &'static str) {
     let builds = [
         ("tour.cpp", "spir64", "-O2"),
-        ("differential/units", "spir64", "-O2"),
-        ("differential/spec_constants.cpp", "spir64", "-O0 -g"),
+        ("differential/units", "spir64", "-O0 -g"),
         ("differential/spec_constants.cpp", "spir64_x86_64", "-O2"),
     ];
     for (case, target, flags) in builds {
@@ -20,6 +19,11 @@ fn serves_dpcpp(release: &'static str) {
         }
         assert_eq!(build.output(""), build.stock_output(""), "{case} {target} {flags}");
     }
+
+    // The stock tool crashes on these constants before 2025.2, so the newest one gives the answer.
+    let constants =
+        |dpcpp| Program::named("differential/spec_constants.cpp").build(dpcpp, "spir64", "-O0 -g");
+    assert_eq!(constants(Dpcpp(release)).output(""), constants(Dpcpp::default()).stock_output(""));
 }
 
 #[test]

@@ -7,6 +7,9 @@ use fatlink_tests::{Run, Scratch};
 
 use crate::{build, file_names};
 
+/// Debug info would otherwise hold the command line, with its `-DEDIT`.
+const LEVELS: [&str; 2] = ["-O2", "-O0 -g -gno-record-command-line"];
+
 fn kernels_changed_by(edit: u32, flags: &str) -> Vec<String> {
     let modules = |edit| -> BTreeMap<_, _> {
         let build = build("one_edit.cpp", "spir64", &format!("{flags} -DEDIT={edit}"));
@@ -21,14 +24,14 @@ fn kernels_changed_by(edit: u32, flags: &str) -> Vec<String> {
 
 #[test]
 fn changing_a_number_in_one_kernel_leaves_the_others_alone() {
-    for flags in ["-O2", "-O0 -g"] {
+    for flags in LEVELS {
         assert_eq!(kernels_changed_by(1, flags), ["_ZTS6Edited"], "{flags}");
     }
 }
 
 #[test]
 fn giving_one_kernel_new_strings_types_and_helpers_leaves_the_others_alone() {
-    for flags in ["-O2", "-O0 -g"] {
+    for flags in LEVELS {
         assert_eq!(kernels_changed_by(2, flags), ["_ZTS6Edited"], "{flags}");
     }
 }
