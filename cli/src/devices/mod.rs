@@ -1,10 +1,11 @@
-//! `fatlink devices`: list the table, show one resolved entry, or compare two.
+//! `fatlink devices`: list the table, show one resolved entry, compare two, or probe this machine.
 
 mod compare;
 
 use std::process::ExitCode;
 
 use fatlink_device_config::{Device, SCHEMA, aspect_by_name, to_yaml};
+use fatlink_image_selector::internal;
 use serde_json::{Map, Value, json};
 
 use crate::config::ConfigFiles;
@@ -16,6 +17,9 @@ pub struct DevicesArgs {
     name: Option<String>,
     /// Show how this target differs from the first
     other: Option<String>,
+    /// Print this machine's devices as YAML, instead of the table's
+    #[arg(long, conflicts_with_all = ["name", "schema"])]
+    probe: bool,
     /// Print the JSON Schema of a configuration file, for editors
     #[arg(long, conflicts_with = "name")]
     schema: bool,
@@ -30,6 +34,15 @@ pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     let config = files.load()?;
+    if args.probe {
+        let live = internal::probe(&config)?;
+        let entries = live.iter().map(internal::table_entry);
+        match args.json {
+            true => console::print_json(&report(entries))?,
+            false => console::print(to_yaml(entries))?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let named = args.name.iter().chain(&args.other).map(|name| config.get(name));
     let named = named.collect::<Result<Vec<_>, _>>()?;
     match (named.as_slice(), args.json) {

@@ -103,3 +103,17 @@ fn the_schema_is_printed() {
     let schema = Scratch::default().fatlink().words("devices --schema").succeeds().json();
     assert!(schema["definitions"]["entry"]["properties"]["aspects"].is_object());
 }
+
+#[test]
+fn the_probed_cpu_loads_back_as_it_was_printed() {
+    let scratch = Scratch::default();
+    scratch.write("here.yaml", scratch.fatlink().words("devices --probe").succeeds().stdout);
+    let probed = scratch.fatlink().words("devices --probe --json").succeeds().json();
+    let mut devices = probed["devices"].as_array().unwrap().iter();
+    let mut cpu = devices.find(|device| device["name"] == "spir64_x86_64").unwrap().clone();
+    assert!(cpu["max_work_group_size"].is_u64() && cpu["instruction_set"].is_string(), "{cpu}");
+
+    let ran = scratch.fatlink().words("devices x86_64 --json --device-config here.yaml").succeeds();
+    cpu["aliases"] = json!(["x86_64"]);
+    assert_eq!((&ran.json()["devices"][0], ran.stderr.as_str()), (&cpu, ""));
+}
