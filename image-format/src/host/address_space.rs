@@ -1,13 +1,11 @@
 //! A host ELF file as the loader would lay it out, with its data pointers relocated.
 
-use std::borrow::Cow;
-use std::cell::Cell;
-
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::read::{SectionIndex, SymbolIndex};
 
+use super::pointers::{Pointers, place};
 use crate::Memory;
 use crate::elf::{Elf, Section, has_flag};
 use crate::error::{Fields, ReadError, Result, part, range};
@@ -25,22 +23,14 @@ pub(super) struct Segment<'a> {
 pub(super) struct AddressSpace<'a> {
     /// Ascending by address.
     segments: Vec<Segment<'a>>,
-    /// Ascending by place; the addend is the pointer's value.
-    pointers: Cow<'a, [Rela64<LE>]>,
-    /// Where the last search ended. The next one is nearly always close by.
-    last_found: Cell<usize>,
+    pub pointers: Pointers<'a>,
     is_object: bool,
 }
 
 impl<'a> AddressSpace<'a> {
     pub fn new(file: &Elf<'a>) -> Result<Self> {
         let is_object = file.header.e_type(LE) == elf::ET_REL;
-        let mut space = Self {
-            segments: Vec::new(),
-            pointers: Cow::default(),
-            last_found: 0.into(),
-            is_object,
-        };
+        let mut space = Self { segments: Vec::new(), pointers: Pointers::default(), is_object };
         let (absolute, relative) = match file.header.e_machine(LE) {
             elf::EM_X86_64 => (elf::R_X86_64_64, elf::R_X86_64_RELATIVE),
             elf::EM_AARCH64 => (elf::R_AARCH64_ABS64, elf::R_AARCH64_RELATIVE),
@@ -51,12 +41,9 @@ impl<'a> AddressSpace<'a> {
         };
         if is_object {
             space.segments.push(Segment { address: OBJECT_BASE, offset: 0, bytes: file.bytes });
-            space.pointers = object_pointers(file, absolute)?.into();
+            space.pointers = Pointers::new(object_pointers(file, absolute)?.into());
         } else {
             space.load(file, relative)?;
-        }
-        if !space.pointers.is_sorted_by_key(place) {
-            space.pointers.to_mut().sort_by_key(place);
         }
         Ok(space)
     }
@@ -94,10 +81,10 @@ impl<'a> AddressSpace<'a> {
         let wanted = |item: &Rela64<LE>| item.r_type(LE, false) == relative;
         // Linkers put these first and in order, so a table of megabytes is rarely copied.
         let (leading, rest) = all.split_at(all.iter().take_while(|item| wanted(item)).count());
-        self.pointers = match rest.iter().any(wanted) {
+        self.pointers = Pointers::new(match rest.iter().any(wanted) {
             true => all.iter().copied().filter(wanted).collect(),
             false => leading.into(),
-        };
+        });
         Ok(())
     }
 
@@ -109,12 +96,6 @@ impl<'a> AddressSpace<'a> {
         if self.is_object { object_address(section) } else { section.sh_addr(LE) }
     }
 
-    /// Whether the loader or linker writes a pointer within `length` bytes of `start`.
-    pub fn has_pointers(&self, start: u64, length: u64) -> bool {
-        let next = self.pointers.get(self.pointers.partition_point(|item| place(item) < start));
-        next.is_some_and(|item| place(item) - start < length)
-    }
-
     fn segment(&self, address: u64) -> Option<&Segment<'a>> {
         let after = self.segments.partition_point(|segment| segment.address <= address);
         self.segments[..after].last()
@@ -124,22 +105,6 @@ impl<'a> AddressSpace<'a> {
     pub fn rest(&self, address: u64) -> Option<&'a [u8]> {
         let segment = self.segment(address)?;
         segment.bytes.get(usize::try_from(address - segment.address).ok()?..)
-    }
-
-    fn relocated(&self, address: u64) -> Option<u64> {
-        let (all, last) = (&*self.pointers, self.last_found.get());
-        let mut reach = 2;
-        let (low, high) = loop {
-            let (low, high) = (last.saturating_sub(reach), all.len().min(last + reach));
-            let from_below = low == 0 || place(&all[low]) <= address;
-            if from_below && all.get(high).is_none_or(|item| address < place(item)) {
-                break (low, high);
-            }
-            reach *= 8;
-        };
-        let index = low + all[low..high].partition_point(|item| place(item) < address);
-        self.last_found.set(index);
-        all.get(index).filter(|item| place(item) == address).map(|it| it.r_addend.get(LE) as u64)
     }
 }
 
@@ -154,17 +119,13 @@ impl<'a> Memory<'a> for AddressSpace<'a> {
     }
 
     fn pointer(&self, address: u64) -> Option<u64> {
-        self.relocated(address).or_else(|| Some(self.bytes(address, 8)?.u64_at(0)))
+        self.pointers.at(address).or_else(|| Some(self.bytes(address, 8)?.u64_at(0)))
     }
 
     fn offset(&self, address: u64) -> u64 {
         let offset = |segment: &Segment| segment.offset.wrapping_add(address - segment.address);
         self.segment(address).map_or(address, offset)
     }
-}
-
-fn place(relocation: &Rela64<LE>) -> u64 {
-    relocation.r_offset.get(LE)
 }
 
 fn object_address(section: &Section) -> u64 {

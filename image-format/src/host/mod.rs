@@ -1,6 +1,7 @@
 //! The images in a program, shared library, object or archive, found without loading it.
 
 mod address_space;
+mod pointers;
 mod search;
 mod unlinked;
 

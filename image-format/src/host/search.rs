@@ -52,7 +52,7 @@ fn places_to_search<'a>(file: &Elf<'a>, space: &AddressSpace<'a>) -> Result<Vec<
             && !file.name(section).starts_with(BUNDLE_PREFIX)
             && (fixed_addresses
                 || has_flag(section, elf::SHF_WRITE)
-                || space.has_pointers(space.section_address(section), section.sh_size(LE)))
+                || space.pointers.any_within(space.section_address(section), section.sh_size(LE)))
     };
     let located = |section| Ok((space.section_address(section), file.data(section)?));
     file.sections.iter().filter(holds_pointers).map(located).collect()
