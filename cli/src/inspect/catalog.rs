@@ -3,21 +3,20 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
     Content, Image, PropertySets, SpecConstant, SpecConstants, SpirvModule, kernel_code,
 };
+use fatlink_image_selector::internal;
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::filter::{KernelFilter, TargetFilter};
-use super::input::Holdings;
+use super::input::{Holdings, check_work};
 use super::style::join;
 
-/// Bytes that one command may decompress, or write, for one file.
-const MAX_TOTAL_BYTES: u64 = 16 << 30;
 /// Different kinds of code that the summary names for one target.
 const MAX_CONTENTS_SHOWN: usize = 3;
 
@@ -38,6 +37,8 @@ pub struct Entry<'a> {
     pub targets: Vec<String>,
     /// The targets as one text.
     pub label: String,
+    /// If there are several.
+    family: Option<String>,
     pub placeholder: bool,
     /// Decompressed.
     pub size: u64,
@@ -79,10 +80,7 @@ fn identity(image: &Image) -> (usize, usize) {
 impl<'a> Entry<'a> {
     /// The one name that is true of the whole image.
     pub fn target(&self) -> &str {
-        match self.targets.as_slice() {
-            [only] => only,
-            _ => super::naming::family(self.image, &self.content),
-        }
+        self.family.as_ref().unwrap_or(&self.label)
     }
 
     /// Exported functions, which share the list of entries with kernels.
@@ -111,9 +109,13 @@ impl<'a> Catalog<'a> {
         let mut passed_over = IndexSet::new();
         for (index, image) in held.images.iter().enumerate() {
             let (content, size) = contents[&identity(image)].clone();
-            let targets = super::naming::targets(image, &content, config);
-            let family = super::naming::family(image, &content);
-            let serves = |name: &&str| *name == family || targets.iter().any(|own| own == name);
+            let mut targets = internal::target_names(image, config);
+            targets.iter_mut().filter(|name| name.is_empty()).for_each(|it| *it = "unknown".into());
+            let family = (targets.len() > 1).then(|| internal::target_name(image, config));
+            let serves = |name: &&str| {
+                let in_family = |own: &String| config.find(own).is_some_and(|it| it.runtime_target() == *name);
+                *name == image.target_string || targets.iter().any(|own| own == name || in_family(own))
+            };
             if !wanted.is_empty() && !wanted.iter().any(serves) {
                 passed_over.extend(targets);
                 continue;
@@ -128,6 +130,7 @@ impl<'a> Catalog<'a> {
                     content,
                     targets,
                     label,
+                    family,
                     placeholder,
                     size,
                     kernels: kept,
@@ -153,7 +156,6 @@ impl<'a> Catalog<'a> {
         let mut seen = FxHashSet::with_capacity_and_hasher(images.len(), FxBuildHasher);
         let distinct = images.iter().enumerate().filter(|(_, image)| seen.insert(identity(image)));
         let (packed, plain): (Vec<_>, Vec<_>) = distinct.partition(|(_, it)| it.is_compressed());
-        self.check_work(packed.iter().filter_map(|(_, image)| image.size().ok()))?;
         let read = |&(index, image): &(usize, &Image)| {
             let facts = image.content().and_then(|content| Ok((content, image.size()?)));
             Ok((identity(image), facts.with_context(|| self.place(index, image))?))
@@ -167,15 +169,6 @@ impl<'a> Catalog<'a> {
             contents.extend([facts?]);
         }
         Ok(contents)
-    }
-
-    pub fn check_work(&self, sizes: impl Iterator<Item = u64>) -> Result<()> {
-        let (path, total) = (self.path.display(), sizes.fold(0, u64::saturating_add));
-        ensure!(
-            total <= MAX_TOTAL_BYTES,
-            "{path}: the images come to {total} bytes; the limit is {MAX_TOTAL_BYTES}"
-        );
-        Ok(())
     }
 
     /// Names an image in an error.
@@ -261,7 +254,7 @@ impl<'a> Catalog<'a> {
     /// One item for each kernel and image, the largest first.
     pub fn largest(&self, limit: usize) -> Result<Vec<KernelSize<'_>>> {
         let real = Vec::from_iter(self.entries.iter().filter(|entry| !entry.placeholder));
-        self.check_work(real.iter().map(|entry| entry.size))?;
+        check_work(self.path, real.iter().map(|entry| entry.size))?;
         let sizes: Vec<_> = real.par_iter().map(|entry| self.kernel_sizes(entry)).collect();
         let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
         let mut sizes: Vec<_> = sizes.into_iter().flatten().collect();

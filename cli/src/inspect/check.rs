@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use fatlink_image_format::layout::target_strings;
@@ -10,9 +11,9 @@ use serde_json::json;
 
 use super::catalog::Catalog;
 use super::clash::{self, Likeness};
+use super::devices;
 use super::filter::{KernelFilter, TargetFilter};
 use super::input::{Holdings, Input};
-use super::naming;
 use super::style::{Page, Tone, join};
 use crate::Outcome;
 use crate::config::ConfigFiles;
@@ -44,21 +45,24 @@ pub struct Finding {
     kind: Problem,
     files: Vec<String>,
     kernel: Option<String>,
-    device: Option<String>,
+    pub device: Option<String>,
     reason: String,
 }
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Problem {
+pub enum Problem {
     NoImage,
+    Unsupported,
+    Jit,
+    Uncertain,
     Unlinked,
     Clash,
     PossibleClash,
 }
 
 impl Finding {
-    fn new(kind: Problem, files: &[&Catalog], kernel: Option<&str>, reason: String) -> Self {
+    pub fn new(kind: Problem, files: &[&Catalog], kernel: Option<&str>, reason: String) -> Self {
         let files = files.iter().map(|file| file.path.display().to_string()).collect();
         Self { kind, files, kernel: kernel.map(str::to_owned), device: None, reason }
     }
@@ -74,7 +78,8 @@ impl Finding {
 }
 
 pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
-    let config = config.load()?;
+    let config = Arc::new(config.load()?);
+    let devices = devices::named(&args.devices, &config)?;
     let inputs = args.files.iter().map(|path| Input::open(path)).collect::<Result<Vec<_>>>()?;
     let held = inputs.iter().map(Input::holdings).collect::<Result<Vec<_>>>()?;
     held.iter().try_for_each(Holdings::require_images)?;
@@ -88,12 +93,14 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
         if args.devices.is_empty() {
             findings.extend(missing_targets(held, catalog, args.native));
         }
-        anyhow::ensure!(args.devices.is_empty(), "--device is not built yet");
+    }
+    if !devices.is_empty() {
+        findings.extend(devices::findings(&inputs, &catalogs, &devices, args.native, &config)?);
     }
     findings.extend(clashes(&catalogs)?);
 
     let (warnings, problems): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|finding| finding.kind == Problem::PossibleClash);
+        findings.into_iter().partition(|it| matches!(it.kind, Problem::PossibleClash | Problem::Uncertain));
     let kernels = catalogs.iter().map(|catalog| catalog.kernels.len()).sum();
     if args.json {
         let ok = problems.is_empty();
@@ -136,7 +143,7 @@ fn report(args: &CheckArgs, kernels: usize, problems: &[Finding], warnings: &[Fi
 fn missing_targets(held: &Holdings, catalog: &Catalog, native: bool) -> Vec<Finding> {
     let mut listed = vec![IndexSet::new(); catalog.kernels.len()];
     for entry in &catalog.entries {
-        let family = naming::family(entry.image, &entry.content);
+        let family = &*entry.image.target_string;
         entry.kernels.iter().for_each(|&kernel| listed[kernel].extend([family]));
     }
     let strings = held.images.iter().map(|image| &*image.target_string);

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::catalog::{Catalog, Entry};
 use super::decode;
 use super::filter::{KernelFilter, TargetFilter};
-use super::input::Input;
+use super::input::{Input, check_work};
 use crate::config::ConfigFiles;
 use crate::files::Staged;
 use crate::{Outcome, console};
@@ -75,7 +75,7 @@ pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> Outcome {
 
 /// No file appears until all have been written.
 fn write_all(catalog: &Catalog, paths: &[PathBuf]) -> Result<()> {
-    catalog.check_work(catalog.entries.iter().map(|entry| entry.size))?;
+    check_work(catalog.path, catalog.entries.iter().map(|entry| entry.size))?;
     let stage = |(entry, path): (&Entry, &PathBuf)| {
         // A link could lead out of the folder.
         let free = fs::symlink_metadata(path).ok().is_none_or(|existing| existing.is_file());

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fatlink_image_format::{
@@ -12,6 +13,26 @@ use crate::files::{self, Contents};
 
 /// Smaller files are copied, since a process may hold only some 65000 mappings.
 const MAP_FROM_BYTES: u64 = 1 << 20;
+/// Bytes that one command may decompress, or write, for one file.
+const MAX_TOTAL_BYTES: u64 = 16 << 30;
+
+pub fn check_work(path: &Path, sizes: impl Iterator<Item = u64>) -> Result<()> {
+    let (path, total) = (path.display(), sizes.fold(0, u64::saturating_add));
+    ensure!(
+        total <= MAX_TOTAL_BYTES,
+        "{path}: the images come to {total} bytes; the limit is {MAX_TOTAL_BYTES}"
+    );
+    Ok(())
+}
+
+#[derive(Clone)]
+pub struct SharedBytes(Arc<Contents>);
+
+impl AsRef<[u8]> for SharedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
 
 /// The bytes of a file and of those it refers to.
 pub struct Input {
@@ -21,8 +42,8 @@ pub struct Input {
 
 enum Form {
     /// With the members of a thin archive.
-    Host(Contents, Vec<(PathBuf, Contents)>),
-    Bare(Contents),
+    Host(Arc<Contents>, Vec<(PathBuf, Contents)>),
+    Bare(Arc<Contents>),
     Table(Vec<Row>),
 }
 
@@ -44,7 +65,7 @@ pub struct Holdings<'a> {
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let bytes = files::read(path)?;
+        let bytes = Arc::new(files::read(path)?);
         let name = || path.display().to_string();
         let form = if bytes.starts_with(b"!<thin>\n") {
             let members = thin_members(path, &bytes).with_context(name)?;
@@ -62,15 +83,34 @@ impl Input {
         Ok(Self { path: path.to_owned(), form })
     }
 
+    /// The path and the bytes, unless the images lie in other files.
+    pub fn self_contained(&self) -> Result<(&Path, SharedBytes)> {
+        match &self.form {
+            Form::Host(bytes, members) if members.is_empty() => Ok((&self.path, SharedBytes(bytes.clone()))),
+            Form::Bare(bytes) => Ok((&self.path, SharedBytes(bytes.clone()))),
+            _ => bail!("{}: --device takes no thin archive or file table", self.path.display()),
+        }
+    }
+
     pub fn holdings(&self) -> Result<Holdings<'_>> {
         let mut held =
             Holdings { path: &self.path, kind: "", images: Vec::new(), unlinked: Vec::new() };
         let filled = match &self.form {
             Form::Host(bytes, members) => held.add_host(bytes, members),
             Form::Bare(bytes) => held.add_bare(bytes),
-            Form::Table(rows) => held.add_rows(rows),
+            Form::Table(rows) => {
+ held.add_rows(rows);
+ Ok(())
+ }
         };
         filled.with_context(|| self.path.display().to_string())?;
+        let compressed = held.images.iter().filter(|image| image.is_compressed());
+        check_work(&self.path, compressed.filter_map(|image| image.size().ok()))?;
+        if let Form::Table(rows) = &self.form {
+            for (image, row) in held.images.iter_mut().zip(rows).filter(|it| it.1.symbols.is_none()) {
+                name_kernels(image).with_context(|| row.path.display().to_string())?;
+            }
+        }
         Ok(held)
     }
 }
@@ -113,20 +153,15 @@ impl<'a> Holdings<'a> {
         Ok(())
     }
 
-    fn add_rows(&mut self, rows: &'a [Row]) -> Result<()> {
+    fn add_rows(&mut self, rows: &'a [Row]) {
         self.kind = "file table";
         for row in rows {
             let mut image = Image::bare(&row.code, row.properties.clone());
             image.member = Some(row.path.to_string_lossy());
-            match &row.symbols {
-                Some(symbols) => {
-                    image.entries.extend(symbols.lines().filter(|l| !l.is_empty()).map(Into::into));
-                }
-                None => name_kernels(&mut image).with_context(|| row.path.display().to_string())?,
-            }
+            let symbols = row.symbols.iter().flat_map(|symbols| symbols.lines());
+            image.entries.extend(symbols.filter(|line| !line.is_empty()).map(Into::into));
             self.images.push(image);
         }
-        Ok(())
     }
 
     /// Fails for a file with no images, and says what became of its device code.

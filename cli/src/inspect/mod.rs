@@ -4,11 +4,11 @@ mod catalog;
 mod check;
 mod clash;
 mod decode;
+mod devices;
 mod extract;
 mod filter;
 mod input;
 mod json;
-mod naming;
 mod style;
 mod views;
 

@@ -56,7 +56,7 @@ fn intel_gpu_code_is_named_as_exactly_as_its_format_allows() {
     assert_eq!(code(&tokens), ["native 12.60.7"]);
     assert_eq!(tokens["kernels"], json!(["shared", "small"]));
     image(&scratch, "vague", "intel-gpu", &["spir64_gen"]);
-    let many = image(&scratch, "many", "intel-gpu-archive", &["intel_gpu_skl", "intel_gpu_pvc"]);
+    let many = image(&scratch, "many", "intel-gpu-archive", &["intel_gpu_pvc", "intel_gpu_skl"]);
     assert_eq!(many["target"], "spir64_gen");
 
     // Newer releases of ocloc add note 6, the IP version; here it replaces an empty note 2.
