@@ -26,6 +26,8 @@ pub struct Catalog<'a> {
     pub entries: Vec<Entry<'a>>,
     /// In the order first met.
     pub kernels: IndexSet<&'a str, FxBuildHasher>,
+    /// Why the filters left nothing.
+    mismatch: Option<String>,
 }
 
 pub struct Entry<'a> {
@@ -103,6 +105,7 @@ impl<'a> Catalog<'a> {
             kind: held.kind,
             entries: Vec::with_capacity(held.images.len()),
             kernels: IndexSet::with_capacity_and_hasher(names, FxBuildHasher),
+            mismatch: None,
         };
         let contents = catalog.identify(&held.images)?;
         let wanted = targets.resolve(config);
@@ -113,8 +116,10 @@ impl<'a> Catalog<'a> {
             targets.iter_mut().filter(|name| name.is_empty()).for_each(|it| *it = "unknown".into());
             let family = (targets.len() > 1).then(|| internal::target_name(image, config));
             let serves = |name: &&str| {
-                let in_family = |own: &String| config.find(own).is_some_and(|it| it.runtime_target() == *name);
-                *name == image.target_string || targets.iter().any(|own| own == name || in_family(own))
+                let in_family =
+                    |own: &String| config.find(own).is_some_and(|it| it.runtime_target() == *name);
+                *name == image.target_string
+                    || targets.iter().any(|own| own == name || in_family(own))
             };
             if !wanted.is_empty() && !wanted.iter().any(serves) {
                 passed_over.extend(targets);
@@ -139,16 +144,23 @@ impl<'a> Catalog<'a> {
             }
         }
         if catalog.entries.is_empty() && !held.images.is_empty() {
-            let path = held.path.display();
-            if kernels.is_set() && wanted.is_empty() {
-                bail!("{path}: no kernel's name holds {}", kernels.texts.join(" or "));
-            }
-            let such = if kernels.is_set() { "with such a kernel " } else { "" };
-            let (wanted, others) = (targets.names.join(" or "), join(passed_over, ", "));
-            let others = if others.is_empty() { others } else { format!("; it has {others}") };
-            bail!("{path}: no image {such}is for {wanted}{others}");
+            catalog.mismatch = Some(if wanted.is_empty() {
+                format!("no kernel's name holds {}", kernels.texts.join(" or "))
+            } else {
+                let such = if kernels.is_set() { "with such a kernel " } else { "" };
+                let (wanted, others) = (targets.names.join(" or "), join(passed_over, ", "));
+                let others = if others.is_empty() { others } else { format!("; it has {others}") };
+                format!("no image {such}is for {wanted}{others}")
+            });
         }
         Ok(catalog)
+    }
+
+    pub fn require_matches(&self) -> Result<()> {
+        match &self.mismatch {
+            Some(why) => bail!("{}: {why}", self.path.display()),
+            None => Ok(()),
+        }
     }
 
     /// The content and size of each distinct image.

@@ -85,6 +85,9 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
     held.iter().try_for_each(Holdings::require_images)?;
     let catalog = |held| Catalog::new(held, &config, &TargetFilter::default(), &args.kernels);
     let catalogs = held.iter().map(catalog).collect::<Result<Vec<_>>>()?;
+    if catalogs.iter().all(|catalog| catalog.entries.is_empty()) {
+        catalogs.iter().try_for_each(Catalog::require_matches)?;
+    }
 
     let mut findings = Vec::new();
     for (held, catalog) in held.iter().zip(&catalogs) {
@@ -99,8 +102,9 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
     }
     findings.extend(clashes(&catalogs)?);
 
-    let (warnings, problems): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|it| matches!(it.kind, Problem::PossibleClash | Problem::Uncertain));
+    let (warnings, problems): (Vec<_>, Vec<_>) = findings
+        .into_iter()
+        .partition(|it| matches!(it.kind, Problem::PossibleClash | Problem::Uncertain));
     let kernels = catalogs.iter().map(|catalog| catalog.kernels.len()).sum();
     if args.json {
         let ok = problems.is_empty();

@@ -1,5 +1,6 @@
 //! `check --device`: asks the runtime library's selection about every kernel.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -23,12 +24,15 @@ pub fn findings(
     native: bool,
     config: &Arc<DeviceConfig>,
 ) -> Result<Vec<Finding>> {
-    let files = inputs.iter().map(Input::self_contained).collect::<Result<Vec<_>>>()?;
-    // One selector, so that a kernel finds its imports in any of the files.
-    let all = internal::selector(files, config)?;
+    let files = inputs.iter().map(Input::host_file).collect::<Result<Vec<_>>>()?;
+    // One selector, so that a kernel finds its imports in any of the files. They go by number,
+    // since their own names may be alike.
+    let labels =
+        Vec::from_iter((1..=files.len()).map(|number| PathBuf::from(format!("file {number}"))));
+    let all = internal::selector(labels.iter().map(PathBuf::as_path).zip(files), config)?;
     let mut findings = Vec::new();
-    for catalog in catalogs {
-        let selector = all.library(catalog.path)?;
+    for (catalog, label) in catalogs.iter().zip(&labels) {
+        let selector = all.library(label)?;
         for device in devices {
             for &kernel in &catalog.kernels {
                 let Some((problem, reason)) = judge(&selector, kernel, device, native) else {

@@ -38,6 +38,7 @@ pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> Outcome {
     let held = input.holdings()?;
     held.require_images()?;
     let catalog = Catalog::new(&held, &config.load()?, &args.targets, &args.kernels)?;
+    catalog.require_matches()?;
 
     let folder = args.output.unwrap_or_else(|| {
         let name = args.file.file_name().filter(|&name| name != "-");

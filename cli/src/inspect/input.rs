@@ -83,12 +83,14 @@ impl Input {
         Ok(Self { path: path.to_owned(), form })
     }
 
-    /// The path and the bytes, unless the images lie in other files.
-    pub fn self_contained(&self) -> Result<(&Path, SharedBytes)> {
+    /// The file, if the runtime library can open it.
+    pub fn host_file(&self) -> Result<SharedBytes> {
         match &self.form {
-            Form::Host(bytes, members) if members.is_empty() => Ok((&self.path, SharedBytes(bytes.clone()))),
-            Form::Bare(bytes) => Ok((&self.path, SharedBytes(bytes.clone()))),
-            _ => bail!("{}: --device takes no thin archive or file table", self.path.display()),
+            Form::Host(bytes, members) if members.is_empty() => Ok(SharedBytes(bytes.clone())),
+            _ => bail!(
+                "{}: --device takes no bare image, file table or thin archive",
+                self.path.display()
+            ),
         }
     }
 
@@ -99,15 +101,16 @@ impl Input {
             Form::Host(bytes, members) => held.add_host(bytes, members),
             Form::Bare(bytes) => held.add_bare(bytes),
             Form::Table(rows) => {
- held.add_rows(rows);
- Ok(())
- }
+                held.add_rows(rows);
+                Ok(())
+            }
         };
         filled.with_context(|| self.path.display().to_string())?;
         let compressed = held.images.iter().filter(|image| image.is_compressed());
         check_work(&self.path, compressed.filter_map(|image| image.size().ok()))?;
         if let Form::Table(rows) = &self.form {
-            for (image, row) in held.images.iter_mut().zip(rows).filter(|it| it.1.symbols.is_none()) {
+            for (image, row) in held.images.iter_mut().zip(rows).filter(|it| it.1.symbols.is_none())
+            {
                 name_kernels(image).with_context(|| row.path.display().to_string())?;
             }
         }
