@@ -16,12 +16,19 @@ pub struct BodyEdit<'l> {
     /// By the position of the statement that they precede.
     inserted: FxHashMap<usize, Vec<(Instruction, Option<LocalId>)>>,
     removed: FxHashMap<usize, Option<Value>>,
+    substituted: FxHashMap<usize, (Value, Value)>,
 }
 
 impl<'l> BodyEdit<'l> {
     pub fn new(listing: &'l Listing) -> Self {
         let local_count = (listing.argument_count + listing.definitions.len()) as u32;
-        Self { listing, local_count, inserted: FxHashMap::default(), removed: FxHashMap::default() }
+        Self {
+            listing,
+            local_count,
+            inserted: FxHashMap::default(),
+            removed: FxHashMap::default(),
+            substituted: FxHashMap::default(),
+        }
     }
 
     /// Puts an instruction that has a result before `place`, with the same source location.
@@ -41,6 +48,11 @@ impl<'l> BodyEdit<'l> {
     /// over: a constant, or a value of the same type that is defined earlier.
     pub fn remove(&mut self, statement: &Statement, replacement: Option<Value>) {
         self.removed.insert(statement.position, replacement);
+    }
+
+    /// Makes one statement use `new`, which is defined before it, where it used `old`.
+    pub fn substitute(&mut self, statement: &Statement, old: Value, new: Value) {
+        self.substituted.insert(statement.position, (old, new));
     }
 
     /// What each local, old or new, becomes; and the new position of each statement that stays.
@@ -166,7 +178,16 @@ impl Rewriter<'_> {
             if !edit.removed.contains_key(&statement.position) {
                 let bundles =
                     records.into_iter().filter(|record| record.code == function::OPERAND_BUNDLE);
-                bundles.chain([statement.record]).for_each(|record| self.copy(record));
+                bundles.for_each(|record| self.copy(record));
+                let mut operands = self.module.operands(statement.record).to_vec();
+                if let Some(&(old, new)) = edit.substituted.get(&statement.position) {
+                    for operand in
+                        operands.iter_mut().filter(|operand| operand.value() == Some(old))
+                    {
+                        *operand = Operand::of_value(new, operand.form());
+                    }
+                }
+                self.append(statement.record.code, &operands, statement.record.defines_value);
                 self.module.body_records.extend(statement.location);
                 debug_records.drain(..).for_each(|record| self.copy(record));
             }

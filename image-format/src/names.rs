@@ -27,3 +27,5 @@ pub const TARGET: &str = "target";
 pub const PLACEHOLDER: &str = "placeholder";
 /// Kernel name to the bytes that its arguments take, as a u32.
 pub const ARGUMENT_BYTES: &str = "fatlink/argument bytes";
+/// Symbolic id to value, for each specialization constant that is fixed in this image's code.
+pub const BAKED_CONSTANTS: &str = "fatlink/baked constants";

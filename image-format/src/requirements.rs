@@ -10,7 +10,7 @@ pub struct AspectId(pub u32);
 pub struct Requirements {
     /// Ascending.
     pub aspects: Vec<AspectId>,
-    /// Architectures from `sycl_fixed_targets`; empty allows all.
+    /// From `sycl_fixed_targets`, which names devices by aspect numbers; empty allows all.
     pub fixed_targets: Vec<u32>,
     pub sub_group_size: Option<u32>,
     /// In the IR's order, which is the reverse of SYCL's; empty if none is required.

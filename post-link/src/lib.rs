@@ -1,1 +1,36 @@
 //! Splits linked SYCL device code into images and computes their properties.
+//!
+//! [`Program::parse`] reads a module, [`Program::split`] decides what goes into which image, and
+//! [`Split::build`] writes the images in parallel. [`Target::row`] then says, for each target,
+//! whether an image keeps its code or becomes a placeholder.
+//!
+//! Internal to fatlink: this interface may change in any release.
+
+mod annotations;
+mod arguments;
+mod contents;
+mod device_libraries;
+mod error;
+mod explain;
+mod filter;
+mod groups;
+mod hand_over;
+mod infer;
+mod matrix;
+mod options;
+mod program;
+mod properties;
+mod release;
+mod requirements;
+mod spec_constants;
+mod split;
+
+pub use arguments::Argument;
+pub use device_libraries::Bfloat16Library;
+pub use error::Error;
+pub use explain::{Cause, Explanation};
+pub use filter::{Row, Target, argument_limits, placeholder_for};
+pub use options::{Emit, Options, SpecConstantMode, SplitMode};
+pub use program::{Program, target_of};
+pub use spec_constants::{Scalar, SpecConstant, SpecMember};
+pub use split::{Image, Split, Variant};

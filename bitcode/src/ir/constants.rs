@@ -80,6 +80,12 @@ impl Module {
         }
     }
 
+    pub fn unsigned(&self, value: Value) -> Option<u64> {
+        let Value::Constant(id) = value else { return None };
+        let Type::Integer { bits } = self.ty(self.constant_type(id)) else { return None };
+        Some(self.integer(value)? as u64 & u64::MAX >> (64 - bits.clamp(1, 64)))
+    }
+
     /// The symbol whose address this constant is, behind any casts.
     pub fn addressed_symbol(&self, mut value: Value) -> Option<SymbolId> {
         loop {

@@ -35,6 +35,7 @@ pub struct Statement {
     pub(crate) records: Span,
 }
 
+#[derive(Clone, Debug)]
 pub struct SourceLine {
     pub file: String,
     pub line: u64,
@@ -60,7 +61,24 @@ pub(crate) fn is_instruction(code: u8) -> bool {
         )
 }
 
+impl Statement {
+    fn ends_block(&self) -> bool {
+        matches!(
+            self.record.code,
+            function::RET | function::BR | function::SWITCH | function::UNREACHABLE
+        )
+    }
+}
+
 impl Listing {
+    /// The statements before this one in its basic block, nearest first.
+    pub fn preceding(&self, statement: &Statement) -> impl Iterator<Item = &Statement> + use<'_> {
+        self.statements[..statement.position]
+            .iter()
+            .rev()
+            .take_while(|earlier| !earlier.ends_block())
+    }
+
     pub fn statements(&self) -> &[Statement] {
         &self.statements
     }

@@ -138,6 +138,21 @@ impl Module {
         &self.triple
     }
 
+    /// Who wrote the file, such as `LLVM21.1.0`.
+    pub fn producer(&self) -> &[u8] {
+        &self.producer
+    }
+
+    /// A module for the same target that holds nothing.
+    pub fn emptied(&self) -> Self {
+        Self {
+            producer: self.producer.clone(),
+            triple: self.triple.clone(),
+            data_layout: self.data_layout.clone(),
+            ..Self::default()
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn operands(&self, record: Record) -> &[Operand] {
         &self.operands[record.operands.range()]

@@ -177,6 +177,37 @@ impl Module {
         self.set_symbol_field(variable, |fields| fields.initializer, initializer);
     }
 
+    /// Makes code and initializers that use an alias of a whole symbol use that symbol instead.
+    pub fn bypass_aliases(&mut self) {
+        const MAX_CHAIN: usize = 64;
+        let is_alias = |symbol| self.kind(symbol) == SymbolKind::Alias;
+        let step = |&symbol: &SymbolId| match self.initializer(symbol) {
+            Some(Value::Symbol(next)) if is_alias(symbol) => Some(next),
+            _ => None,
+        };
+        let target = |alias| {
+            std::iter::successors(Some(alias), step).take(MAX_CHAIN).find(|&end| !is_alias(end))
+        };
+        let aliases = self.symbols().filter(|&symbol| is_alias(symbol));
+        let targets: rustc_hash::FxHashMap<_, _> =
+            aliases.filter_map(|alias| Some((alias, target(alias)?))).collect();
+        if targets.is_empty() {
+            return;
+        }
+        for operand in &mut self.operands {
+            if let Some(Value::Symbol(alias)) = operand.value()
+                && let Some(&target) = targets.get(&alias)
+            {
+                *operand = Operand::of_value(Value::Symbol(target), operand.form());
+            }
+        }
+        for (alias, target) in targets {
+            if let Some(&poison) = self.stand_ins.get(&Value::Symbol(alias)) {
+                self.stand_ins.entry(Value::Symbol(target)).or_insert(poison);
+            }
+        }
+    }
+
     /// Adds an external function. The caller sees to it that the name is new.
     pub fn declare_function(
         &mut self,

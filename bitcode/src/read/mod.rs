@@ -21,7 +21,14 @@ use crate::{Error, Module, Result, SymbolId, Value};
 /// Spans are 32 bits wide, and a byte of input gives at most four operands.
 const MAX_INPUT_BYTES: usize = (1 << 30) - (1 << 20);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Whole,
+    Target,
+}
+
 struct Reader<'a> {
+    extent: Extent,
     stream: StreamReader<'a>,
     module: Module,
     scope: operands::Scope,
@@ -37,6 +44,15 @@ struct Reader<'a> {
 
 impl Module {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::read(bytes, Extent::Whole)
+    }
+
+    /// As [`Self::emptied`] after [`Self::parse`], but unknown records do not get in the way.
+    pub fn parse_emptied(bytes: &[u8]) -> Result<Self> {
+        Self::read(bytes, Extent::Target)
+    }
+
+    fn read(bytes: &[u8], extent: Extent) -> Result<Self> {
         if bytes.is_empty() {
             return Err(Error::Empty);
         }
@@ -50,6 +66,7 @@ impl Module {
         let string_table =
             find_string_table(&mut scan).map_err(|error| error.at(scan.byte_offset()))?;
         let mut reader = Reader {
+            extent,
             stream: StreamReader::new(bytes),
             module: Self::default(),
             scope: operands::Scope::default(),
@@ -136,6 +153,11 @@ impl Reader<'_> {
                 _ if !has_version => {
                     return Err(Error::unsupported("an unknown version of the module format"));
                 }
+                Entry::Record(code @ (module::TRIPLE | module::DATALAYOUT)) => {
+                    self.module_record(code)?
+                }
+                Entry::Record(_) if self.extent == Extent::Target => {}
+                Entry::Block(inner) if self.extent == Extent::Target => self.stream.skip(inner),
                 Entry::Record(code) => self.module_record(code)?,
                 Entry::Block(inner) => self.module_part(inner)?,
             }

@@ -22,6 +22,8 @@ pub enum Keep {
     AsIs,
     /// With internal linkage.
     Internal,
+    /// With external linkage, so that no consumer drops it.
+    External,
     /// A function without its body.
     Declaration,
 }

@@ -188,7 +188,7 @@ impl<'m> Numbering<'m> {
 
         let (attachments, body) = match keep {
             Keep::Declaration => (Span::default(), None),
-            Keep::AsIs | Keep::Internal => (symbol.attachments, symbol.body),
+            Keep::AsIs | Keep::Internal | Keep::External => (symbol.attachments, symbol.body),
         };
         self.add_all(attachments);
         self.kept.push(KeptSymbol { code: symbol.record.code, operands, attachments, body });
@@ -421,6 +421,7 @@ impl<'m> Numbering<'m> {
 fn adjust(operands: &mut [Operand], fields: &Fields, keep: Keep) {
     let changes: &[(usize, u32)] = match keep {
         Keep::AsIs => &[],
+        Keep::External => &[(fields.linkage, EXTERNAL_LINKAGE)],
         Keep::Internal => &[
             (fields.linkage, INTERNAL_LINKAGE),
             (fields.visibility, 0),

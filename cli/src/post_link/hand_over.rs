@@ -1,0 +1,106 @@
+//! Lets the stock tool split, with no target so that it drops nothing, and then filters its rows.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{FileTable, PropertySets, Requirements, names};
+use fatlink_post_link::{placeholder_for, target_of};
+
+use super::flags::Flags;
+use super::publish::{self, Piece, Publisher};
+use crate::{Outcome, files, stock};
+
+const STOCK_TOOL: &str = "sycl-post-link";
+const STEM: &str = "stock";
+
+/// Other text is a mistake, and gets our own error.
+pub fn is_textual_ir(input: &[u8]) -> bool {
+    const OPENINGS: [&str; 6] =
+        ["; ModuleID", "source_filename", "target ", "define ", "declare ", "@"];
+    let start = &input[..input.len().min(1 << 16)];
+    let opens_ir = |line: &[u8]| {
+        OPENINGS.iter().any(|opening| line.trim_ascii_start().starts_with(opening.as_bytes()))
+    };
+    !start.contains(&0) && start.split(|&byte| byte == b'\n').any(opens_ir)
+}
+
+pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> Outcome {
+    let targets = super::targets(flags, config, target_of(input))?;
+    let mut command =
+        stock::hand_over(STOCK_TOOL, format_args!("{} {reason}", flags.input().display()))?;
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let mut source = flags.input().to_owned();
+    // A pipe can be read only once.
+    if !source.is_file() || source == *"-" {
+        source = scratch.path().join("input");
+        files::write(&source, input)?;
+    }
+    command.args(&flags.for_stock).arg(source);
+    if !flags.ir_only && flags.outputs().iter().any(|output| output.target.is_some()) {
+        command.args(["-properties", "-symbols"]);
+    }
+    // The leading comma says "no target", whatever commas the path holds.
+    let result = scratch.path().join(STEM);
+    let mut output =
+        std::ffi::OsString::from(if result.as_os_str().as_encoded_bytes().contains(&b',') {
+            ","
+        } else {
+            ""
+        });
+    output.push(&result);
+    let status = command
+        .arg("-o")
+        .arg(output)
+        .status()
+        .with_context(|| format!("cannot start the stock {STOCK_TOOL}"))?;
+    ensure!(
+        status.success(),
+        "the stock {STOCK_TOOL} failed on {} ({status})",
+        flags.input().display()
+    );
+
+    let result = files::read(&result)?;
+    if flags.ir_only {
+        files::write(&flags.outputs()[0].path, &publish::spelled(flags, &result)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let table = FileTable::parse(&result)
+        .with_context(|| format!("the stock {STOCK_TOOL} wrote a bad table"))?;
+    let asked_for_target = flags.outputs().iter().any(|output| output.target.is_some());
+    let with_properties =
+        flags.properties || (table.has_column(names::PROPERTIES_COLUMN) && !asked_for_target);
+    let publisher = Publisher::new(flags, targets, with_properties);
+    let written = (0..table.row_count())
+        .map(|row| republish(&table, row, &publisher))
+        .collect::<Result<Vec<_>>>()?;
+    publisher.report(&written).print(flags.options.split, None, flags.strict)?;
+    publisher.commit(written, || Ok(placeholder_for(&files::read(code_path(&table, 0)?)?)?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn code_path(table: &FileTable, row: usize) -> Result<&Path> {
+    table
+        .cell(row, names::CODE_COLUMN)
+        .with_context(|| format!("the stock {STOCK_TOOL} wrote a row without code"))
+}
+
+fn republish(table: &FileTable, row: usize, publisher: &Publisher) -> Result<publish::Written> {
+    let text = |column| {
+        let contents = table.cell(row, column).map(files::read).transpose()?;
+        anyhow::Ok(String::from_utf8_lossy(contents.as_deref().unwrap_or_default()).into_owned())
+    };
+    let path = code_path(table, row)?;
+    let label =
+        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(STEM)?.strip_prefix('_'));
+    let properties = PropertySets::parse(&text(names::PROPERTIES_COLUMN)?)
+        .with_context(|| format!("the stock {STOCK_TOOL} wrote bad properties"))?;
+    publisher.write(Piece {
+        label: label.map_or_else(|| row.to_string(), str::to_owned),
+        code: &files::read(path)?,
+        symbols: text(names::SYMBOLS_COLUMN)?.lines().collect(),
+        needs: Requirements::from_properties(&properties),
+        properties,
+    })
+}

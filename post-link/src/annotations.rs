@@ -1,0 +1,197 @@
+//! The attributes and metadata that the SYCL front end leaves on functions and variables.
+
+use fatlink_bitcode::{
+    AttributeSlot, CallingConvention, KindId, Metadata, MetadataId, Module, SymbolId, Value,
+};
+use fatlink_device_config::aspect_by_name;
+use fatlink_image_format::AspectId;
+use rustc_hash::FxHashSet;
+
+pub mod attribute {
+    /// The source file; only kernels and `SYCL_EXTERNAL` functions have it.
+    pub const MODULE_ID: &str = "sycl-module-id";
+    /// On a virtual function; the value names its set.
+    pub const INDIRECTLY_CALLABLE: &str = "indirectly-callable";
+    pub const CALLS_INDIRECTLY: &str = "calls-indirectly";
+    pub const REFERENCED_INDIRECTLY: &str = "referenced-indirectly";
+    pub const REGISTER_ALLOC_MODE: &str = "sycl-register-alloc-mode";
+    pub const GRF_SIZE: &str = "sycl-grf-size";
+    pub const OPT_LEVEL: &str = "sycl-optlevel";
+    pub const ENTRY_POINT: &str = "sycl-entry-point";
+    pub const UNIQUE_ID: &str = "sycl-unique-id";
+    pub const DEVICE_GLOBAL_SIZE: &str = "sycl-device-global-size";
+    pub const IMAGE_SCOPE: &str = "sycl-device-image-scope";
+}
+
+macro_rules! notes {
+    ($($variant:ident = $name:literal),* $(,)?) => {
+        /// A kind of metadata on a function.
+        #[derive(Clone, Copy)]
+        pub enum Note { $($variant),* }
+        const NOTE_NAMES: &[&str] = &[$($name),*];
+    };
+}
+
+notes! {
+    UsedAspects = "sycl_used_aspects",
+    DeclaredAspects = "sycl_declared_aspects",
+    FixedTargets = "sycl_fixed_targets",
+    WorkGroupSize = "reqd_work_group_size",
+    WorkGroupDimensions = "work_group_num_dim",
+    MaxWorkGroupSize = "max_work_group_size",
+    MaxLinearWorkGroupSize = "max_linear_work_group_size",
+    SubGroupSize = "intel_reqd_sub_group_size",
+    Matrix = "sycl_joint_matrix",
+    MatrixMultiplyAdd = "sycl_joint_matrix_mad",
+    OmittedArguments = "sycl_kernel_omit_args",
+    ExplicitSimd = "sycl_explicit_simd",
+}
+
+impl Note {
+    pub fn name(self) -> &'static str {
+        NOTE_NAMES[self as usize]
+    }
+}
+
+pub struct AspectUse<'m> {
+    /// Negative for the front end's internal aspects, which split images but ask for nothing.
+    pub number: i32,
+    pub name: Option<&'m str>,
+}
+
+/// A module, read as SYCL.
+pub struct Annotated {
+    pub module: Module,
+    kinds: Vec<Option<KindId>>,
+    /// Older releases mark NVIDIA kernels in a list instead of by their calling convention.
+    listed_kernels: FxHashSet<SymbolId>,
+}
+
+impl Annotated {
+    pub fn new(module: Module) -> Self {
+        let kernel_in = |&entry| {
+            let items = module.tuple(entry);
+            let Metadata::Value(Value::Symbol(function)) = module.metadata(*items.first()?) else {
+                return None;
+            };
+            let says_kernel = |pair: &[MetadataId; 2]| {
+                module.metadata_string(pair[0]) == Some(b"kernel")
+                    && module.metadata_integer(pair[1]) == Some(1)
+            };
+            items[1..].as_chunks().0.iter().any(says_kernel).then_some(function)
+        };
+        let listed_kernels = module
+            .named_metadata("nvvm.annotations")
+            .unwrap_or_default()
+            .iter()
+            .filter_map(kernel_in)
+            .collect();
+        Self {
+            kinds: NOTE_NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
+            listed_kernels,
+            module,
+        }
+    }
+
+    pub fn is_kernel(&self, function: SymbolId) -> bool {
+        use CallingConvention as C;
+        matches!(
+            self.module.convention(function),
+            C::SPIR_KERNEL | C::PTX_KERNEL | C::AMDGPU_KERNEL
+        ) || self.listed_kernels.contains(&function)
+    }
+
+    pub fn attribute(&self, symbol: SymbolId, key: &str) -> Option<&[u8]> {
+        self.module.text_attribute(symbol, AttributeSlot::Own, key)
+    }
+
+    pub fn has(&self, symbol: SymbolId, key: &str) -> bool {
+        self.attribute(symbol, key).is_some()
+    }
+
+    pub fn text(&self, symbol: SymbolId, key: &str) -> Option<&str> {
+        str::from_utf8(self.attribute(symbol, key)?).ok()
+    }
+
+    pub fn number(&self, symbol: SymbolId, key: &str) -> Option<u32> {
+        self.text(symbol, key)?.parse().ok()
+    }
+
+    pub fn is_device_global(&self, symbol: SymbolId) -> bool {
+        self.has(symbol, attribute::DEVICE_GLOBAL_SIZE)
+    }
+
+    pub fn has_image_scope(&self, variable: SymbolId) -> bool {
+        self.attribute(variable, attribute::IMAGE_SCOPE).is_some_and(|value| value != b"false")
+    }
+
+    pub fn note(&self, function: SymbolId, note: Note) -> Option<MetadataId> {
+        self.module.attachment(function, self.kinds[note as usize]?)
+    }
+
+    fn items(&self, function: SymbolId, note: Note) -> impl Iterator<Item = MetadataId> + use<> {
+        self.note(function, note)
+            .map(|node| self.module.tuple(node))
+            .unwrap_or_default()
+            .into_iter()
+    }
+
+    /// Zero-extended, as the stock tool reads them.
+    pub fn numbers(&self, function: SymbolId, note: Note) -> Vec<u64> {
+        let unsigned = |item| match self.module.metadata(item) {
+            Metadata::Value(value) => self.module.unsigned(value),
+            _ => None,
+        };
+        self.items(function, note).filter_map(unsigned).collect()
+    }
+
+    pub fn strings(&self, function: SymbolId, note: Note) -> impl Iterator<Item = &str> {
+        self.items(function, note).filter_map(|item| self.metadata_text(item))
+    }
+
+    pub fn metadata_text(&self, node: MetadataId) -> Option<&str> {
+        str::from_utf8(self.module.metadata_string(node)?).ok()
+    }
+
+    /// Each is a pair of name and number, or a bare number.
+    pub fn aspects(&self, function: SymbolId, note: Note) -> impl Iterator<Item = AspectUse<'_>> {
+        self.items(function, note).filter_map(|item| {
+            let (name, number) = match self.module.tuple(item)[..] {
+                [name, number] => (self.metadata_text(name), number),
+                _ => (None, item),
+            };
+            Some(AspectUse { number: self.module.metadata_integer(number)? as i32, name })
+        })
+    }
+}
+
+/// `f` for both `f` and `_Z1fi`; `None` for a name in a namespace or class.
+pub fn plain_name(symbol: &str) -> Option<&str> {
+    let Some(mangled) = symbol.strip_prefix("_Z") else { return Some(symbol) };
+    let name = mangled.trim_start_matches(|character: char| character.is_ascii_digit());
+    name.get(..mangled[..mangled.len() - name.len()].parse().ok()?)
+}
+
+/// Whether a back end, not the user, supplies this function.
+pub fn is_builtin(symbol: &str) -> bool {
+    symbol.starts_with("llvm.") || symbol.starts_with("__") || is_mangled_builtin(symbol)
+}
+
+pub fn is_mangled_builtin(symbol: &str) -> bool {
+    let is_reserved = |name: &str| {
+        ["__spirv_", "__sycl_", "__esimd_"].iter().any(|prefix| name.starts_with(prefix))
+    };
+    symbol.starts_with("_Z") && plain_name(symbol).is_some_and(is_reserved)
+}
+
+impl AspectUse<'_> {
+    /// As the program's own runtime numbers it.
+    pub fn by_number(&self) -> Option<AspectId> {
+        u32::try_from(self.number).ok().map(AspectId)
+    }
+
+    /// As the device table numbers it; releases have renumbered aspects.
+    pub fn by_name(&self) -> Option<AspectId> {
+        self.name.map_or(self.by_number(), |name| self.by_number().and(aspect_by_name(name)))
+    }
+}

@@ -1,0 +1,70 @@
+//! Whether a target gets an image's code or a placeholder.
+
+use fatlink_bitcode::Module;
+use fatlink_device_config::{Architecture, Device, DeviceConfig, Family, Unmet};
+use fatlink_image_format::{PropertySets, PropertyValue, Requirements, names};
+
+use crate::Error;
+
+#[derive(Clone, Copy)]
+pub struct Target<'c> {
+    config: &'c DeviceConfig,
+    pub device: &'c Device,
+    is_stated: bool,
+}
+
+/// One image, as one target's table has it.
+pub struct Row {
+    pub properties: PropertySets,
+    /// Empty unless the row is a placeholder.
+    pub unmet: Vec<Unmet>,
+}
+
+impl<'c> Target<'c> {
+    /// A target that the user or the driver asked for.
+    pub fn stated(config: &'c DeviceConfig, device: &'c Device) -> Self {
+        Self { config, device, is_stated: true }
+    }
+
+    /// A target read from the module. The stock runtime is told nothing of it.
+    pub fn implied(config: &'c DeviceConfig, device: &'c Device) -> Self {
+        Self { config, device, is_stated: false }
+    }
+
+    /// The stock runtime compares `compile_target` with its device's name for equality. For a
+    /// whole family, or code that later devices also run, that would lock them out.
+    fn has_compile_target(self) -> bool {
+        self.is_stated
+            && matches!(self.device.architecture, Architecture::IntelGpu | Architecture::Cpu(_))
+    }
+
+    pub fn row(self, properties: &PropertySets, needs: &Requirements) -> Row {
+        let mut properties = properties.clone();
+        let name = PropertyValue::bytes(self.device.name.as_str());
+        // The bfloat16 libraries have no requirements, and serve every target.
+        if self.has_compile_target() && properties.set(names::DEVICE_REQUIREMENTS).is_some() {
+            properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, name.clone());
+        }
+        properties.insert(names::IMAGE_FACTS, names::TARGET, name);
+        let unmet = self.config.evaluate_image(self.device, needs).unmet().to_vec();
+        if !unmet.is_empty() {
+            properties.insert(names::IMAGE_FACTS, names::PLACEHOLDER, PropertyValue::U32(1));
+        }
+        Row { properties, unmet }
+    }
+}
+
+/// For [`crate::Options::argument_limits`].
+pub fn argument_limits<'c>(targets: impl IntoIterator<Item = Target<'c>>) -> Vec<u32> {
+    let limit = |Target { config, device, .. }| match device.architecture {
+        // The GPU is named only later, on the back end's command line.
+        Architecture::Generic(Family::IntelGpu) => config.smallest_argument_limit(Family::IntelGpu),
+        _ => device.max_argument_bytes,
+    };
+    targets.into_iter().filter_map(limit).collect()
+}
+
+/// An empty module for the same target as `bitcode`, which may hold records that we do not know.
+pub fn placeholder_for(bitcode: &[u8]) -> Result<Vec<u8>, Error> {
+    Ok(Module::parse_emptied(bitcode)?.to_bytes())
+}

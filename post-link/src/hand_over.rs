@@ -1,0 +1,39 @@
+//! Recognises modules that need an optimizer or Intel's own passes, which only the stock tool has.
+
+use fatlink_bitcode::{SymbolId, SymbolKind};
+
+use crate::Error;
+use crate::annotations::{Annotated, Note, plain_name};
+use crate::release::Release;
+
+const SANITIZER_TABLES: [&str; 3] =
+    ["__AsanKernelMetadata", "__MsanKernelMetadata", "__TsanKernelMetadata"];
+
+pub fn check_release(release: Release) -> Result<(), Error> {
+    let Release(year, update) = release;
+    if (Release::OLDEST..=Release::NEWEST).contains(&release) {
+        return Ok(());
+    }
+    Err(Error::HandOver(format!(
+        "comes from DPC++ {year}.{update}, which this fatlink does not know"
+    )))
+}
+
+pub fn check_features(source: &Annotated) -> Result<(), Error> {
+    match source.module.symbols().find_map(|symbol| foreign_feature(source, symbol)) {
+        Some(feature) => Err(Error::HandOver(format!("uses {feature}"))),
+        None => Ok(()),
+    }
+}
+
+fn foreign_feature(source: &Annotated, symbol: SymbolId) -> Option<&'static str> {
+    let name = source.module.name(symbol);
+    if source.module.kind(symbol) == SymbolKind::Variable {
+        return SANITIZER_TABLES.contains(&name).then_some("a device sanitizer");
+    }
+    match plain_name(name).unwrap_or_default() {
+        name if name.starts_with("__regcall3____builtin_invoke_simd") => Some("invoke_simd"),
+        name if name.starts_with("__esimd_") => Some("ESIMD"),
+        _ => source.note(symbol, Note::ExplicitSimd).map(|_| "ESIMD"),
+    }
+}

@@ -1,0 +1,51 @@
+use std::collections::BTreeMap;
+
+use fatlink_bitcode::DebugInfo;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SplitMode {
+    #[default]
+    Off,
+    /// By source file and optional features: `auto` and `source`.
+    Source,
+    Kernel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpecConstantMode {
+    /// As SPIR-V specialization constants.
+    Native,
+    /// As loads from a buffer that the runtime fills.
+    Emulation,
+}
+
+/// The property sets that are written only on request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Emit {
+    pub param_info: bool,
+    pub program_metadata: bool,
+    pub exported_symbols: bool,
+    pub imported_symbols: bool,
+    pub kernel_names: bool,
+    pub device_globals: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub split: SplitMode,
+    /// `SYCL_EXTERNAL` functions are not entry points.
+    pub only_kernels: bool,
+    /// Calls to `SYCL_EXTERNAL` functions may cross images.
+    pub image_dependencies: bool,
+    pub emit: Emit,
+    pub debug_info: DebugInfo,
+    /// `None` leaves the front end's calls as they are.
+    pub spec_constants: Option<SpecConstantMode>,
+    /// After each image that uses specialization constants, add one with their defaults built in.
+    pub default_value_images: bool,
+    /// By symbolic id. After each image that uses any of these, add one with them built in, and
+    /// with its other constants at their defaults.
+    pub baked: BTreeMap<String, Vec<u8>>,
+    /// A kernel whose arguments exceed one of these never shares an image with one whose do not.
+    pub argument_limits: Vec<u32>,
+}

@@ -1,0 +1,112 @@
+//! A linked module of device code, with the rewrites that precede splitting.
+
+use fatlink_bitcode::{Constant, Graph, Layout, Module, SymbolId, SymbolKind, Type, Value};
+use fatlink_device_config::target_for_cpu;
+
+use crate::annotations::{Annotated, attribute};
+use crate::infer::Inferred;
+use crate::release::Release;
+use crate::{Error, hand_over, matrix};
+
+/// It keeps kernels alive through compilation and means nothing after the link.
+pub const USED_LIST: &str = "llvm.used";
+pub const COMPILER_USED_LIST: &str = "llvm.compiler.used";
+
+pub struct Program {
+    pub(crate) source: Annotated,
+    pub(crate) graph: Graph,
+    pub(crate) layout: Layout,
+    pub(crate) release: Release,
+    /// For a module that no SYCL compiler annotated.
+    pub(crate) inferred: Option<Inferred>,
+}
+
+impl Program {
+    pub fn parse(bitcode: &[u8]) -> Result<Self, Error> {
+        let mut source = Annotated::new(Module::parse(bitcode)?);
+        let release = Release::of(source.module.producer());
+        hand_over::check_release(release)?;
+        hand_over::check_features(&source)?;
+
+        // SPIR-V has no aliases.
+        source.module.bypass_aliases();
+        if source.module.triple().starts_with("spir") {
+            release_device_globals(&mut source);
+        }
+        let mut graph = Graph::new(&source.module);
+        if matrix::rewrite(&mut source.module, &graph)? {
+            graph = Graph::new(&source.module);
+        }
+        let is_sycl =
+            source.module.symbols().any(|symbol| source.has(symbol, attribute::MODULE_ID));
+        let inferred = (!is_sycl).then(|| Inferred::new(&source.module, &graph));
+        Ok(Self { layout: Layout::new(&source.module), source, graph, release, inferred })
+    }
+
+    pub fn triple(&self) -> &str {
+        self.source.module.triple()
+    }
+
+    /// The `-fsycl-targets` name, as exactly as the module itself tells it.
+    pub fn target(&self) -> Option<String> {
+        target_in(&self.source)
+    }
+
+    /// DPC++ 2024 has no `-properties` flag; its driver expects them regardless.
+    pub fn implies_properties(&self) -> bool {
+        !self.release.has_properties_flag()
+    }
+
+    /// The code of a placeholder.
+    pub fn empty_module(&self) -> Vec<u8> {
+        self.source.module.emptied().to_bytes()
+    }
+
+    pub(crate) fn module(&self) -> &Module {
+        &self.source.module
+    }
+
+    pub(crate) fn is_function(&self, symbol: SymbolId) -> bool {
+        self.module().kind(symbol) == SymbolKind::Function
+    }
+}
+
+/// As [`Program::target`], for a module that is handed over.
+pub fn target_of(bitcode: &[u8]) -> Option<String> {
+    target_in(&Annotated::new(
+        Module::parse(bitcode).or_else(|_| Module::parse_emptied(bitcode)).ok()?,
+    ))
+}
+
+fn target_in(source: &Annotated) -> Option<String> {
+    let by_cpu = || {
+        let kernel = source.module.symbols().find(|&symbol| source.is_kernel(symbol))?;
+        target_for_cpu(source.text(kernel, "target-cpu")?)
+    };
+    match source.module.triple().split('-').next()? {
+        family @ ("nvptx64" | "amdgcn") => by_cpu().or_else(|| Some(family.to_owned())),
+        target @ ("spir64" | "spir64_gen" | "spir64_x86_64" | "native_cpu") => {
+            Some(target.to_owned())
+        }
+        _ => None,
+    }
+}
+
+/// The front end lists device globals here to protect them from the optimizer. LLVM's back ends
+/// drop the list; the SPIR-V translator would keep every one of them in every image.
+fn release_device_globals(source: &mut Annotated) {
+    let module = &source.module;
+    let Some(list) = module.find_symbol(COMPILER_USED_LIST) else { return };
+    let Some(Value::Constant(entries)) = module.initializer(list) else { return };
+    let (Constant::Aggregate(mut entries), Type::Array { element, .. }, SymbolKind::Variable) =
+        (module.constant(entries), module.ty(module.symbol_type(list)), module.kind(list))
+    else {
+        return;
+    };
+    entries.retain(|&entry| {
+        !module.addressed_symbol(entry).is_some_and(|symbol| source.is_device_global(symbol))
+    });
+    let ty = source.module.array_type(entries.len() as u64, element);
+    let initializer = source.module.aggregate_constant(ty, &entries);
+    source.module.set_initializer(list, ty, initializer);
+}

@@ -1,0 +1,240 @@
+//! From a program and options to finished images.
+
+use std::collections::BTreeSet;
+
+use fatlink_bitcode::{Keep, MetadataId, Slicer, Subset, SymbolId, Writer};
+use fatlink_image_format::{PropertySets, Requirements};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::annotations::{attribute, is_builtin};
+use crate::contents::Contents;
+use crate::device_libraries::is_bfloat16_conversion;
+use crate::properties::Describer;
+use crate::{Argument, Error, Options, Program, SplitMode, spec_constants};
+
+const REGISTERED_KERNELS: &str = "sycl_registered_kernels";
+/// Holds 0 for plain SYCL code, as opposed to ESIMD.
+const SPLIT_STATUS: &str = "sycl-esimd-split-status";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    General,
+    /// Specialization constants are fixed at their defaults.
+    DefaultValues,
+    /// They are fixed at [`Options::baked`].
+    Baked,
+}
+
+pub struct Image<'a> {
+    /// Its position among the images.
+    pub number: usize,
+    pub variant: Variant,
+    pub code: &'a [u8],
+    /// Its entry points.
+    pub symbols: Vec<&'a str>,
+    pub properties: PropertySets,
+    /// For holding against the device table.
+    pub needs: Requirements,
+}
+
+struct Plan {
+    contents: Contents,
+    variants: Vec<Variant>,
+    first_number: usize,
+    uses_constants: bool,
+    /// Pairs of the user's name and the kernel's; and the node that lists them.
+    registered: (Vec<MetadataId>, Option<MetadataId>),
+}
+
+/// A program whose images are decided but not yet written.
+pub struct Split {
+    program: Program,
+    options: Options,
+    plans: Vec<Plan>,
+    status: MetadataId,
+}
+
+impl Program {
+    pub fn split(mut self, options: Options) -> Result<Split, Error> {
+        let groups = self.groups(&options);
+        if !options.image_dependencies {
+            self.source.module.mark_functions(&groups.concat(), attribute::ENTRY_POINT);
+        }
+        let constant_users = self.spec_constant_users(&options)?;
+        let registrations = self.registrations();
+        let mut plans = Vec::new();
+        let mut first_number = 0;
+        for contents in self.contents(groups, &options)? {
+            let defined = || {
+                contents
+                    .symbols
+                    .iter()
+                    .filter(|(_, keep)| *keep != Keep::Declaration)
+                    .map(|(symbol, _)| symbol)
+            };
+            let reads_baked: Vec<_> =
+                defined().filter_map(|symbol| constant_users.get(symbol)).collect();
+            let uses_constants = !reads_baked.is_empty();
+            let mut variants = vec![Variant::General];
+            variants.extend(
+                (uses_constants && options.default_value_images).then_some(Variant::DefaultValues),
+            );
+            variants.extend(reads_baked.contains(&&true).then_some(Variant::Baked));
+
+            let registered = registrations.as_ref().map_or((Vec::new(), None), |all| {
+                let pairs: Vec<_> =
+                    defined().filter_map(|symbol| all.get(symbol)).flatten().copied().collect();
+                let list = self.source.module.add_metadata_tuple(&pairs);
+                (pairs, Some(list))
+            });
+            let count = variants.len();
+            plans.push(Plan { contents, variants, first_number, uses_constants, registered });
+            first_number += count;
+        }
+        let module = &mut self.source.module;
+        let plain_sycl = module.integer_constant(8, 0);
+        let plain_sycl = module.add_metadata_constant(plain_sycl);
+        let status = module.add_metadata_tuple(&[plain_sycl]);
+        Ok(Split { program: self, options, plans, status })
+    }
+
+    /// The pairs that name each kernel; `None` if the module registers none.
+    fn registrations(&self) -> Option<FxHashMap<SymbolId, Vec<MetadataId>>> {
+        let module = self.module();
+        let lists = module.named_metadata(REGISTERED_KERNELS)?;
+        let by_name: FxHashMap<_, _> =
+            module.symbols().map(|symbol| (module.name(symbol), symbol)).collect();
+        let mut pairs = FxHashMap::<_, Vec<_>>::default();
+        for pair in lists.iter().flat_map(|&list| module.tuple(list)) {
+            if let Some(&kernel) =
+                self.registration(pair).and_then(|(_, mangled)| by_name.get(mangled))
+            {
+                pairs.entry(kernel).or_default().push(pair);
+            }
+        }
+        Some(pairs)
+    }
+
+    fn registration(&self, pair: MetadataId) -> Option<(&str, &str)> {
+        let [name, mangled] = self.module().tuple(pair)[..] else { return None };
+        self.source.metadata_text(name).zip(self.source.metadata_text(mangled))
+    }
+}
+
+impl Split {
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// Hands each image to `consume`, on several threads, and returns the results in order.
+    pub fn build<T: Send, E: From<Error> + Send>(
+        &self,
+        consume: impl Fn(Image) -> Result<T, E> + Sync,
+    ) -> Result<Vec<T>, E> {
+        let slicer = Slicer::new(self.program.module());
+        // Writers hold tables the size of the module, so there are only as many as run at once.
+        let idle = std::sync::Mutex::new(Vec::new());
+        let idle = || idle.lock().expect("nothing panics under the lock");
+        let build = |plan| {
+            let spare = idle().pop();
+            let mut writer = spare.unwrap_or_else(|| slicer.writer());
+            let results = self.build_plan(plan, &mut writer, &consume);
+            idle().push(writer);
+            results
+        };
+        let results: Result<Vec<_>, E> = match self.plans.as_slice() {
+            [only] => build(only).map(|results| vec![results]),
+            several => several.par_iter().map(build).collect(),
+        };
+        Ok(results?.into_iter().flatten().collect())
+    }
+
+    fn build_plan<T, E: From<Error>>(
+        &self,
+        plan: &Plan,
+        writer: &mut Writer,
+        consume: impl Fn(Image) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        let Self { program, options, .. } = self;
+        let (pairs, list) = &plan.registered;
+        let mut named_metadata: Vec<_> =
+            spec_constants::LISTS.into_iter().map(|name| (name, Vec::new())).collect();
+        named_metadata.push((SPLIT_STATUS, vec![self.status]));
+        named_metadata.extend(list.map(|list| (REGISTERED_KERNELS, vec![list])));
+        let subset = Subset {
+            symbols: plan.contents.symbols.clone(),
+            named_metadata,
+            debug_info: options.debug_info,
+        };
+        let unlowered = writer.write(&subset);
+        let registered: Vec<_> =
+            pairs.iter().filter_map(|&pair| program.registration(pair)).collect();
+
+        let image = |(number, &variant)| {
+            let lowered =
+                plan.uses_constants.then(|| spec_constants::lower(unlowered, variant, options));
+            let (code, constants) = lowered.transpose()?.unzip();
+            let describer = Describer::new(program, options, &plan.contents);
+            let (properties, needs) =
+                describer.describe(variant, &constants.unwrap_or_default(), &registered);
+            let symbols =
+                plan.contents.entries.iter().map(|&entry| program.module().name(entry)).collect();
+            consume(Image {
+                number,
+                variant,
+                code: code.as_deref().unwrap_or(unlowered),
+                symbols,
+                properties,
+                needs,
+            })
+        };
+        (plan.first_number..).zip(&plan.variants).map(image).collect()
+    }
+
+    pub fn image_count(&self) -> usize {
+        self.plans.last().map_or(0, |last| last.first_number + last.variants.len())
+    }
+
+    fn undefined(&self) -> impl Iterator<Item = SymbolId> {
+        let program = &self.program;
+        let all =
+            self.plans.iter().flat_map(|plan| &plan.contents.symbols).map(|&(symbol, _)| symbol);
+        all.filter(|&symbol| program.is_function(symbol) && !program.module().is_defined(symbol))
+    }
+
+    /// The user's functions that an image calls and that nothing will supply.
+    pub fn undefined_functions(&self) -> BTreeSet<&str> {
+        let program = &self.program;
+        // Without SYCL's naming rules, built-in functions cannot be told from the user's.
+        if self.options.split == SplitMode::Off
+            || self.options.image_dependencies
+            || program.inferred.is_some()
+        {
+            return BTreeSet::new();
+        }
+        let direct = self.undefined().collect::<FxHashSet<_>>().into_iter();
+        let direct = direct
+            .filter(|&function| !program.source.has(function, attribute::INDIRECTLY_CALLABLE));
+        direct
+            .map(|function| program.module().name(function))
+            .filter(|name| !is_builtin(name))
+            .collect()
+    }
+
+    /// Whether the images of [`crate::Bfloat16Library`] must go with these.
+    pub fn imports_bfloat16(&self) -> bool {
+        self.program.release.imports_bfloat16()
+            && self
+                .undefined()
+                .any(|function| is_bfloat16_conversion(self.program.module().name(function)))
+    }
+
+    /// Largest first. Searches all symbols.
+    pub fn arguments(&self, kernel: &str) -> Vec<Argument> {
+        let kernel = self.program.module().find_symbol(kernel);
+        let mut arguments = kernel.map(|kernel| self.program.arguments(kernel)).unwrap_or_default();
+        arguments.sort_by_key(|argument| std::cmp::Reverse(argument.bytes));
+        arguments
+    }
+}
