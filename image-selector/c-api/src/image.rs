@@ -8,15 +8,7 @@ use crate::boundary::{answer, fatlink_string, free, store, store_text};
 use crate::selector::fatlink_selector;
 
 /// The code of some kernels for one target.
-#[repr(transparent)]
 pub struct fatlink_image(pub(crate) Image);
-
-impl fatlink_image {
-    pub fn borrow(image: &Image) -> &Self {
-        // SAFETY: the type is transparent.
-        unsafe { &*std::ptr::from_ref(image).cast() }
-    }
-}
 
 /// Lists the images that hold `kernel`, or all images if it is NULL.
 #[unsafe(no_mangle)]

@@ -161,13 +161,13 @@ pub unsafe extern "C" fn fatlink_choice_route(choice: *const fatlink_choice) -> 
     })
 }
 
-/// The chosen image, which lives as long as the choice. Do not free it.
+/// The chosen image, for the caller to free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fatlink_choice_image(
     choice: *const fatlink_choice,
-) -> *const fatlink_image {
+) -> Option<Box<fatlink_image>> {
     // SAFETY: the caller passes a live choice.
-    answer(|| Some(std::ptr::from_ref(fatlink_image::borrow(unsafe { borrow(choice) }?.image()))))
+    answer(|| Some(Some(Box::new(fatlink_image(unsafe { borrow(choice) }?.image().clone())))))
 }
 
 /// The target of the chosen code: that of the image, or one of its several.
