@@ -27,7 +27,7 @@ pub enum Placement {
     Ordinary,
     /// x86-64's large read-only data, which GNU ld, gold and recent lld keep out of the way.
     Large,
-    /// Large, and each image an ELF note, which the other linkers put first.
+    /// Each image is an ELF note. GNU ld puts these last by their name, the others first.
     Note,
 }
 
@@ -73,7 +73,8 @@ impl Placement {
     }
 
     pub(crate) fn section_flags(self, machine: Machine) -> elf::SectionFlags {
-        if self != Self::Ordinary && machine == Machine::X86_64 {
+        // gold would put a large note last, and stretch a note segment over the whole file.
+        if self == Self::Large && machine == Machine::X86_64 {
             elf::SHF_ALLOC | SHF_X86_64_LARGE
         } else {
             elf::SHF_ALLOC

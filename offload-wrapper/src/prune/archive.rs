@@ -6,12 +6,12 @@ use object::archive::{Header, MAGIC};
 use object::read::archive::{ArchiveFile, ArchiveKind};
 use rustc_hash::FxHashMap;
 
-use super::{Keep, Stretch, problem, prune_object};
+use super::{Pruner, Stretch, problem};
 use crate::blob::Blob;
 
 const HEADER_BYTES: usize = size_of::<Header>();
 
-pub fn prune<'a>(bytes: &'a [u8], keep: &mut Keep) -> Result<Vec<Stretch<'a>>, ReadError> {
+pub fn prune<'a>(bytes: &'a [u8], pruner: &mut Pruner) -> Result<Vec<Stretch<'a>>, ReadError> {
     let damaged = |offset| problem(offset, "an archive member is damaged or cut short");
     let archive = ArchiveFile::parse(bytes).map_err(|_| damaged(MAGIC.len() as u64))?;
     let index_word = match archive.kind() {
@@ -39,7 +39,7 @@ pub fn prune<'a>(bytes: &'a [u8], keep: &mut Keep) -> Result<Vec<Stretch<'a>>, R
 
         let content = if data.starts_with(&object::elf::ELFMAG) && Binary::is_host_file(data) {
             let name = String::from_utf8_lossy(member.name());
-            prune_object(data, keep).map_err(|ReadError { offset, cause }| {
+            pruner.prune_object(data).map_err(|ReadError { offset, cause }| {
                 problem(start.saturating_add(offset), format!("in {name}: {cause}"))
             })?
         } else {

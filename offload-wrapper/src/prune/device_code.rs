@@ -56,7 +56,7 @@ fn span(editor: &Editor, field: Place) -> Option<Span> {
         (editor.pointers.get(&field)?, editor.pointers.get(&field.plus(POINTER_BYTES))?);
     let length = end.offset.checked_sub(start.offset).filter(|_| start.section == end.section)?;
     let within = end.offset <= editor.sections[end.section].data.len() as u64;
-    (length > 0 && within).then_some((*start, length as usize))
+    within.then_some((*start, length as usize))
 }
 
 /// The descriptor and its images, if `pointer` is the one that leads to exactly this group.
@@ -77,7 +77,9 @@ fn locate(
     let locate = |(index, &(image, kept)): (usize, &(&Image, bool))| {
         let place = first.plus(index * layout.bytes);
         let code = span(editor, place.plus(layout.code));
-        let found = code.map(|(start, length)| (editor.file_offset(start), length));
+        let found = code
+            .map(|(start, length)| (editor.file_offset(start), length))
+            .filter(|&(_, length)| length > 0);
         let expected = Some((image.offset, image.stored.len())).filter(|&(_, length)| length > 0);
         (found == expected).then_some(Located { place, layout, code, kept })
     };
@@ -115,14 +117,17 @@ fn erase_lists(editor: &mut Editor, images: &[Located]) -> Option<()> {
 
 /// Images that share their code have a record each.
 fn cut_records(editor: &mut Editor, images: &[Located]) {
-    let mut surplus: FxHashMap<Place, usize> = FxHashMap::default();
-    for (start, _) in images.iter().filter(|image| !image.kept).filter_map(|image| image.code) {
-        *surplus.entry(start).or_default() += 1;
+    let mut surplus: FxHashMap<Span, usize> = FxHashMap::default();
+    for code in images.iter().filter(|image| !image.kept).filter_map(|image| image.code) {
+        *surplus.entry(code).or_default() += 1;
     }
     for section in named(editor, sections::IMAGE_RECORDS.as_bytes()) {
         for offset in (0..editor.sections[section].data.len() as u64).step_by(image_record::BYTES) {
-            let code = editor.pointers.get(&Place { section, offset }.plus(image_record::ADDRESS));
-            if let Some(count @ 1..) = code.and_then(|code| surplus.get_mut(code)) {
+            let record = Place { section, offset };
+            let start = editor.pointers.get(&record.plus(image_record::ADDRESS)).copied();
+            let code =
+                start.zip(editor.read(record.plus(image_record::SIZE)).map(usize::from_le_bytes));
+            if let Some(count @ 1..) = code.and_then(|code| surplus.get_mut(&code)) {
                 *count -= 1;
                 editor.cut(section, offset..offset + image_record::BYTES as u64);
             }

@@ -200,14 +200,16 @@ impl<'a> Editor<'a> {
             let place = Place { section, offset: relocation.r_offset };
             let cuts = &self.sections[section].cuts;
             let moved = self.moved.get(&place).copied().unwrap_or(Some(place.offset));
-            let Some(offset) = moved.filter(|&offset| !cuts.holds(offset)) else { continue };
+            let Some(offset) = moved.filter(|&offset| cuts.holding(offset).is_none()) else {
+                continue;
+            };
             let mut r_addend = relocation.r_addend;
             if let Some((symbol, target)) = self.target(relocation) {
                 let cuts = &self.sections[target.section].cuts;
                 // Other kinds have biased addends, which do not tell which side of a cut is meant.
                 let is_plain = relocation.r_type == self.pointer_kind;
                 let is_inside =
-                    cuts.holds(target.offset) && cuts.holds(target.offset.wrapping_sub(1));
+                    cuts.holding(target.offset).is_some_and(|cut| cut.start < target.offset);
                 if !cuts.ranges.is_empty() && (!is_plain || is_inside) {
                     let cause = "host code refers to a section that device code would be cut from";
                     return Err(problem(self.file_offset(place), cause));
@@ -258,7 +260,7 @@ impl<'a> Input<'a> {
 /// The ranges that leave one section.
 #[derive(Default)]
 struct Cuts {
-    /// Ascending and apart, once settled.
+    /// Ascending and not overlapping, once settled.
     ranges: Vec<Range<u64>>,
     /// For each range, the length of those before it.
     removed_before: Vec<u64>,
@@ -268,9 +270,11 @@ impl Cuts {
     fn settle(&mut self) {
         self.ranges.sort_by_key(|range| range.start);
         self.ranges.dedup_by(|next, last| {
-            let touches = next.start <= last.end;
-            last.end = if touches { last.end.max(next.end) } else { last.end };
-            touches
+            let overlaps = next.start < last.end;
+            if overlaps {
+                last.end = last.end.max(next.end);
+            }
+            overlaps
         });
         let mut total = 0;
         for range in &self.ranges {
@@ -283,8 +287,8 @@ impl Cuts {
         self.ranges.partition_point(|range| range.start <= offset).checked_sub(1)
     }
 
-    fn holds(&self, offset: u64) -> bool {
-        self.last_from(offset).is_some_and(|index| offset < self.ranges[index].end)
+    fn holding(&self, offset: u64) -> Option<&Range<u64>> {
+        Some(&self.ranges[self.last_from(offset)?]).filter(|range| offset < range.end)
     }
 
     fn map(&self, offset: u64) -> u64 {

@@ -6,6 +6,7 @@ mod editor;
 
 use std::io::Write;
 
+use fatlink_image_format::layout::sections;
 use fatlink_image_format::{Binary, BinaryKind, Image, ReadError};
 
 use crate::blob::Blob;
@@ -20,11 +21,19 @@ pub enum Part<'a> {
     Unlinked(&'a str),
 }
 
-/// Says whether a part stays.
-pub type Keep<'k> = dyn FnMut(Part) -> Result<bool, ReadError> + 'k;
+type Keep<'k> = dyn FnMut(Part) -> Result<bool, ReadError> + 'k;
 
 /// The smaller copy, ready to be written.
-pub struct Pruned<'a>(Vec<Stretch<'a>>);
+pub struct Pruned<'a> {
+    stretches: Vec<Stretch<'a>>,
+    /// `--offload-new-driver` packs unlinked code in a format of its own, which is left as it is.
+    pub has_new_driver_code: bool,
+}
+
+struct Pruner<'k> {
+    keep: &'k mut Keep<'k>,
+    met_new_driver_code: bool,
+}
 
 enum Stretch<'a> {
     Bytes(Blob<'a>),
@@ -41,22 +50,29 @@ impl Stretch<'_> {
 }
 
 impl<'a> Pruned<'a> {
-    pub fn new(bytes: &'a [u8], keep: &mut Keep) -> Result<Self, ReadError> {
-        if bytes.starts_with(&object::archive::MAGIC) {
-            return archive::prune(bytes, keep).map(Self);
+    /// `keep` says of each part whether it stays.
+    pub fn new(
+        bytes: &'a [u8],
+        mut keep: impl FnMut(Part) -> Result<bool, ReadError>,
+    ) -> Result<Self, ReadError> {
+        let mut pruner = Pruner { keep: &mut keep, met_new_driver_code: false };
+        let stretches = if bytes.starts_with(&object::archive::MAGIC) {
+            archive::prune(bytes, &mut pruner)?
         } else if bytes.starts_with(&object::archive::THIN_MAGIC) {
             return Err(problem(0, "a thin archive holds no code; prune its members"));
-        }
-        Ok(Self(vec![prune_object(bytes, keep)?]))
+        } else {
+            vec![pruner.prune_object(bytes)?]
+        };
+        Ok(Self { stretches, has_new_driver_code: pruner.met_new_driver_code })
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(Stretch::len).sum()
+        self.stretches.iter().map(Stretch::len).sum()
     }
 
     pub fn write(&self, output: impl Write) -> Result<(), Error> {
         buffered(output, |output| {
-            self.0.iter().try_for_each(|stretch| match stretch {
+            self.stretches.iter().try_for_each(|stretch| match stretch {
                 Stretch::Bytes(bytes) => bytes.copy_to(output),
                 Stretch::Object(object) => object.write(output),
             })
@@ -64,20 +80,25 @@ impl<'a> Pruned<'a> {
     }
 }
 
-fn prune_object<'a>(bytes: &'a [u8], keep: &mut Keep) -> Result<Stretch<'a>, ReadError> {
-    let binary = Binary::read(bytes)?;
-    if binary.kind != BinaryKind::Object {
-        let cause = "a linked file has its addresses fixed; prune its objects, then link again";
-        return Err(problem(16, cause));
+impl Pruner<'_> {
+    fn prune_object<'a>(&mut self, bytes: &'a [u8]) -> Result<Stretch<'a>, ReadError> {
+        let binary = Binary::read(bytes)?;
+        if binary.kind != BinaryKind::Object {
+            let cause = "a linked file has its addresses fixed; prune its objects, then link again";
+            return Err(problem(16, cause));
+        }
+        let mut editor = editor::Editor::new(bytes)?;
+        let is_packed =
+            |section: &editor::Input| section.name == sections::UNLINKED_OFFLOADING.as_bytes();
+        self.met_new_driver_code |= editor.sections.iter().any(is_packed);
+        let kept = binary.images.iter().map(|image| Ok((image, (self.keep)(Part::Image(image))?)));
+        device_code::drop_images(&mut editor, &kept.collect::<Result<Vec<_>, _>>()?)?;
+        device_code::drop_unlinked(&mut editor, self.keep)?;
+        Ok(match editor.finish()? {
+            Some(object) => Stretch::Object(object),
+            None => Stretch::Bytes(Blob::Memory(bytes.into())),
+        })
     }
-    let mut editor = editor::Editor::new(bytes)?;
-    let kept = binary.images.iter().map(|image| Ok((image, keep(Part::Image(image))?)));
-    device_code::drop_images(&mut editor, &kept.collect::<Result<Vec<_>, _>>()?)?;
-    device_code::drop_unlinked(&mut editor, keep)?;
-    Ok(match editor.finish()? {
-        Some(object) => Stretch::Object(object),
-        None => Stretch::Bytes(Blob::Memory(bytes.into())),
-    })
 }
 
 fn problem(offset: u64, cause: impl Into<String>) -> ReadError {

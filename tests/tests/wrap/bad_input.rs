@@ -46,7 +46,10 @@ fn mistakes_are_named_and_leave_nothing_behind() {
     assert_one_line(&scratch.wrap("-kind=sycl a").exits(2), "no output");
     assert_one_line(&scratch.wrap("-o x.o a").exits(2), "-kind=sycl must precede a");
     let mut placed = scratch.wrap("-o x.o -kind=sycl a");
-    assert_one_line(&placed.env("FATLINK_IMAGE_PLACEMENT", "far").exits(2), "auto, ordinary, large, note");
+    assert_one_line(
+        &placed.env("FATLINK_IMAGE_PLACEMENT", "far").exits(2),
+        "auto, ordinary, large, note",
+    );
     assert_eq!((scratch.text("x.o"), listing()), ("earlier".into(), files));
 }
 

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod large;
+mod prune;
 mod runtime;
 mod stock;
 mod targets;
@@ -71,7 +72,10 @@ impl Wrapping for Scratch {
 
     fn listen(&self, line: &str) -> String {
         let mut cc = self.command("cc");
-        cc.arg(fixture("listener.c")).words(line).words("-o listener -Wl,--fatal-warnings").succeeds();
+        cc.arg(fixture("listener.c"))
+            .words(line)
+            .words("-o listener -Wl,--fatal-warnings")
+            .succeeds();
         self.program("listener").succeeds().stdout
     }
 

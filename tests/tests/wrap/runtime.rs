@@ -12,7 +12,10 @@ pub fn stamp() -> Scratch {
     std::fs::copy(Dpcpp::default().compile(&source, STAMP_FLAGS), scratch.path("host.o")).unwrap();
     let device = Dpcpp::default().compile(&source, "-DVALUE=7 -fsycl-device-only");
     let mut post_link = scratch.stock("sycl-post-link");
-    post_link.words("-split=auto -symbols -properties -emit-param-info -o s.table").arg(device).succeeds();
+    post_link
+        .words("-split=auto -symbols -properties -emit-param-info -o s.table")
+        .arg(device)
+        .succeeds();
     scratch.stock("llvm-spirv").words("--spirv-ext=+all s_0.bc -o stamp.spv").succeeds();
     scratch.write("stamp.table", "[Code|Properties|Symbols]\nstamp.spv|s_0.prop|s_0.sym\n");
     scratch.write("main.c", "int stamp(void);\nint main(void) { return stamp(); }\n");
@@ -33,7 +36,9 @@ fn survives(linker: &str) {
     scratch.write("gpu.table", "[Code|Symbols]\ngpu|s_0.sym\n");
     let targets = "-target=intel_gpu_pvc gpu.table -target=spir64 stamp.table";
     scratch.wrap(&format!("-o images.o -kind=sycl -batch {targets}")).succeeds();
-    for (kind, output) in [("-pie main.o", "app"), ("-no-pie main.o", "app"), ("-shared", "libs.so")] {
+    for (kind, output) in
+        [("-pie main.o", "app"), ("-no-pie main.o", "app"), ("-shared", "libs.so")]
+    {
         link(&scratch, &format!("-fuse-ld={linker} {kind} host.o images.o -o {output}"));
         scratch.command("strip").arg(output).succeeds();
         if output != "app" {
@@ -103,7 +108,9 @@ fn the_driver_takes_the_module() {
         assert!(symbols.contains(".sycl_offloading.entries"), "the stock wrapper was used");
     }
     let mut icpx = icpx_with_our_wrapper(&scratch);
-    icpx.env("FATLINK_IMAGE_PLACEMENT", "large").words("-fsycl-link -fPIC host.o -o device.o").succeeds();
+    icpx.env("FATLINK_IMAGE_PLACEMENT", "large")
+        .words("-fsycl-link -fPIC host.o -o device.o")
+        .succeeds();
     link(&scratch, "main.o host.o device.o -o app");
     scratch.program("app").exits(7);
 }

@@ -29,19 +29,25 @@ fn assert_as_stock(scratch: &Scratch, line: &str, placement: &str) {
 fn every_flag_has_the_stock_effect() {
     let scratch = inputs();
     scratch.write("none", "[Code|Symbols]\n");
-    scratch.write("flags", "-kind=sycl '-compile-opts=-g -O2' --target spir64_gen a");
     for line in [
         TWO_TABLES,
-        "-host x86_64-pc-linux-gnu -kind=sycl -target=any -format=spirv -link-opts=-l \
+        "-host x86_64-unknown-linux-gnu -kind=sycl -target=any -format=spirv -link-opts=-l \
          -entries=a.sym -properties=a.prop a b -format=native -entries= text -format=llvmbc b",
         "-kind=sycl a",
         "-kind=sycl -target=spir64 -batch none",
         "-kind=sycl -target=spir64 -emit-reg-funcs=0 a",
         "-kind=sycl -target=spir64 -offload-compress -format=spirv a",
-        "@flags",
     ] {
         assert_as_stock(&scratch, line, "auto");
     }
+}
+
+#[test]
+fn flags_may_come_from_a_response_file() {
+    let scratch = inputs();
+    scratch.write("flags", "-kind=sycl '-compile-opts=-g -O2' --target spir64_gen a");
+    scratch.wrap("@flags -o x.o").succeeds();
+    assert!(scratch.listen("x.o").contains("image spir64_gen v2 kind=4 format=0 [-g -O2]"));
 }
 
 #[test]
@@ -71,7 +77,9 @@ fn modules_verify_and_can_be_linked_to_each_other() {
 fn a_named_descriptor_is_exported() {
     let scratch = inputs();
     for output in ["x.o", "x.bc"] {
-        scratch.wrap(&format!("-o {output} -kind=sycl -desc-name=mine -emit-reg-funcs=0 a")).succeeds();
+        scratch
+            .wrap(&format!("-o {output} -kind=sycl -desc-name=mine -emit-reg-funcs=0 a"))
+            .succeeds();
     }
     scratch.compile("x.bc", "y.o");
     for object in ["x.o", "y.o"] {
@@ -83,8 +91,10 @@ fn a_named_descriptor_is_exported() {
 #[test]
 fn compression_starts_at_the_threshold_and_gives_the_code_back() {
     let scratch = inputs();
-    scratch.write("long", [scratch.read("a"), vec![0; 3 << 20], crate::noise("z", 1 << 20)].concat());
-    let line = "-kind=sycl -offload-compress -target=x b -target=x text -target=x long -target=x empty";
+    scratch
+        .write("long", [scratch.read("a"), vec![0; 3 << 20], crate::noise("z", 1 << 20)].concat());
+    let line =
+        "-kind=sycl -offload-compress -target=x b -target=x text -target=x long -target=x empty";
     let check = |flags: &str, placement: &str, expected: [bool; 4]| {
         for output in ["x.o", "x.bc"] {
             let mut wrap = scratch.wrap(&format!("-o {output} {line} {flags}"));
@@ -162,5 +172,8 @@ fn an_object_of_the_first_release_still_opens() {
     let images = Binary::read(&bytes).unwrap().images;
     let code: Vec<_> = images.iter().map(|image| image.code().unwrap()).collect();
     assert_eq!(code, [b"for pvc".as_slice(), b"for any"]);
-    assert_eq!(images[0].property("fatlink/image", "target").unwrap().as_str(), Some("intel_gpu_pvc"));
+    assert_eq!(
+        images[0].property("fatlink/image", "target").unwrap().as_str(),
+        Some("intel_gpu_pvc")
+    );
 }

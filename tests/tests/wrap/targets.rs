@@ -15,7 +15,9 @@ fn devices_get_the_runtimes_string_and_their_name_in_properties() {
     scratch.wrap(line).succeeds();
     let object = scratch.read("x.o");
     let describe = |image: &fatlink_image_format::Image| {
-        let text = |set, key| image.property(set, key).map_or("-".into(), |it| it.as_str().unwrap().to_owned());
+        let text = |set, key| {
+            image.property(set, key).map_or("-".into(), |it| it.as_str().unwrap().to_owned())
+        };
         let required = text("SYCL/device requirements", "compile_target");
         format!("{} {} {required}", image.target_string, text("fatlink/image", "target"))
     };
@@ -41,7 +43,9 @@ fn a_wrong_device_is_refused() {
     let dg1 = fatlink_image_format::PropertyValue::bytes("intel_gpu_dg1");
     sets.insert("SYCL/device requirements", "compile_target", dg1);
     scratch.write("dg1.prop", sets.to_text());
-    let wrap = |target| scratch.wrap(&format!("-o x.o -kind=sycl -properties=dg1.prop -target={target} a"));
+    let wrap = |target| {
+        scratch.wrap(&format!("-o x.o -kind=sycl -properties=dg1.prop -target={target} a"))
+    };
     assert_one_line(&wrap("intel_gpu_pvc").exits(1), "for intel_gpu_dg1, not for intel_gpu_pvc");
     wrap("intel_gpu_dg1").succeeds();
 }
@@ -50,7 +54,10 @@ fn a_wrong_device_is_refused() {
 fn an_aarch64_object_links_and_passes_its_descriptor() {
     let scratch = inputs();
     scratch.wrap("-o x.o -host=aarch64-linux-gnu -kind=sycl -target=spir64 -batch t").succeeds();
-    scratch.command("ld.lld").words("-shared -z force-bti --fatal-warnings --gc-sections x.o -o x.so").succeeds();
+    scratch
+        .command("ld.lld")
+        .words("-shared -z force-bti --fatal-warnings --gc-sections x.o -o x.so")
+        .succeeds();
     let library = scratch.read("x.so");
     let images = Binary::read(&library).unwrap().images;
     assert!(images[0].stored == scratch.read("a") && images[1].stored == scratch.read("b"));
