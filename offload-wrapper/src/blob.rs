@@ -1,7 +1,7 @@
 //! A run of bytes of known length that need not be in memory.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -26,20 +26,23 @@ pub struct Extent {
 }
 
 impl<'a> Blob<'a> {
-    pub fn of(code: &'a Code) -> Result<Self, Error> {
+    /// Reads a file of up to `small` bytes at once, which spares opening it again.
+    pub fn of(code: &'a Code, small: u64) -> Result<Self, Error> {
         let path = match code {
             Code::Bytes(bytes) => return Ok(Self::Memory(Cow::Borrowed(bytes))),
             Code::File(path) => path,
         };
         let open = || {
-            let facts = fs::metadata(path)?;
-            if facts.is_file() {
+            let mut file = File::open(path)?;
+            let facts = file.metadata()?;
+            if facts.is_file() && facts.len() > small {
                 return Ok(Self::File { path, bytes: facts.len() });
+            } else if facts.is_file() {
+                let mut bytes = vec![0; facts.len() as usize];
+                return file.read_exact(&mut bytes).map(|()| Self::Memory(bytes.into()));
             }
             let mut bytes = Vec::new();
-            if File::open(path)?.take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes)? as u64
-                > MAX_PIPED_BYTES
-            {
+            if file.take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_PIPED_BYTES {
                 let limit = format!("a pipe may give at most {MAX_PIPED_BYTES} bytes; use a file");
                 return Err(io::Error::other(limit));
             }

@@ -46,7 +46,8 @@ impl<'a> Section<'a> {
     /// Returns the image's offset.
     pub fn push_image(&mut self, image: Piece<'a>, placement: Placement) -> u64 {
         let (mut before, after) = placement.frame(image.len());
-        let gap = self.header.sh_size.next_multiple_of(placement.alignment()) - self.header.sh_size;
+        let gap =
+            self.header.sh_size.next_multiple_of(self.header.sh_addralign) - self.header.sh_size;
         before.splice(..0, (0..gap).map(|_| 0));
         self.push(Piece::Bytes(before.into()));
         let offset = self.header.sh_size;

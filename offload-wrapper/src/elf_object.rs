@@ -155,7 +155,7 @@ impl<'a> Builder<'a> {
         let mut addresses = vec![Address::default(); wrapped.store.blobs.len()];
         for code in &wrapped.code_sections {
             let mut section =
-                Section::empty(header(placement.section_type(), flags, placement.alignment()));
+                Section::empty(header(placement.section_type(), flags, code.alignment));
             for &blob in &code.blobs {
                 let offset = section.push_image(Piece::Blob(wrapped.store.blob(blob)), placement);
                 addresses[blob.0] = Address { section: self.next_section(), offset };

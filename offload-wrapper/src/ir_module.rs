@@ -44,8 +44,8 @@ struct Printer<'a, W> {
 
 impl<W: Write> Printer<'_, W> {
     fn code_as_constants(&mut self) -> Result<(), Error> {
-        let alignment = self.wrapped.placement.alignment();
         for section in &self.wrapped.code_sections {
+            let alignment = section.alignment;
             for &id in &section.blobs {
                 let blob = self.wrapped.store.blob(id);
                 let (prefix, length) = (&self.code_prefix, blob.len());
@@ -73,6 +73,7 @@ impl<W: Write> Printer<'_, W> {
                 ".pushsection \"{name}\",\"{flags:#x}\",%{kind},unique,{number}"
             ))?;
             for &id in &section.blobs {
+                self.assembly(format!(".balign {}", section.alignment))?;
                 self.include(id)?;
             }
             self.assembly(".popsection")?;
@@ -91,7 +92,7 @@ impl<W: Write> Printer<'_, W> {
         let (placement, blob) = (self.wrapped.placement, self.wrapped.store.blob(id));
         let (before, after) = placement.frame(blob.len());
         let bytes = |bytes: Vec<u8>| Blob::Memory(bytes.into());
-        self.assembly(format!(".balign {}", placement.alignment()))?;
+
         self.directive(".ascii", &bytes(before), "")?;
         self.assembly(format!("{}.{}:", self.code_prefix, id.0))?;
         if let Blob::File { path, bytes: length } = blob {

@@ -3,7 +3,7 @@
 //! Host code reaches its data with 32-bit offsets, and linkers put an ordinary read-only section
 //! between the two. So large amounts of code go in sections that linkers put at one end.
 
-use fatlink_image_format::layout::sections;
+use fatlink_image_format::layout::{sections, target_strings};
 use object::elf;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,9 @@ const NOTE_FROM_BYTES: u64 = 1 << 30;
 const SECTION_BYTES: u64 = 256 << 20;
 const LARGE_PREFIX: &str = ".lrodata.";
 const SHF_X86_64_LARGE: elf::SectionFlags = elf::SectionFlags(0x1000_0000);
-const NOTE_OWNER: &[u8; 8] = b"fatlink\0";
+/// Header and image each fill whole multiples, so a note reads the same at either alignment.
+const NOTE_PADDING: u64 = 8;
+const NOTE_OWNER: &[u8; 12] = b"fatlink.img\0";
 const NOTE_TYPE: &[u8; 4] = b"SYCL";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ pub enum Placement {
 
 pub(crate) struct CodeSection {
     pub name: String,
+    pub alignment: u64,
     pub blobs: Vec<BlobId>,
 }
 
@@ -60,7 +63,11 @@ impl Placement {
             if *filled + bytes > SECTION_BYTES {
                 (*section, *filled) = (all.len(), 0);
                 let name = format!("{prefix}{}{}", sections::CODE_PREFIX, image.target);
-                all.push(CodeSection { name, blobs: Vec::new() });
+                all.push(CodeSection {
+                    name,
+                    alignment: self.alignment(image.target),
+                    blobs: Vec::new(),
+                });
             }
             *filled += bytes;
             all[*section].blobs.push(stored.blob);
@@ -81,9 +88,14 @@ impl Placement {
         }
     }
 
-    /// Of the section and of each image. Notes may not be aligned to more than 8.
-    pub(crate) fn alignment(self) -> u64 {
-        if self == Self::Note { 8 } else { 16 }
+    fn alignment(self, target: &str) -> u64 {
+        match self {
+            Self::Ordinary | Self::Large => 16,
+            // mold sorts notes by alignment, and version 1 crashes if the build id, with 4, comes
+            // after a large one. Intel's images need no more; those of others may.
+            Self::Note if target.starts_with(target_strings::SPIRV) => 4,
+            Self::Note => NOTE_PADDING,
+        }
     }
 
     /// What stands before and after an image of this size.
@@ -91,8 +103,8 @@ impl Placement {
         if self != Self::Note {
             return Default::default();
         }
-        let sizes = [NOTE_OWNER.len() as u32, bytes as u32].map(u32::to_le_bytes);
-        let header = [sizes.as_flattened(), NOTE_TYPE, NOTE_OWNER, &[0; 4]].concat();
-        (header, vec![0; (bytes.next_multiple_of(self.alignment()) - bytes) as usize])
+        let padded = bytes.next_multiple_of(NOTE_PADDING);
+        let sizes = [NOTE_OWNER.len() as u32, padded as u32].map(u32::to_le_bytes);
+        ([sizes.as_flattened(), NOTE_TYPE, NOTE_OWNER].concat(), vec![0; (padded - bytes) as usize])
     }
 }

@@ -17,6 +17,8 @@ use crate::{Compression, Error, Image, MAX_IMAGE_BYTES};
 
 /// Images of equal size nearly always differ this early, which saves hashing the rest.
 const SAMPLE_BYTES: u64 = 1 << 16;
+/// For all the small files that are kept in memory.
+const MAX_HELD_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlobId(pub usize);
@@ -36,7 +38,8 @@ pub struct StoredImage {
 
 impl<'a> Store<'a> {
     pub fn new(images: &'a [Image], compression: Option<&Compression>) -> Result<Self, Error> {
-        let sources = in_order(images.par_iter().map(|image| Blob::of(&image.code)))?;
+        let small = (MAX_HELD_BYTES / images.len().max(1) as u64).min(SAMPLE_BYTES);
+        let sources = in_order(images.par_iter().map(|image| Blob::of(&image.code, small)))?;
         check_sizes(sources.iter().map(Blob::len))?;
         let is_compressed = |index: usize| {
             let large_enough = |rule: &Compression| sources[index].len() >= rule.threshold.max(1);

@@ -71,6 +71,21 @@ fn no_linker_puts_large_code_between_host_code_and_its_data() {
 }
 
 #[test]
+fn a_build_id_is_written_beside_large_notes() {
+    let scratch = inputs();
+    scratch.write("big", crate::noise("big", 9 << 20));
+    let mut wrap = scratch.wrap("-o x.o -kind=sycl -target=spir64_gen big");
+    wrap.env("FATLINK_IMAGE_PLACEMENT", "note").succeeds();
+    for linker in LINKERS {
+        assert!(
+            scratch
+                .listen(&format!("x.o -fuse-ld={linker} -Wl,--build-id"))
+                .contains("code=9437184#")
+        );
+    }
+}
+
+#[test]
 fn the_amount_of_code_decides_the_placement() {
     let scratch = inputs();
     // A module only names such files, so they can be holes, and nothing large is written.

@@ -59,7 +59,7 @@ fn objects_of_every_maker_lose_only_the_other_targets() {
         if maker.starts_with("note") {
             let notes = scratch.command("llvm-readelf").words("-n small.o").succeeds();
             assert_eq!(
-                (notes.stdout.matches("  fatlink ").count(), notes.stderr.as_str()),
+                (notes.stdout.matches("  fatlink.img ").count(), notes.stderr.as_str()),
                 (3, "")
             );
         } else {
