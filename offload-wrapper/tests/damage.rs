@@ -25,8 +25,7 @@ fn archive(object: &[u8]) -> Vec<u8> {
 
 /// Whether it was pruned.
 fn prune(bytes: &[u8]) -> bool {
-    let keep =
-        |part: Part| Ok(matches!(part, Part::Image(image) if image.target_string == "spir64"));
+    let keep = |part: Part| matches!(part, Part::Image(image) if image.target_string == "spir64");
     let Ok(pruned) = Pruned::new(bytes, keep) else { return false };
     let mut output = Vec::new();
     let written = pruned.write(&mut output).is_ok();

@@ -1,14 +1,10 @@
 //! Decides which device code stays, and keeps count.
 
-use std::collections::hash_map::Entry;
-
 use fatlink_device_config::{DeviceConfig, target_for_cpu};
-use fatlink_image_format::{Content, Image, ReadError};
+use fatlink_image_format::layout::target_strings;
+use fatlink_image_selector::internal::target_names;
 use fatlink_offload_wrapper::Part;
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
-
-use crate::inspect::naming;
 
 pub struct Choice<'a> {
     config: &'a DeviceConfig,
@@ -17,8 +13,6 @@ pub struct Choice<'a> {
     pub seen: IndexMap<(String, bool), Tally>,
     /// Of each kernel that had code: whether some of it stays.
     kernels: IndexMap<String, bool>,
-    /// By address, since many images may share one piece of compressed code.
-    contents: FxHashMap<(usize, usize), Content>,
 }
 
 struct Wanted<'a> {
@@ -47,15 +41,18 @@ impl<'a> Choice<'a> {
             wanted: names.iter().map(resolve).collect(),
             seen: IndexMap::new(),
             kernels: IndexMap::new(),
-            contents: FxHashMap::default(),
         }
     }
 
-    pub fn keeps(&mut self, part: Part) -> Result<bool, ReadError> {
+    pub fn keeps(&mut self, part: Part) -> bool {
         let (family, targets) = match part {
-            Part::Image(image) => self.names_of_image(image)?,
+            Part::Image(image) => {
+                (image.target_string.to_string(), target_names(image, self.config))
+            }
             Part::Unlinked(triple) => self.names_of_triple(triple),
         };
+        // IR from -fsycl-embed-ir goes with the code that it was kept for.
+        let embedded_for = family.strip_prefix(target_strings::EMBEDDED_IR_PREFIX);
         let mut kept = false;
         for wanted in &mut self.wanted {
             // Code that tells no more than its family may be the very code that is wanted.
@@ -63,6 +60,7 @@ impl<'a> Choice<'a> {
             if wanted.name == family || targets.iter().any(may_serve) {
                 (kept, wanted.matched) = (true, true);
             }
+            kept |= embedded_for == Some(wanted.family);
         }
         let tally = self.seen.entry((targets.join(", "), kept)).or_default();
         match part {
@@ -76,16 +74,7 @@ impl<'a> Choice<'a> {
                 }
             }
         }
-        Ok(kept)
-    }
-
-    fn names_of_image(&mut self, image: &Image) -> Result<(String, Vec<String>), ReadError> {
-        let content = match self.contents.entry((image.stored.as_ptr().addr(), image.stored.len()))
-        {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(slot) => slot.insert(image.content()?),
-        };
-        Ok((naming::family(image, content).into(), naming::targets(image, content, self.config)))
+        kept
     }
 
     /// Such as `spir64_gen-unknown-unknown-pvc`: the processor, if any, follows the system.

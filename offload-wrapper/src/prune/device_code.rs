@@ -158,7 +158,7 @@ fn cut_code(editor: &mut Editor, images: &[Located]) {
     }
 }
 
-pub fn drop_unlinked(editor: &mut Editor, keep: &mut Keep) -> Result<(), ReadError> {
+pub fn drop_unlinked(editor: &mut Editor, keep: &mut Keep) {
     let mut dropped = FxHashSet::default();
     for section in 0..editor.sections.len() {
         let input = &editor.sections[section];
@@ -166,7 +166,7 @@ pub fn drop_unlinked(editor: &mut Editor, keep: &mut Keep) -> Result<(), ReadErr
             continue;
         };
         let is_loaded = input.header.sh_flags.0 & elf::SHF_ALLOC.0 != 0;
-        if !is_loaded && !keep(Part::Unlinked(&String::from_utf8_lossy(triple)))? {
+        if !is_loaded && !keep(Part::Unlinked(&String::from_utf8_lossy(triple))) {
             dropped.insert(triple);
             editor.remove(section);
         }
@@ -182,7 +182,6 @@ pub fn drop_unlinked(editor: &mut Editor, keep: &mut Keep) -> Result<(), ReadErr
             start = end;
         }
     }
-    Ok(())
 }
 
 fn named(editor: &Editor, name: &[u8]) -> Vec<usize> {

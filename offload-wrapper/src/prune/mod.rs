@@ -21,7 +21,7 @@ pub enum Part<'a> {
     Unlinked(&'a str),
 }
 
-type Keep<'k> = dyn FnMut(Part) -> Result<bool, ReadError> + 'k;
+type Keep<'k> = dyn FnMut(Part) -> bool + 'k;
 
 /// The smaller copy, ready to be written.
 pub struct Pruned<'a> {
@@ -51,10 +51,7 @@ impl Stretch<'_> {
 
 impl<'a> Pruned<'a> {
     /// `keep` says of each part whether it stays.
-    pub fn new(
-        bytes: &'a [u8],
-        mut keep: impl FnMut(Part) -> Result<bool, ReadError>,
-    ) -> Result<Self, ReadError> {
+    pub fn new(bytes: &'a [u8], mut keep: impl FnMut(Part) -> bool) -> Result<Self, ReadError> {
         let mut pruner = Pruner { keep: &mut keep, met_new_driver_code: false };
         let stretches = if bytes.starts_with(&object::archive::MAGIC) {
             archive::prune(bytes, &mut pruner)?
@@ -91,9 +88,9 @@ impl Pruner<'_> {
         let is_packed =
             |section: &editor::Input| section.name == sections::UNLINKED_OFFLOADING.as_bytes();
         self.met_new_driver_code |= editor.sections.iter().any(is_packed);
-        let kept = binary.images.iter().map(|image| Ok((image, (self.keep)(Part::Image(image))?)));
-        device_code::drop_images(&mut editor, &kept.collect::<Result<Vec<_>, _>>()?)?;
-        device_code::drop_unlinked(&mut editor, self.keep)?;
+        let kept = binary.images.iter().map(|image| (image, (self.keep)(Part::Image(image))));
+        device_code::drop_images(&mut editor, &kept.collect::<Vec<_>>())?;
+        device_code::drop_unlinked(&mut editor, self.keep);
         Ok(match editor.finish()? {
             Some(object) => Stretch::Object(object),
             None => Stretch::Bytes(Blob::Memory(bytes.into())),

@@ -112,7 +112,11 @@ fn the_report_says_what_went_and_which_kernels_are_lost() {
 #[test]
 fn code_of_an_unknown_device_stays_with_its_family() {
     let scratch = inputs();
-    scratch.wrap("-o x.o -kind=sycl -target=spir64_gen a -target=nvptx64 b").succeeds();
+    scratch
+        .wrap("-o x.o -kind=sycl -target=spir64_gen a -target=nvptx64 b -target=llvm_nvptx64 text")
+        .succeeds();
+    prune(&scratch, "x.o --targets nvidia_gpu_sm_86 -o y.o").succeeds();
+    assert_eq!(scratch.listen("y.o").matches("nvptx64 v2").count(), 2);
     prune(&scratch, "x.o --targets intel_gpu_pvc -o y.o").succeeds();
     let heard = scratch.listen("y.o");
     assert!(heard.contains("image spir64_gen") && !heard.contains("nvptx64"));

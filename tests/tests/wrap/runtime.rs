@@ -4,7 +4,7 @@ use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
 use crate::{LINKERS, Wrapping};
 
-pub const STAMP_FLAGS: &str = "-DVALUE=7 -fPIC -c";
+const STAMP_FLAGS: &str = "-DVALUE=7 -fPIC -c";
 
 /// A folder with `stamp.cpp` as `host.o` and `stamp.spv`, `main.o` to call it, and `stamp.table`.
 pub fn stamp() -> Scratch {
@@ -39,7 +39,8 @@ fn survives(linker: &str) {
     for (kind, output) in
         [("-pie main.o", "app"), ("-no-pie main.o", "app"), ("-shared", "libs.so")]
     {
-        link(&scratch, &format!("-fuse-ld={linker} {kind} host.o images.o -o {output}"));
+        let line = format!("-fuse-ld={linker} {kind} host.o images.o -o {output}");
+        link(&scratch, &line);
         scratch.command("strip").arg(output).succeeds();
         if output != "app" {
             link(&scratch, "main.o ./libs.so -o app");
@@ -49,9 +50,10 @@ fn survives(linker: &str) {
         let headers = scratch.command("readelf").args(["-ldW", output]).succeeds().stdout;
         assert!(!headers.contains("TEXTREL") && !headers.contains("RWE"), "{headers}");
         // The extractor reads no relocations, and lld leaves relocated addresses nowhere else.
-        if linker != "lld" || kind.starts_with("-no-pie") {
-            assert!(scratch.extracted(output) == ["gpu", "stamp.spv"].map(|it| scratch.read(it)));
+        if linker == "lld" && !kind.starts_with("-no-pie") {
+            link(&scratch, &format!("{line} -Wl,--apply-dynamic-relocs"));
         }
+        assert!(scratch.extracted(output) == ["gpu", "stamp.spv"].map(|it| scratch.read(it)));
     }
 }
 
@@ -83,7 +85,7 @@ fn control_flow_protection_stays_on() {
 }
 
 /// The stock tools do all but the wrapping.
-pub fn icpx_with_our_wrapper(scratch: &Scratch) -> std::process::Command {
+fn icpx_with_our_wrapper(scratch: &Scratch) -> std::process::Command {
     let shim = scratch.path("only-wrap/clang-offload-wrapper");
     if !shim.exists() {
         std::fs::create_dir(scratch.path("only-wrap")).unwrap();
