@@ -1,5 +1,5 @@
-// Four kernels. -DEDIT=1 changes a number in the first; -DEDIT=2 also gives it a string, a type
-// and a helper of its own, all of which come before the other kernels' in the module.
+// Four kernels. Defining EDIT as 1, not 0, changes a number in the first; 2 also gives it a string,
+// a type and a helper of its own, all of which come before the other kernels' in the module.
 #include <sycl/sycl.hpp>
 
 class Edited;

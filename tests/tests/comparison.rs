@@ -64,10 +64,23 @@ fn wrong_code_is_noticed() {
     let edit = |from, to| noticed_in_code(&call, "Asserts", from, to);
     assert_eq!(edit("target triple", "target  triple"), []);
     assert_eq!(edit(", 1000", ", 1001"), [Topic::Definitions]);
+    assert_eq!(edit("far too large", "far too small"), [Topic::Definitions]);
+    assert_eq!(edit("@.str.3", "@.str.33"), []);
     assert_eq!(edit("define internal", "define"), [Topic::Definitions]);
     assert_eq!(edit("\"sycl-entry-point\"", ""), [Topic::Definitions]);
     assert_eq!(edit("@never_used", "@renamed"), [Topic::Definitions]);
     assert_eq!(edit("ret void", "ret i32 0"), [Topic::Validity]);
+}
+
+#[test]
+fn wrong_types_and_source_lines_are_noticed() {
+    let call = call("indirect_calls.cpp", "-O0 -g");
+    let edit = |from, to| noticed_in_code(&call, "Direct", from, to);
+    assert_eq!(
+        edit("= type { ptr addrspace(4), i32 }", "= type { ptr addrspace(4), i64 }"),
+        [Topic::Definitions]
+    );
+    assert_eq!(edit("DILocation(line: 6,", "DILocation(line: 7,"), [Topic::Definitions]);
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! What LLVM's own tools say about a module. Each distinct module is judged once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::spelling::Speller;
 use crate::{Dpcpp, Run, case, stored_value};
 
 /// Linkages of variables that may be dropped when nothing uses them, or are not definitions.
@@ -24,7 +25,7 @@ pub struct Listing {
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
-    /// Linkage, signature, attributes and the kinds of attached metadata.
+    /// Linkage, signature, attributes and attached metadata.
     pub header: String,
     /// A hash of the instructions.
     pub body: String,
@@ -37,7 +38,8 @@ impl Listing {
     }
 
     pub fn by(opt: &str, module: &Path) -> Result<Self, String> {
-        let key = [opt.as_bytes(), include_bytes!("listing.rs"), &fs::read(module).unwrap()];
+        let this_code = concat!(include_str!("listing.rs"), include_str!("spelling.rs"));
+        let key = [opt.as_bytes(), this_code.as_bytes(), &fs::read(module).unwrap()];
         stored_value("listing", &key, || {
             let mut opt = Dpcpp::default().command(opt);
             let mut ran = opt.words("-passes=verify -S").arg(module).ran();
@@ -55,9 +57,7 @@ impl Listing {
     }
 
     fn parse(text: &str) -> Self {
-        let attributes =
-            text.lines().filter_map(|line| line.strip_prefix("attributes #")?.split_once(" = "));
-        let attributes: HashMap<_, _> = attributes.collect();
+        let mut speller = Speller::new(text);
         let mut listing = Self::default();
         let mut lines = text.lines();
         while let Some(line) = lines.next() {
@@ -70,10 +70,10 @@ impl Listing {
                 for line in lines.by_ref().take_while(|&line| line != "}") {
                     // The comment after a label lists predecessors in use-list order.
                     let line = line.split_once("; preds").map_or(line, |(label, _)| label);
-                    body.update(without_numbers(line, &attributes).as_bytes());
+                    body.update(speller.spell(line.trim_end()).as_bytes());
                 }
                 let body = body.finalize().to_hex()[..16].to_owned();
-                let header = without_numbers(line, &attributes);
+                let header = speller.spell(line);
                 listing.defined.insert(symbol(line), Function { header, body });
             } else if let Some((_, rest)) = line.strip_prefix('@').and_then(|l| l.split_once(" = "))
                 && !DISCARDABLE.iter().any(|linkage| rest.starts_with(linkage))
@@ -92,21 +92,6 @@ fn symbol(line: &str) -> String {
         None => rest.split(['(', ' ']).next(),
     };
     name.unwrap().to_owned()
-}
-
-/// Spells out attribute groups, and drops the numbers of metadata nodes and unnamed globals.
-fn without_numbers(line: &str, attributes: &HashMap<&str, &str>) -> String {
-    let mut plain = String::new();
-    let mut rest = line;
-    while let Some(at) = rest.find(['!', '#', '@']) {
-        let (before, after) = rest.split_at(at + 1);
-        rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
-        plain.push_str(before);
-        if before.ends_with('#') {
-            plain.extend(attributes.get(&after[..after.len() - rest.len()]).copied());
-        }
-    }
-    plain + rest
 }
 
 fn excerpt(message: &str) -> String {

@@ -5,6 +5,7 @@ mod compare;
 mod image;
 mod listing;
 mod program;
+mod spelling;
 
 pub use call::{PostLink, Split};
 pub use compare::{Difference, Topic};

@@ -1,21 +1,38 @@
 //! A module's bytes depend on its own content alone, which is what makes caching pay.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use fatlink_tests::post_link::{Image, Split};
-use fatlink_tests::{Run, Scratch};
+use fatlink_tests::post_link::{PostLink, Split};
+use fatlink_tests::{Dpcpp, Run, Scratch, case, stored};
 
 use crate::{build, file_names};
 
-/// Debug info would otherwise hold the command line, with its `-DEDIT`.
-const LEVELS: [&str; 2] = ["-O2", "-O0 -g -gno-record-command-line"];
+const LEVELS: [&str; 2] = ["-O2", "-O0 -g"];
+
+/// `one_edit.cpp` compiled as `0.bc`, `1.bc` and `2.bc`. The source is edited in place, because
+/// its path and the command line end up in the module.
+fn edited_modules(flags: &str) -> PathBuf {
+    let source = fs::read_to_string(case("one_edit.cpp")).unwrap();
+    let key = [Dpcpp::default().0, flags, &source].map(str::as_bytes);
+    stored("compiled", Path::new("one_edit.d"), &key, |folder| {
+        let scratch = Scratch::default();
+        fs::create_dir(folder).unwrap();
+        for edit in 0..3 {
+            scratch.write("app.cpp", format!("#define EDIT {edit}\n{source}"));
+            scratch.icpx().words(flags).words("-fsycl-device-only app.cpp -o app.bc").succeeds();
+            fs::copy(scratch.path("app.bc"), folder.join(format!("{edit}.bc"))).unwrap();
+        }
+    })
+}
 
 fn kernels_changed_by(edit: u32, flags: &str) -> Vec<String> {
     let modules = |edit| -> BTreeMap<_, _> {
-        let build = build("one_edit.cpp", "spir64", &format!("{flags} -DEDIT={edit}"));
+        let call = PostLink::jit(edited_modules(flags).join(format!("{edit}.bc")));
         let scratch = Scratch::default();
-        let images = build.post_link().split(Split::Kernel).ours(&scratch);
-        images.iter().map(|image: &Image| (image.symbols.concat(), image.bytes())).collect()
+        let images = call.split(Split::Kernel).ours(&scratch);
+        images.iter().map(|image| (image.symbols.concat(), image.bytes())).collect()
     };
     let (before, after) = (modules(0), modules(edit));
     assert_eq!((before.len(), after.len()), (4, 4));
