@@ -130,18 +130,29 @@ fn definition_differences(input: &Listing, stock: &Listing, ours: &Listing) -> V
     found
 }
 
-fn mismatches<V: PartialEq + Display>(
-    stock: &BTreeMap<String, V>,
-    ours: &BTreeMap<String, V>,
-) -> Vec<String> {
+fn mismatches(stock: &BTreeMap<String, String>, ours: &BTreeMap<String, String>) -> Vec<String> {
     let keys: BTreeSet<_> = stock.keys().chain(ours.keys()).collect();
     let line = |key: &String| match (stock.get(key), ours.get(key)) {
         (Some(stock), Some(ours)) if stock == ours => None,
-        (Some(stock), Some(ours)) => Some(format!("{key}:\n  stock {stock}\n  ours  {ours}")),
+        (Some(stock), Some(ours)) => Some(format!("{key}: {}", where_they_part(stock, ours))),
         (Some(_), None) => Some(format!("{key}: only the stock tool has it")),
         (None, _) => Some(format!("{key}: only fatlink has it")),
     };
     keys.into_iter().filter_map(line).collect()
+}
+
+/// Both texts, less the words that they start and end with alike.
+fn where_they_part(stock: &str, ours: &str) -> String {
+    let [mut stock, mut ours] = [stock, ours].map(|text| text.split(' ').collect::<Vec<_>>());
+    for _ in ["end", "start"] {
+        while !stock.is_empty() && stock.last() == ours.last() {
+            stock.pop();
+            ours.pop();
+        }
+        stock.reverse();
+        ours.reverse();
+    }
+    format!("stock has `{}`, ours `{}`", stock.join(" "), ours.join(" "))
 }
 
 /// Each `SYCL/` set and each of its keys, with what the runtime takes from it.
@@ -158,12 +169,21 @@ fn meaning(properties: &PropertySets) -> BTreeMap<String, String> {
             let text = match name {
                 names::SPEC_CONSTANTS => constant_leaves(value, &mut defaults, &mut ids),
                 names::SPEC_CONSTANT_DEFAULTS => String::new(),
-                _ => format!("{value:?}"),
+                _ => show(value),
             };
             all.insert(format!("[{name}] {key}"), text);
         }
     }
     all
+}
+
+fn show(value: &PropertyValue) -> String {
+    match value {
+        PropertyValue::U32(number) => number.to_string(),
+        PropertyValue::Bytes(array) => {
+            format!("{}-bit:{}", array.bits().count(), array.payload().escape_ascii())
+        }
+    }
 }
 
 /// The offset and default of each leaf of one constant. As in the runtime, the constants take
