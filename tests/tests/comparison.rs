@@ -76,10 +76,7 @@ fn wrong_code_is_noticed() {
 fn wrong_types_and_source_lines_are_noticed() {
     let call = call("indirect_calls.cpp", "-O0 -g");
     let edit = |from, to| noticed_in_code(&call, "Direct", from, to);
-    assert_eq!(
-        edit("= type { ptr addrspace(4), i32 }", "= type { ptr addrspace(4), i64 }"),
-        [Topic::Definitions]
-    );
+    assert_eq!(edit("i32, [4 x i8] }>", "i32, [5 x i8] }>"), [Topic::Definitions]);
     assert_eq!(edit("DILocation(line: 6,", "DILocation(line: 7,"), [Topic::Definitions]);
 }
 

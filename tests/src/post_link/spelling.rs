@@ -34,7 +34,14 @@ impl<'a> Speller<'a> {
     }
 
     pub fn spell(&mut self, line: &'a str) -> String {
-        self.spell_to(DEPTH, line)
+        let spelled = self.spell_to(DEPTH, line);
+        // Attachments are printed in the order in which the module declares their kinds.
+        let spelled = spelled.replace(" !<", "=!<");
+        let words = spelled.split(' ').map(|word| word.trim_end_matches(','));
+        let (mut attachments, others): (Vec<_>, Vec<_>) =
+            words.partition(|word| word.starts_with('!'));
+        attachments.sort();
+        [others, attachments].concat().join(" ")
     }
 
     fn spell_to(&mut self, depth: u8, line: &'a str) -> String {
