@@ -45,17 +45,13 @@ impl PostLink {
             let text = format!("{file} ({} symbols; {first}): {text}", image.symbols.len());
             found.push(Difference { topic, text });
         };
-        for mut stock in self.stock() {
+        for stock in self.expected() {
             let Some(at) = unmatched.iter().position(|ours| identity(ours) == identity(&stock))
             else {
                 report(Topic::Groups, &stock, "only the stock tool has this group");
                 continue;
             };
             let ours = unmatched.remove(at);
-            if let Some(target) = &self.target {
-                let target = PropertyValue::bytes(target.as_str());
-                stock.properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, target);
-            }
             for text in mismatches(&meaning(&stock.properties), &meaning(&ours.properties)) {
                 report(Topic::Properties, ours, &text);
             }
@@ -67,6 +63,25 @@ impl PostLink {
             report(Topic::Groups, ours, "only fatlink has this group");
         }
         found
+    }
+
+    fn expected(&self) -> Vec<Image> {
+        let mut images = self.stock();
+        let mut previous = Vec::new();
+        for image in &mut images {
+            if let Some(target) = &self.target {
+                let target = PropertyValue::bytes(target.as_str());
+                image.properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, target);
+            }
+            // For NVPTX, the stock tool forgets to list the kernels of a default-value image.
+            let has_defaults =
+                image.properties.flag(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED);
+            if has_defaults && image.symbols.is_empty() {
+                image.symbols = previous;
+            }
+            previous = image.symbols.clone();
+        }
+        images
     }
 
     /// Panics, listing the differences, if there are any.

@@ -25,6 +25,11 @@ impl<'a> Speller<'a> {
             };
             // A compile unit lists what the image holds, and may list more.
             let text = if text.starts_with("distinct !DICompileUnit") { "unit" } else { text };
+            // LLVM makes such a node distinct when it deletes the variable that it names.
+            let text = text
+                .strip_prefix("distinct !DITemplateValue")
+                .or(text.strip_prefix("!DITemplateValue"))
+                .unwrap_or(text);
             is_numbered.then_some((name, text))
         };
         Self {
