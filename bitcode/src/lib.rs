@@ -33,5 +33,7 @@ pub use ir::layout::Layout;
 pub use ir::metadata::Metadata;
 pub use ir::symbols::{CallingConvention, Linkage, SymbolKind};
 pub use ir::types::Type;
-pub use ir::{ConstantId, KindId, LocalId, MetadataId, Module, SymbolId, TypeId, Value};
+pub use ir::{
+    AttributeListId, ConstantId, KindId, LocalId, MetadataId, Module, SymbolId, TypeId, Value,
+};
 pub use write::{DebugInfo, Keep, Slicer, Subset, Writer};

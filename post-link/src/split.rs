@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_bitcode::{Keep, MetadataId, Slicer, Subset, SymbolId, Writer};
+use fatlink_bitcode::{AttributeListId, Keep, MetadataId, Slicer, Subset, SymbolId, Writer};
 use fatlink_image_format::{PropertySets, Requirements};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,14 +53,16 @@ pub struct Split {
     options: Options,
     plans: Vec<Plan>,
     status: MetadataId,
+    /// What an entry point has in its own image.
+    entry_attributes: FxHashMap<SymbolId, AttributeListId>,
 }
 
 impl Program {
     pub fn split(mut self, options: Options) -> Result<Split, Error> {
         let groups = self.groups(&options);
-        if !options.image_dependencies {
-            self.source.module.mark_functions(&groups.concat(), attribute::ENTRY_POINT);
-        }
+        let entries = if options.image_dependencies { Vec::new() } else { groups.concat() };
+        let marked = self.source.module.marked_attributes(&entries, attribute::ENTRY_POINT);
+        let entry_attributes = entries.into_iter().zip(marked).collect();
         let constant_users = self.spec_constant_users(&options)?;
         let registrations = self.registrations();
         let mut plans = Vec::new();
@@ -96,7 +98,7 @@ impl Program {
         let plain_sycl = module.integer_constant(8, 0);
         let plain_sycl = module.add_metadata_constant(plain_sycl);
         let status = module.add_metadata_tuple(&[plain_sycl]);
-        Ok(Split { program: self, options, plans, status })
+        Ok(Split { program: self, options, plans, status, entry_attributes })
     }
 
     /// The pairs that name each kernel; `None` if the module registers none.
@@ -162,7 +164,9 @@ impl Split {
             spec_constants::LISTS.into_iter().map(|name| (name, Vec::new())).collect();
         named_metadata.push((SPLIT_STATUS, vec![self.status]));
         named_metadata.extend(list.map(|list| (REGISTERED_KERNELS, vec![list])));
+        let marked = |&entry| Some((entry, *self.entry_attributes.get(&entry)?));
         let subset = Subset {
+            attributes: plan.contents.entries.iter().filter_map(marked).collect(),
             symbols: plan.contents.symbols.clone(),
             named_metadata,
             debug_info: options.debug_info,

@@ -1,7 +1,9 @@
 //! Attributes of functions, parameters and variables.
 
-use super::{Module, SymbolId, TypeId};
-use crate::operand::{Class, Form, Operand};
+use rustc_hash::FxHashMap;
+
+use super::{AttributeListId, Module, SymbolId, TypeId};
+use crate::operand::Class;
 
 /// The attributes of one slot. A list is a set of groups.
 #[derive(Clone, PartialEq, Eq)]
@@ -45,7 +47,6 @@ pub enum Attribute {
 }
 
 impl Attribute {
-    pub const ALIGNMENT: u64 = 1;
     pub const BY_VALUE: u64 = 3;
     pub const STRUCT_RETURN: u64 = 29;
     pub const BY_REFERENCE: u64 = 69;
@@ -101,39 +102,35 @@ impl Module {
         })
     }
 
-    /// Gives each function the bare attribute `"key"`.
-    pub fn mark_functions(&mut self, functions: &[SymbolId], key: &str) {
+    /// For each function, the list of its attributes with the bare `"key"` added. The functions
+    /// stay as they are; see [`crate::Subset::attributes`].
+    pub fn marked_attributes(&mut self, functions: &[SymbolId], key: &str) -> Vec<AttributeListId> {
         let mark = Attribute::Text { key: key.as_bytes().into(), value: Box::default() };
         let own = AttributeSlot::Own.number();
         // Functions that shared a group or a list go on sharing it.
-        let mut groups = rustc_hash::FxHashMap::default();
-        let mut lists = rustc_hash::FxHashMap::default();
-        for &function in functions {
-            if self.text_attribute(function, AttributeSlot::Own, key).is_some() {
-                continue;
-            }
-            let old = self.symbol_field(function, |fields| fields.attributes);
-            let new = *lists.entry(old).or_insert_with(|| {
-                let mut list = self.groups(function).to_vec();
-                let position = list
-                    .iter()
-                    .position(|&group| self.attribute_groups[group as usize].slot == own);
-                let marked =
-                    *groups.entry(position.map(|at| list.remove(at))).or_insert_with(|| {
-                        let mut attributes = self.attributes(function, AttributeSlot::Own).to_vec();
-                        attributes.push(mark.clone());
-                        self.attribute_groups.push(Group { slot: own, attributes });
-                        self.attribute_groups.len() as u32 - 1
-                    });
-                list.insert(0, marked);
-                self.attribute_lists.push(list);
-                Operand::new(
-                    Class::Attributes,
-                    Form::PlusOne,
-                    self.attribute_lists.len() as u32 - 1,
-                )
-            });
-            self.set_symbol_field(function, |fields| fields.attributes, new);
-        }
+        let (mut groups, mut lists) = (FxHashMap::default(), FxHashMap::default());
+        let marked = |&function: &SymbolId| {
+            *lists.entry(self.symbol_field(function, |fields| fields.attributes)).or_insert_with(
+                || {
+                    let mut list = self.groups(function).to_vec();
+                    let position = list
+                        .iter()
+                        .position(|&group| self.attribute_groups[group as usize].slot == own);
+                    let group =
+                        *groups.entry(position.map(|at| list.remove(at))).or_insert_with(|| {
+                            let mut attributes =
+                                self.attributes(function, AttributeSlot::Own).to_vec();
+                            attributes.retain(|attribute| *attribute != mark);
+                            attributes.push(mark.clone());
+                            self.attribute_groups.push(Group { slot: own, attributes });
+                            self.attribute_groups.len() as u32 - 1
+                        });
+                    list.insert(0, group);
+                    self.attribute_lists.push(list);
+                    AttributeListId(self.attribute_lists.len() as u32 - 1)
+                },
+            )
+        };
+        functions.iter().map(marked).collect()
     }
 }

@@ -38,6 +38,8 @@ ids! {
     /// Equal constants have equal ids.
     ConstantId,
     MetadataId,
+    /// All attributes of a function and its parameters.
+    AttributeListId,
     /// An argument of a function, or the result of one of its instructions.
     LocalId,
     /// A kind of attached metadata, such as `dbg`.

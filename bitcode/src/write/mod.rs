@@ -12,7 +12,7 @@ mod tables;
 
 use crate::ir::LabelTable;
 use crate::stream::StreamWriter;
-use crate::{MetadataId, Module, SymbolId};
+use crate::{AttributeListId, MetadataId, Module, SymbolId};
 use debug_lists::DebugLists;
 use named_lists::NamedLists;
 use numbering::Numbering;
@@ -40,6 +40,8 @@ pub enum DebugInfo {
 pub struct Subset {
     /// Each once, with every symbol that the kept code and initializers use.
     pub symbols: Vec<(SymbolId, Keep)>,
+    /// In the module's order. These replace the functions' own.
+    pub attributes: Vec<(SymbolId, AttributeListId)>,
     /// These replace the module's lists of the same names, or are added.
     pub named_metadata: Vec<(&'static str, Vec<MetadataId>)>,
     pub debug_info: DebugInfo,
@@ -100,11 +102,7 @@ impl Module {
         // LLVM prints attachments in the order in which their kinds were declared.
         (0..self.labels.len() as u32).for_each(|label| numbering.add_label(label));
         let symbols = self.symbols().map(|symbol| (symbol, Keep::AsIs)).collect();
-        numbering.collect(&Subset {
-            symbols,
-            named_metadata: Vec::new(),
-            debug_info: DebugInfo::Whole,
-        });
+        numbering.collect(&Subset { symbols, debug_info: DebugInfo::Whole, ..Subset::default() });
         emit::file(&numbering, &names::Names::unchanged(&numbering), &mut stream).to_vec()
     }
 }

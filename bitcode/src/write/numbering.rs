@@ -9,7 +9,7 @@ use crate::ir::metadata::Role;
 use crate::ir::symbols::{Body, EXTERNAL_LINKAGE, Fields, INTERNAL_LINKAGE};
 use crate::ir::{LabelTable, Record, Span};
 use crate::operand::{Class, Form, Operand};
-use crate::{Attribute, MetadataId, Module, SymbolId, Value};
+use crate::{Attribute, AttributeListId, MetadataId, Module, SymbolId, Value};
 
 /// A map from the module's ids to the output's, which is cleared at the cost of what it holds.
 pub struct Table {
@@ -153,7 +153,8 @@ impl<'m> Numbering<'m> {
             );
         }
         for &(symbol, keep) in &subset.symbols {
-            self.add_symbol(symbol, keep);
+            let replaced = subset.attributes.binary_search_by_key(&symbol, |&(owner, _)| owner);
+            self.add_symbol(symbol, keep, replaced.ok().map(|at| subset.attributes[at].1));
         }
         let mut lists = self.slicer.named_lists.select(self.module, subset);
         let rebuilt = |name: &str| name == UNIT_LIST_NAME && subset.debug_info == DebugInfo::Used;
@@ -177,12 +178,17 @@ impl<'m> Numbering<'m> {
         }
     }
 
-    fn add_symbol(&mut self, id: SymbolId, keep: Keep) {
+    fn add_symbol(&mut self, id: SymbolId, keep: Keep, attributes: Option<AttributeListId>) {
         let module = self.module;
         let symbol = &module.symbols[id.index()];
         let start = self.symbol_operands.len();
         self.symbol_operands.extend_from_slice(module.operands(symbol.record));
-        adjust(&mut self.symbol_operands[start..], Fields::of(symbol.record.code), keep);
+        let fields = Fields::of(symbol.record.code);
+        adjust(&mut self.symbol_operands[start..], fields, keep);
+        if let Some(list) = attributes {
+            self.symbol_operands[start..][fields.attributes] =
+                Operand::new(Class::Attributes, Form::PlusOne, list.0);
+        }
         let operands = Span::new(start..self.symbol_operands.len());
         operands.range().for_each(|at| self.add(self.symbol_operands[at]));
 

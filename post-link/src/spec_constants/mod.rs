@@ -103,6 +103,6 @@ pub fn lower(
     let roots = module.symbols().filter(stays);
     let kept = after.walker().reach(roots, |symbol| after.uses(symbol).iter().copied());
     let symbols = kept.into_iter().map(|symbol| (symbol, Keep::AsIs)).collect();
-    let subset = Subset { symbols, named_metadata: Vec::new(), debug_info: options.debug_info };
+    let subset = Subset { symbols, debug_info: options.debug_info, ..Subset::default() };
     Ok((Slicer::new(&module).writer().write(&subset).to_vec(), properties))
 }
