@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
-    Content, Image, PropertySets, SpecConstant, SpecConstants, SpirvModule, kernel_code,
+    Content, Image, PropertySets, ReadError, SpecConstant, SpecConstants, SpirvModule, kernel_code,
 };
 use fatlink_image_selector::internal;
 use indexmap::{IndexMap, IndexSet};
@@ -37,10 +37,8 @@ pub struct Entry<'a> {
     pub content: Content,
     /// Canonical names; more than one if the image holds code for several. Never empty.
     pub targets: Vec<String>,
-    /// The targets as one text.
-    pub label: String,
-    /// If there are several.
-    family: Option<String>,
+    /// For several targets, the name of their family and their list.
+    several: Option<(String, String)>,
     pub placeholder: bool,
     /// Decompressed.
     pub size: u64,
@@ -66,23 +64,43 @@ pub enum Presence {
     Code,
 }
 
+#[derive(serde::Serialize)]
 pub struct KernelSize<'a> {
     pub name: &'a str,
     pub target: &'a str,
+    #[serde(rename = "size")]
     pub bytes: u64,
     /// An even share of the image, whose code does not tell.
     pub estimated: bool,
 }
 
-/// The same for images that are stored once.
-fn identity(image: &Image) -> (usize, usize) {
-    (image.stored.as_ptr().addr(), image.stored.len())
-}
-
 impl<'a> Entry<'a> {
+    /// With no kernels yet.
+    fn new(index: usize, image: &'a Image<'a>, config: &DeviceConfig) -> Result<Self, ReadError> {
+        let (content, size) = (image.content()?, image.size()?);
+        let mut targets = internal::target_names(image, config);
+        targets.iter_mut().filter(|name| name.is_empty()).for_each(|name| *name = "unknown".into());
+        let several =
+            (targets.len() > 1).then(|| (internal::target_name(image, config), targets.join(", ")));
+        let (placeholder, kernels) = (image.is_placeholder(), Vec::new());
+        Ok(Self { index, image, content, targets, several, placeholder, size, kernels })
+    }
+
+    /// `name` is a target, or the target string of a family.
+    fn serves(&self, name: &str, config: &DeviceConfig) -> bool {
+        let in_family = |own: &str| config.find(own).is_some_and(|it| it.runtime_target() == name);
+        name == self.image.target_string
+            || self.targets.iter().any(|own| own == name || in_family(own))
+    }
+
+    /// The targets as one text.
+    pub fn label(&self) -> &str {
+        self.several.as_ref().map_or(&self.targets[0], |(_, list)| list)
+    }
+
     /// The one name that is true of the whole image.
     pub fn target(&self) -> &str {
-        self.family.as_ref().unwrap_or(&self.label)
+        self.several.as_ref().map_or(&self.targets[0], |(family, _)| family)
     }
 
     /// Exported functions, which share the list of entries with kernels.
@@ -103,46 +121,29 @@ impl<'a> Catalog<'a> {
         let mut catalog = Self {
             path: held.path,
             kind: held.kind,
-            entries: Vec::with_capacity(held.images.len()),
+            entries: Vec::new(),
             kernels: IndexSet::with_capacity_and_hasher(names, FxBuildHasher),
             mismatch: None,
         };
-        let contents = catalog.identify(&held.images)?;
+        let images = held.images.par_iter().enumerate();
+        let read: Vec<_> = images.map(|(index, image)| Entry::new(index, image, config)).collect();
+        let placed = read
+            .into_iter()
+            .enumerate()
+            .map(|(index, entry)| entry.with_context(|| catalog.place(index, &held.images[index])));
+        catalog.entries = placed.collect::<Result<_>>()?;
+
         let wanted = targets.resolve(config);
         let mut passed_over = IndexSet::new();
-        for (index, image) in held.images.iter().enumerate() {
-            let (content, size) = contents[&identity(image)].clone();
-            let mut targets = internal::target_names(image, config);
-            targets.iter_mut().filter(|name| name.is_empty()).for_each(|it| *it = "unknown".into());
-            let family = (targets.len() > 1).then(|| internal::target_name(image, config));
-            let serves = |name: &&str| {
-                let in_family =
-                    |own: &String| config.find(own).is_some_and(|it| it.runtime_target() == *name);
-                *name == image.target_string
-                    || targets.iter().any(|own| own == name || in_family(own))
-            };
-            if !wanted.is_empty() && !wanted.iter().any(serves) {
-                passed_over.extend(targets);
-                continue;
+        catalog.entries.retain_mut(|entry| {
+            if !wanted.is_empty() && !wanted.iter().any(|name| entry.serves(name, config)) {
+                passed_over.extend(entry.targets.drain(..));
+                return false;
             }
-            let kept = image.kernels().filter(|name| kernels.keeps(name));
-            let kept: Vec<_> = kept.map(|name| catalog.kernels.insert_full(name).0).collect();
-            if !kept.is_empty() || !kernels.is_set() {
-                let (label, placeholder) = (targets.join(", "), image.is_placeholder());
-                let entry = Entry {
-                    index,
-                    image,
-                    content,
-                    targets,
-                    label,
-                    family,
-                    placeholder,
-                    size,
-                    kernels: kept,
-                };
-                catalog.entries.push(entry);
-            }
-        }
+            let kept = entry.image.kernels().filter(|name| kernels.keeps(name));
+            entry.kernels = kept.map(|name| catalog.kernels.insert_full(name).0).collect();
+            !entry.kernels.is_empty() || !kernels.is_set()
+        });
         if catalog.entries.is_empty() && !held.images.is_empty() {
             catalog.mismatch = Some(if wanted.is_empty() {
                 format!("no kernel's name holds {}", kernels.texts.join(" or "))
@@ -163,26 +164,6 @@ impl<'a> Catalog<'a> {
         }
     }
 
-    /// The content and size of each distinct image.
-    fn identify(&self, images: &[Image]) -> Result<FxHashMap<(usize, usize), (Content, u64)>> {
-        let mut seen = FxHashSet::with_capacity_and_hasher(images.len(), FxBuildHasher);
-        let distinct = images.iter().enumerate().filter(|(_, image)| seen.insert(identity(image)));
-        let (packed, plain): (Vec<_>, Vec<_>) = distinct.partition(|(_, it)| it.is_compressed());
-        let read = |&(index, image): &(usize, &Image)| {
-            let facts = image.content().and_then(|content| Ok((content, image.size()?)));
-            Ok((identity(image), facts.with_context(|| self.place(index, image))?))
-        };
-        let mut contents = FxHashMap::with_capacity_and_hasher(seen.len(), FxBuildHasher);
-        // Threads are worth starting only to decompress.
-        let unpacked =
-            if packed.is_empty() { vec![] } else { packed.par_iter().map(read).collect() };
-        for facts in plain.iter().map(read).chain(unpacked) {
-            let facts: Result<_> = facts;
-            contents.extend([facts?]);
-        }
-        Ok(contents)
-    }
-
     /// Names an image in an error.
     pub fn place(&self, index: usize, image: &Image) -> String {
         let member = image.member.as_ref().map_or(String::new(), |name| format!(" ({name})"));
@@ -196,7 +177,7 @@ impl<'a> Catalog<'a> {
     pub fn totals_by_target(&self) -> IndexMap<&str, Totals<'_>> {
         let mut groups: IndexMap<&str, Vec<_>, FxBuildHasher> = IndexMap::default();
         for entry in &self.entries {
-            groups.entry(&entry.label).or_default().push(entry);
+            groups.entry(entry.label()).or_default().push(entry);
         }
         groups.into_iter().map(|(label, entries)| (label, self.add_up(&entries))).collect()
     }
@@ -206,7 +187,7 @@ impl<'a> Catalog<'a> {
         let mut stored = FxHashSet::with_capacity_and_hasher(entries.len(), FxBuildHasher);
         let mut kernels: Vec<usize> = Vec::new();
         for entry in entries {
-            if stored.insert(identity(entry.image)) {
+            if stored.insert(entry.image.stored.as_ptr_range()) {
                 totals.size += entry.size;
                 totals.stored_size += entry.image.stored.len() as u64;
             }
@@ -287,7 +268,7 @@ impl<'a> Catalog<'a> {
             let share = entry.size / entry.image.entries.len() as u64;
             KernelSize {
                 name,
-                target: &entry.label,
+                target: entry.label(),
                 bytes: bytes.unwrap_or(share),
                 estimated: bytes.is_none(),
             }

@@ -85,17 +85,32 @@ fn work_group_size(needs: &Requirements) -> Vec<u64> {
     needs.work_group_size.iter().take(dimensions).rev().copied().collect()
 }
 
-pub fn requirements_json(needs: &Requirements) -> Value {
-    json!({
-        "aspects": Vec::from_iter(needs.aspects.iter().copied().map(aspect_label)),
-        "sub_group_size": needs.sub_group_size,
-        "work_group_size": Some(work_group_size(needs)).filter(|sizes| !sizes.is_empty()),
-        "joint_matrix": needs.joint_matrix,
-        "joint_matrix_mad": needs.joint_matrix_mad,
-        "fixed_targets": needs.fixed_targets,
-        "argument_bytes": needs.argument_bytes,
-        "esimd": needs.esimd,
-    })
+/// Requirements as JSON shows them.
+#[derive(serde::Serialize)]
+pub struct Needs {
+    aspects: Vec<String>,
+    sub_group_size: Option<u32>,
+    work_group_size: Option<Vec<u64>>,
+    joint_matrix: Vec<String>,
+    joint_matrix_mad: Vec<String>,
+    fixed_targets: Vec<u32>,
+    argument_bytes: Option<u32>,
+    esimd: bool,
+}
+
+impl From<Requirements> for Needs {
+    fn from(needs: Requirements) -> Self {
+        Self {
+            aspects: needs.aspects.iter().copied().map(aspect_label).collect(),
+            sub_group_size: needs.sub_group_size,
+            work_group_size: Some(work_group_size(&needs)).filter(|sizes| !sizes.is_empty()),
+            joint_matrix: needs.joint_matrix,
+            joint_matrix_mad: needs.joint_matrix_mad,
+            fixed_targets: needs.fixed_targets,
+            argument_bytes: needs.argument_bytes,
+            esimd: needs.esimd,
+        }
+    }
 }
 
 /// One phrase for each requirement.

@@ -1,13 +1,16 @@
 //! `inspect --json`. docs/inspecting.md documents every key; none may change its meaning.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use fatlink_image_format::{Requirements, SpecConstant};
 use rayon::prelude::*;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Views;
-use super::catalog::{Catalog, Entry, Presence};
-use super::decode;
+use super::catalog::{Catalog, Entry, KernelSize, Presence};
+use super::decode::{self, Needs};
 use super::input::Holdings;
 use super::style::hex;
 use crate::console;
@@ -15,7 +18,63 @@ use crate::console;
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
 
-pub fn report(held: &Holdings, catalog: &Catalog, views: &Views) -> Result<Value> {
+#[derive(Serialize)]
+pub struct Report<'a> {
+    schema: u32,
+    file: Cow<'a, str>,
+    kind: &'a str,
+    kernel_count: usize,
+    targets: Vec<Value>,
+    unlinked: Vec<Value>,
+    images: Vec<Image<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernels: Option<Vec<Kernel<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    largest: Option<Vec<KernelSize<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Image<'a> {
+    index: usize,
+    target: &'a str,
+    targets: &'a [String],
+    target_string: &'a str,
+    size: u64,
+    stored_size: usize,
+    compressed: bool,
+    offset: u64,
+    member: Option<&'a str>,
+    placeholder: bool,
+    kernels: Vec<&'a str>,
+    functions: Vec<&'a str>,
+    compile_options: &'a str,
+    link_options: &'a str,
+    format: &'a str,
+    code: Vec<Value>,
+    spirv: Option<Spirv>,
+    requirements: Needs,
+    spec_constants: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    properties: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Spirv {
+    version: String,
+    capabilities: Vec<String>,
+    extensions: Vec<String>,
+    entry_points: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    name: &'a str,
+    demangled: String,
+    targets: Vec<&'a str>,
+    placeholders: Vec<&'a str>,
+}
+
+pub fn report<'a>(held: &'a Holdings, catalog: &'a Catalog, views: &Views) -> Result<Report<'a>> {
     let targets = catalog.totals_by_target().into_iter().map(|(target, totals)| {
         json!({
             "target": target,
@@ -28,67 +87,51 @@ pub fn report(held: &Holdings, catalog: &Catalog, views: &Views) -> Result<Value
     });
     let unlinked = (held.unlinked.iter())
         .map(|it| json!({"member": it.member, "targets": it.targets, "dropped": it.dropped}));
-    let mut report = json!({
-        "schema": SCHEMA,
-        "file": held.path.to_string_lossy(),
-        "kind": held.kind,
-        "kernel_count": catalog.kernels.len(),
-        "targets": Vec::from_iter(targets),
-        "unlinked": Vec::from_iter(unlinked),
-    });
     // Collected in order, so that the error is always that of the first damaged image.
     let images: Vec<_> = catalog.entries.par_iter().map(|it| image(catalog, it, views)).collect();
-    report["images"] = images.into_iter().collect::<Result<_>>()?;
-    if views.kernels {
-        report["kernels"] = kernels(catalog);
-    }
-    if let Some(limit) = views.largest {
-        let sizes = catalog.largest(limit)?.into_iter().map(|it| {
-            json!({"name": it.name, "target": it.target, "size": it.bytes, "estimated": it.estimated})
-        });
-        report["largest"] = sizes.collect();
-    }
-    Ok(report)
+    Ok(Report {
+        schema: SCHEMA,
+        file: held.path.to_string_lossy(),
+        kind: held.kind,
+        kernel_count: catalog.kernels.len(),
+        targets: targets.collect(),
+        unlinked: unlinked.collect(),
+        images: images.into_iter().collect::<Result<_>>()?,
+        kernels: views.kernels.then(|| kernels(catalog)),
+        largest: views.largest.map(|limit| catalog.largest(limit)).transpose()?,
+    })
 }
 
-fn image(catalog: &Catalog, entry: &Entry, views: &Views) -> Result<Value> {
+fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Image<'a>> {
     let (image, properties) = (entry.image, entry.image.properties());
     let members = decode::members(&entry.content).into_iter();
-    let members = members.map(|(kind, arch)| json!({"kind": kind, "architecture": arch}));
-    let spirv = catalog.spirv(entry)?.map(|module| {
-        json!({
-            "version": format!("{}.{}", module.version.0, module.version.1),
-            "capabilities": module.capabilities,
-            "extensions": module.extensions,
-            "entry_points": module.entry_points,
-        })
-    });
-    let mut value = json!({
-        "index": entry.index,
-        "target": entry.target(),
-        "targets": entry.targets,
-        "target_string": image.target_string,
-        "size": entry.size,
-        "stored_size": image.stored.len(),
-        "compressed": image.is_compressed(),
-        "offset": image.offset,
-        "member": image.member,
-        "placeholder": entry.placeholder,
-        "kernels": Vec::from_iter(entry.kernels.iter().map(|&kernel| catalog.kernels[kernel])),
-        "functions": Vec::from_iter(entry.functions()),
-        "compile_options": image.compile_options,
-        "link_options": image.link_options,
-        "format": decode::kind(&entry.content).key,
-    });
-    value["code"] = members.collect();
-    value["spirv"] = spirv.into();
-    value["requirements"] = decode::requirements_json(&Requirements::from_properties(&properties));
-    value["spec_constants"] =
-        catalog.spec_constants(entry, &properties)?.iter().map(constant).collect();
-    if views.properties {
-        value["properties"] = decode::properties_json(&properties);
-    }
-    Ok(value)
+    Ok(Image {
+        index: entry.index,
+        target: entry.target(),
+        targets: &entry.targets,
+        target_string: &image.target_string,
+        size: entry.size,
+        stored_size: image.stored.len(),
+        compressed: image.is_compressed(),
+        offset: image.offset,
+        member: image.member.as_deref(),
+        placeholder: entry.placeholder,
+        kernels: entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]).collect(),
+        functions: entry.functions().collect(),
+        compile_options: &image.compile_options,
+        link_options: &image.link_options,
+        format: decode::kind(&entry.content).key,
+        code: members.map(|(kind, arch)| json!({"kind": kind, "architecture": arch})).collect(),
+        spirv: catalog.spirv(entry)?.map(|module| Spirv {
+            version: format!("{}.{}", module.version.0, module.version.1),
+            capabilities: module.capabilities,
+            extensions: module.extensions,
+            entry_points: module.entry_points,
+        }),
+        requirements: Requirements::from_properties(&properties).into(),
+        spec_constants: catalog.spec_constants(entry, &properties)?.iter().map(constant).collect(),
+        properties: views.properties.then(|| decode::properties_json(&properties)),
+    })
 }
 
 fn constant(constant: &SpecConstant) -> Value {
@@ -104,19 +147,16 @@ fn constant(constant: &SpecConstant) -> Value {
     })
 }
 
-fn kernels(catalog: &Catalog) -> Value {
+fn kernels<'a>(catalog: &'a Catalog) -> Vec<Kernel<'a>> {
     let (targets, matrix) = catalog.matrix();
-    let rows = catalog.kernels.iter().zip(matrix).map(|(name, present)| {
+    let rows = matrix.into_par_iter().enumerate().map(|(kernel, present)| {
         let with = |wanted| {
             let columns = present.iter().filter(|(_, presence)| **presence == wanted);
-            Vec::from_iter(columns.map(|(&column, _)| targets[column]))
+            columns.map(|(&column, _)| targets[column]).collect()
         };
-        json!({
-            "name": name,
-            "demangled": console::readable(name),
-            "targets": with(Presence::Code),
-            "placeholders": with(Presence::Placeholder),
-        })
+        let name = catalog.kernels[kernel];
+        let (targets, placeholders) = (with(Presence::Code), with(Presence::Placeholder));
+        Kernel { name, demangled: console::readable(name), targets, placeholders }
     });
     rows.collect()
 }

@@ -68,8 +68,9 @@ struct Views {
 
 pub fn inspect(mut args: InspectArgs, config: &ConfigFiles) -> Outcome {
     let input = Input::open(&args.file)?;
-    let held = input.holdings()?;
-    let catalog = Catalog::new(&held, &config.load()?, &args.target_filter, &args.kernel_filter)?;
+    let (held, config) = rayon::join(|| input.holdings(), || config.load());
+    let held = held?;
+    let catalog = Catalog::new(&held, &config?, &args.target_filter, &args.kernel_filter)?;
     catalog.require_matches()?;
     // Whoever names kernels wants to see which ones matched.
     args.views.kernels |= args.kernel_filter.is_set() && args.views == Views::default();

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use fatlink_image_format::Requirements;
 use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
 use serde_json::Value;
 
-use super::catalog::{Catalog, Entry, Presence};
+use super::catalog::{Catalog, Entry, KernelSize, Presence};
 use super::decode;
 use super::style::Align::{Left, Right};
 use super::style::{self, Cell, Page, Tone, join};
@@ -56,13 +57,13 @@ pub fn summary(page: &mut Page, catalog: &Catalog) {
 pub fn kernels(page: &mut Page, catalog: &Catalog) {
     let (targets, matrix) = catalog.matrix();
     let titles = targets.iter().copied().chain(["KERNEL"]);
-    let rows = catalog.kernels.iter().zip(matrix).map(|(kernel, present)| {
+    let rows = matrix.into_par_iter().enumerate().map(|(kernel, present)| {
         let cells = (0..targets.len()).map(|column| match present.get(&column) {
             Some(Presence::Code) => Cell("yes".into(), Tone::Good),
             Some(Presence::Placeholder) => Cell("placeholder".into(), Tone::Attention),
             None => Cell("-".into(), Tone::Faint),
         });
-        cells.chain([page.name(kernel).into()]).collect()
+        cells.chain([page.name(catalog.kernels[kernel]).into()]).collect()
     });
     let rows: Vec<_> = rows.collect();
     page.table(&Vec::from_iter(titles.map(|title| (title, Left))), rows);
@@ -76,8 +77,8 @@ pub fn requirements(page: &mut Page, catalog: &Catalog) {
         let needs = Requirements::from_properties(&entry.image.properties());
         let group = groups.entry(decode::requirement_phrases(&needs)).or_default();
         for &kernel in &entry.kernels {
-            group.entry(kernel).or_default().insert(&entry.label);
-            targets_of[kernel].insert(&entry.label);
+            group.entry(kernel).or_default().insert(entry.label());
+            targets_of[kernel].insert(entry.label());
         }
     }
     groups.sort_keys();
@@ -96,7 +97,7 @@ pub fn requirements(page: &mut Page, catalog: &Catalog) {
 
 fn image_heading(page: &mut Page, entry: &Entry) {
     let placeholder = if entry.placeholder { ", placeholder" } else { "" };
-    page.line(format!("Image {}: {}{placeholder}", entry.index, entry.label), Tone::Heading);
+    page.line(format!("Image {}: {}{placeholder}", entry.index, entry.label()), Tone::Heading);
 }
 
 pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
@@ -155,7 +156,7 @@ pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Resu
         for constant in catalog.spec_constants(entry, &entry.image.properties())? {
             rows.push(vec![
                 entry.index.into(),
-                (&entry.label).into(),
+                entry.label().into(),
                 constant.index.into(),
                 join(constant.leaves.iter().map(|leaf| leaf.id), ",").into(),
                 constant.size.into(),
@@ -181,7 +182,7 @@ pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Resu
 }
 
 pub fn largest(page: &mut Page, catalog: &Catalog, limit: usize) -> Result<()> {
-    let row = |size: super::catalog::KernelSize| {
+    let row = |size: KernelSize| {
         let about = if size.estimated { "~" } else { "" };
         let bytes = format!("{about}{}", style::bytes(size.bytes));
         vec![bytes.into(), size.target.into(), page.name(size.name).into()]
