@@ -31,7 +31,7 @@ pub struct CheckArgs {
     #[arg(long = "device", value_name = "NAME", value_delimiter = ',')]
     devices: Vec<String>,
     /// Compiling at run time does not count as running
-    #[arg(long)]
+    #[arg(long, requires = "devices")]
     native: bool,
     #[command(flatten)]
     kernels: KernelFilter,
@@ -94,7 +94,7 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
         let unlinked = held.never_linked();
         findings.extend(unlinked.map(|why| Finding::new(Problem::Unlinked, &[catalog], None, why)));
         if args.devices.is_empty() {
-            findings.extend(missing_targets(held, catalog, args.native));
+            findings.extend(missing_targets(held, catalog));
         }
     }
     if !devices.is_empty() {
@@ -144,7 +144,7 @@ fn report(args: &CheckArgs, kernels: usize, problems: &[Finding], warnings: &[Fi
 
 /// Kernels that a kind of target in the file lacks, as when an object was compiled for fewer
 /// targets than it was linked for. A placeholder was put there on purpose, and counts.
-fn missing_targets(held: &Holdings, catalog: &Catalog, native: bool) -> Vec<Finding> {
+fn missing_targets(held: &Holdings, catalog: &Catalog) -> Vec<Finding> {
     let mut listed = vec![IndexSet::new(); catalog.kernels.len()];
     for entry in &catalog.entries {
         let family = &*entry.image.target_string;
@@ -158,7 +158,7 @@ fn missing_targets(held: &Holdings, catalog: &Catalog, native: bool) -> Vec<Find
     for (kernel, has) in catalog.kernels.iter().zip(listed) {
         let falls_back = |family| {
             let takes_spirv = [target_strings::INTEL_GPU, target_strings::CPU].contains(&family);
-            !native && takes_spirv && has.contains(target_strings::SPIRV)
+            takes_spirv && has.contains(target_strings::SPIRV)
         };
         for family in families.iter().filter(|&&it| !has.contains(it) && !falls_back(it)) {
             let reason = format!(

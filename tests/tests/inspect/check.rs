@@ -103,6 +103,7 @@ fn every_kernel_must_run_on_every_device_and_natively_if_asked() {
     scratch.write("old/fat.o", scratch.read("fat.o"));
     assert_eq!(on("old/fat.o --device intel_gpu_dg1"), ["unsupported shared"; 2]);
     assert_holds(&refusal(&scratch, "check fat.o --kernel Absent"), &["Absent"]);
+    scratch.fatlink().words("check fat.o --native").exits(2);
     let unknown = scratch.fatlink().words("check fat.o --device intel_gpu_pcv").exits(2);
     assert_holds(&unknown.stderr, &["intel_gpu_pvc"]);
 }
