@@ -1,0 +1,14 @@
+//! The run-time library, `fatlink select` and the interposer.
+
+mod c_library;
+mod command;
+mod constants;
+mod cost;
+mod cuda;
+mod interposer;
+mod made_up;
+mod opencl;
+mod queries;
+mod rules;
+mod support;
+mod surface;
