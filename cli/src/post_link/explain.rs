@@ -11,6 +11,8 @@ use super::report::short_name;
 use crate::{UsageError, console};
 
 const ALL: &str = "all";
+/// How much of each end of a long chain is shown.
+const CHAIN_END: usize = 12;
 
 pub fn print(program: &Program, names: &[String]) -> Result<()> {
     if names.is_empty() {
@@ -48,7 +50,14 @@ fn aspect(name: &str) -> Result<AspectId, UsageError> {
 fn text(Explanation { aspect, chain, cause }: &Explanation) -> String {
     let mut text = format!("{} needs aspect {}", short_name(&chain[0]), aspect_label(*aspect));
     let mut line = |line: std::fmt::Arguments| write!(text, "\n  {line}").expect("strings grow");
-    chain[1..].iter().for_each(|function| line(format_args!("through {}", short_name(function))));
+    let skipped = CHAIN_END..chain.len().saturating_sub(CHAIN_END);
+    for (depth, function) in chain.iter().enumerate().skip(1) {
+        if !skipped.contains(&depth) {
+            line(format_args!("through {}", short_name(function)));
+        } else if depth == skipped.start {
+            line(format_args!("through {} more", skipped.len()));
+        }
+    }
     match cause {
         Cause::Declared => line(format_args!("declared with [[sycl::device_has]]")),
         Cause::Marked => line(format_args!(

@@ -1,0 +1,140 @@
+//! One function for each parser. Each takes any bytes, and panics only on a bug of ours.
+
+// The binary has no library, so its parsers are compiled here a second time.
+#[allow(dead_code)]
+#[path = "../../cli/src/llvm_options.rs"]
+mod llvm_options;
+#[allow(dead_code)]
+#[path = "../../cli/src/post_link/flags.rs"]
+mod post_link_flags;
+#[allow(dead_code)]
+#[path = "../../cli/src/shims/spirv_needs.rs"]
+mod spirv_needs;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use fatlink_bitcode::Module;
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{Binary, Content, FileTable, PropertySets, Requirements, SpecConstants};
+use fatlink_post_link::{Emit, Error, Options, Program, SpecConstantMode, SplitMode};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+pub fn target(name: &str) -> Option<fn(&[u8])> {
+    Some(match name {
+        "bitcode" => bitcode,
+        "properties" => properties,
+        "table" => table,
+        "descriptors" => descriptors,
+        "containers" => containers,
+        "options" => options,
+        "devices" => devices,
+        _ => return None,
+    })
+}
+
+/// What was read must be written in a form that is read again, and must survive post-link.
+fn bitcode(input: &[u8]) {
+    let _ = fatlink_post_link::placeholder_for(input);
+    let Ok(module) = Module::parse(input) else { return };
+    Module::parse(&module.to_bytes()).expect("our own output is read");
+    let Ok(program) = Program::parse(input) else { return };
+    let _ = (program.target(), program.spec_constants(), program.explain(|_| true));
+    // Taken from the input, so that the fuzzer can steer the options.
+    let choice = input.iter().fold(0, |all, byte| all ^ byte);
+    let bit = |position: u8| choice >> position & 1 == 1;
+    let options = Options {
+        split: [SplitMode::Off, SplitMode::Source, SplitMode::Kernel][usize::from(choice) % 3],
+        only_kernels: bit(2),
+        image_dependencies: bit(3),
+        spec_constants: Some(if bit(4) {
+            SpecConstantMode::Native
+        } else {
+            SpecConstantMode::Emulation
+        }),
+        default_value_images: bit(5),
+        argument_limits: vec![8],
+        emit: Emit {
+            param_info: true,
+            program_metadata: true,
+            exported_symbols: true,
+            imported_symbols: true,
+            kernel_names: true,
+            device_globals: true,
+        },
+        ..Options::default()
+    };
+    let Ok(split) = program.split(options) else { return };
+    let _ = split.build(|image| {
+        Module::parse(image.code).expect("our own image is read");
+        Ok::<_, Error>(image.properties.to_text())
+    });
+}
+
+fn interpret(sets: &PropertySets) {
+    thread_local!(static CONFIG: DeviceConfig = DeviceConfig::builtin());
+    let needs = Requirements::from_properties(sets);
+    CONFIG.with(|config| {
+        for name in ["intel_gpu_pvc", "nvidia_gpu_sm_86"] {
+            let verdict = config.get(name).expect("a built-in target").evaluate(&needs);
+            verdict.unmet().iter().for_each(|unmet| drop(unmet.to_string()));
+        }
+    });
+    let _ = SpecConstants::from_properties(sets);
+}
+
+fn properties(input: &[u8]) {
+    let Ok(sets) = PropertySets::parse(&String::from_utf8_lossy(input)) else { return };
+    assert_eq!(PropertySets::parse(&sets.to_text()).as_ref(), Ok(&sets));
+    interpret(&sets);
+}
+
+fn table(input: &[u8]) {
+    let Ok(table) = FileTable::parse(input) else { return };
+    (0..=table.row_count()).for_each(|row| _ = table.cell(row, "Code"));
+    FileTable::parse(&table.to_bytes()).expect("our own table is read");
+}
+
+fn descriptors(input: &[u8]) {
+    let Ok(binary) = Binary::read(input) else { return };
+    for image in &binary.images {
+        let _ = (image.size(), image.content(), image.kernels().count(), image.is_placeholder());
+        interpret(&image.properties());
+    }
+}
+
+fn containers(input: &[u8]) {
+    use fatlink_image_format::{Image, embedded_spirv, kernel_code, spirv_fingerprints};
+    let _ = (
+        Content::identify(input),
+        embedded_spirv(input),
+        kernel_code(input),
+        spirv_fingerprints(input),
+    );
+    let _ = Image::bare(input, PropertySets::default()).content();
+    let _ = spirv_needs::kernels(input);
+}
+
+/// Parts between zero bytes: the first is a response file, which may name the others by number.
+fn options(input: &[u8]) {
+    let files: Vec<_> = input.split(|&byte| byte == 0).collect();
+    let read = |path: &std::path::Path| {
+        let file = path.to_str().and_then(|name| files.get(name.parse::<usize>().ok()?));
+        file.map(|text| text.to_vec()).ok_or_else(|| std::io::ErrorKind::NotFound.into())
+    };
+    let direct: Vec<OsString> =
+        files.iter().map(|word| OsStr::from_bytes(word).to_owned()).collect();
+    for arguments in llvm_options::expand_with(&["@0".into()], read).into_iter().chain([direct]) {
+        if let Ok(llvm_options::Request::Run(flags)) = post_link_flags::SYNTAX.parse(&arguments) {
+            let _ = flags.settle().map(|flags| flags.prefix());
+        }
+    }
+}
+
+fn devices(input: &[u8]) {
+    thread_local!(static BUILTIN: DeviceConfig = DeviceConfig::builtin());
+    let _ = BUILTIN.with(DeviceConfig::clone).layer("fuzzed.yaml", input);
+}

@@ -1,0 +1,143 @@
+//! A short run of each fuzz target, the same every time, on real files with a few bytes changed.
+//! It leaves those files in `target/tmp/fuzz-seeds`, where `scripts/fuzz` starts from.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fatlink_tests::{Dpcpp, Run, Scratch, case, cuda_flag, repository};
+
+fn files_in(folder: &Path, extension: &str) -> Vec<Vec<u8>> {
+    let mut paths: Vec<PathBuf> =
+        folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.is_file() && path.to_string_lossy().ends_with(extension));
+    paths.sort();
+    paths.iter().map(|path| fs::read(path).unwrap()).collect()
+}
+
+fn fuzz(name: &str, seeds: Vec<Vec<u8>>, rounds: usize) {
+    assert!(!seeds.is_empty());
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fuzz-seeds").join(name);
+    fs::create_dir_all(&folder).unwrap();
+    (0..)
+        .zip(&seeds)
+        .for_each(|(number, seed)| fs::write(folder.join(format!("{number}")), seed).unwrap());
+
+    let target = fatlink_fuzz::target(name).unwrap();
+    let finds = repository().join("fuzz/finds").join(name);
+    let finds = if finds.exists() { files_in(&finds, "") } else { Vec::new() };
+    seeds.iter().chain(&finds).for_each(|input| target(input));
+
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut below = |limit: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % limit.max(1)
+    };
+    for mut input in seeds.iter().cycle().take(rounds).cloned() {
+        for _ in 0..=below(3) {
+            let (at, from) = (below(input.len()), below(input.len()));
+            match below(16) {
+                0 => input.truncate(at + 1),
+                1..4 => input[at] = input[from],
+                4..6 => input[at] = [0, 0xff][below(2)],
+                _ => input[at] ^= 1 << below(8),
+            }
+        }
+        if std::panic::catch_unwind(|| target(&input)).is_err() {
+            let path = folder.with_extension("failure");
+            fs::write(&path, input).unwrap();
+            panic!("the input is in {}", path.display());
+        }
+    }
+}
+
+/// The images of `tour.cpp`, a kernel each, with its specialization constant lowered or not.
+fn split_tour(flags: &str) -> Scratch {
+    let scratch = Scratch::default();
+    let input =
+        Dpcpp::default().compile(&case("tour.cpp"), "-fsycl-device-only -O2 -gline-tables-only");
+    let mut post_link = scratch.fatlink();
+    post_link
+        .words("post-link -split=kernel -properties -symbols -emit-param-info -device-globals");
+    post_link.words(flags).words("-o intel_gpu_dg1,out.table").arg(input).succeeds();
+    scratch
+}
+
+#[test]
+fn bitcode() {
+    let scratch = split_tour("");
+    let source = repository().join("tests/fixtures/engine/vocabulary.ll");
+    scratch.command("llvm-as").arg(source).words("-o vocabulary.bc").succeeds();
+    let mut seeds = files_in(scratch.root(), ".bc");
+    // The rare records deserve half of the rounds.
+    seeds.extend(vec![scratch.read("vocabulary.bc"); seeds.len()]);
+    fuzz("bitcode", seeds, 6000);
+}
+
+#[test]
+fn properties() {
+    fuzz("properties", files_in(split_tour("-spec-const=native").root(), ".prop"), 20_000);
+}
+
+#[test]
+fn table() {
+    fuzz("table", files_in(split_tour("").root(), ".table"), 20_000);
+}
+
+#[test]
+fn descriptors() {
+    let scratch = Scratch::default();
+    scratch.write("image", [7; 600]);
+    scratch.write("image.sym", "kernel\n");
+    scratch.write(
+        "image.prop",
+        "[SYCL/device requirements]\naspects=2|gAAAAAAAAAgBAAAA\nreqd_sub_group_size=1|8\n",
+    );
+    let wrap = "wrap -kind=sycl -target=spir64 -entries=image.sym -properties=image.prop";
+    scratch.fatlink().words(wrap).words("image -o plain.o").succeeds();
+    scratch.fatlink().words(wrap).words("-offload-compress image -o compressed.o").succeeds();
+    scratch.command("ld.lld").words("-shared -z max-page-size=16 plain.o -o library.o").succeeds();
+    scratch.command("ar").words("rc archive.o plain.o compressed.o").succeeds();
+    fuzz("descriptors", files_in(scratch.root(), ".o"), 20_000);
+}
+
+#[test]
+fn containers() {
+    let scratch = Scratch::default();
+    let targets = format!(
+        "-fsycl-targets=intel_gpu_dg1,nvidia_gpu_sm_86,spir64_x86_64,spir64 {}",
+        cuda_flag()
+    );
+    let amd = "-fsycl-targets=amd_gpu_gfx90a -nogpulib".to_owned();
+    let mut seeds = Vec::new();
+    for (folder, flags) in [("most", targets), ("amd", amd)] {
+        let object =
+            Dpcpp::default().compile(&case("stamp.cpp"), &format!("-c -fPIC -DVALUE=1 {flags}"));
+        scratch
+            .icpx_with_fatlink()
+            .words(&flags)
+            .arg(object)
+            .words("-shared -o stamp.so")
+            .succeeds();
+        scratch.fatlink().words("extract stamp.so -o").arg(folder).succeeds();
+        seeds.extend(files_in(&scratch.path(folder), ""));
+    }
+    fuzz("containers", seeds, 10_000);
+}
+
+#[test]
+fn options() {
+    let seeds = [
+        "-O2 --split=auto -symbols=false -o 'intel_gpu_pvc,a b.table' @1 in.bc\0-spec-const native @2\0\"-out-dir=x\\\"y\"",
+        "-ir-output-only\0-spec-const=emulation\0-explain=fp64,all\0--\0-",
+    ];
+    fuzz("options", seeds.map(Vec::from).into(), 20_000);
+}
+
+#[test]
+fn devices() {
+    let seed = "---\nshared: &sizes\n  extends: [intel_gpu_pvc]\n  sub-group-sizes: &lanes [8, \"16\"]\n\
+                intel_gpu_new:\n  extends: shared # comment\n  aliases: [new]\n  aspects:\n    - fp64\n    - 28\n  \
+                absent-aspects: [fp16]\n  sub_group_sizes: *lanes\n  may_support_other_aspects: true\n  \
+                ip-versions: [35.1.0]\n  aot-toolchain: ocloc\n";
+    fuzz("devices", vec![seed.into()], 2000);
+}
