@@ -34,14 +34,11 @@ impl Program {
         };
         let first =
             |functions, note| lists(functions, note).first().map(|numbers| numbers[0] as u32);
+        // Each kernel lists all that it reaches. Where they differ, the stock tool states the last.
         let shapes = |note| {
-            let lists: BTreeSet<_> =
-                functions.iter().flat_map(|&function| source.strings(function, note)).collect();
-            lists
-                .into_iter()
-                .flat_map(|list| list.split_terminator(';'))
-                .map(str::to_owned)
-                .collect()
+            let list =
+                functions.iter().rev().find_map(|&function| source.strings(function, note).next());
+            list.unwrap_or_default().split_terminator(';').map(str::to_owned).collect()
         };
         let aspects = functions.iter().flat_map(|&function| {
             let marked =
