@@ -10,9 +10,6 @@ use crate::explain::readable;
 use crate::library::Library;
 use crate::{Error, ErrorKind, Image, Result};
 
-/// Symbolic id to the value that a variant image was compiled with.
-const BAKED_CONSTANTS: &str = "fatlink/baked constants";
-
 /// The specialization constants of a selector's images, each with a value, in the order of their
 /// symbolic ids. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -49,7 +46,7 @@ fn baked(image: &format::Image) -> Option<Vec<(String, Vec<u8>)>> {
     };
     Some(
         properties
-            .set(BAKED_CONSTANTS)?
+            .set(names::BAKED_CONSTANTS)?
             .iter()
             .map(|(id, value)| (id.clone(), bytes(value)))
             .collect(),

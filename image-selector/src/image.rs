@@ -110,9 +110,12 @@ impl Image {
 
     /// An order that depends on the images alone, to break ties whatever the link order.
     pub(crate) fn canonical_order(&self, other: &Self) -> Ordering {
-        let key = |image: &'_ Self| (image.stored().stored.len(), image.facts().label.name.clone());
         let (own, theirs) = (self.stored(), other.stored());
-        (key(self).cmp(&key(other)))
+        if self == other {
+            return Ordering::Equal;
+        }
+        (own.stored.len().cmp(&theirs.stored.len()))
+            .then_with(|| self.facts().label.name.cmp(&other.facts().label.name))
             .then_with(|| own.stored.cmp(theirs.stored))
             .then_with(|| own.compile_options.cmp(&theirs.compile_options))
             .then_with(|| own.link_options.cmp(&theirs.link_options))

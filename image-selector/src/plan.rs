@@ -191,6 +191,10 @@ impl Candidate {
         })
     }
 
+    fn order(&self, other: &Self) -> std::cmp::Ordering {
+        self.promise.cmp(&other.promise).then_with(|| self.image.canonical_order(&other.image))
+    }
+
     fn judge(&self, setting: Setting) -> Result<(Rank, Choice), Refusal> {
         let main = assess(&self.image, self.is_portable, setting.device)?;
         let imports = imports::resolve(&main, setting).map_err(|symbol| {
@@ -233,9 +237,7 @@ impl Plan {
                 others.push(image);
             }
         }
-        candidates.sort_by(|one, other| {
-            one.promise.cmp(&other.promise).then_with(|| one.image.canonical_order(&other.image))
-        });
+        candidates.sort_by(Candidate::order);
         Self { candidates: candidates.into(), others: others.into() }
     }
 
@@ -268,5 +270,28 @@ impl Plan {
         constants: Option<&Constants>,
     ) -> Option<(&Candidate, &Choice)> {
         self.best_where(setting, |candidate| candidate.condition.holds(constants))
+    }
+
+    /// What [`Self::best`] would give for one plan of all their images, with nothing allocated.
+    pub fn best_among<'p>(
+        plans: impl Iterator<Item = &'p Self> + Clone,
+        setting: Setting,
+        constants: Option<&Constants>,
+    ) -> Option<(&'p Candidate, &'p Choice)> {
+        let admitted =
+            plans.flat_map(|plan| &plan.candidates).filter(|it| it.condition.holds(constants));
+        let most_promising = admitted.clone().min_by_key(|candidate| candidate.promise);
+        let mut best: Option<(&Candidate, &(Rank, Choice))> = None;
+        for candidate in most_promising.into_iter().chain(admitted) {
+            if best.is_none_or(|(_, best)| candidate.promise <= best.0)
+                && let Ok(ranked) = candidate.ranked(setting)
+                && best.is_none_or(|(rival, best)| {
+                    ranked.0.cmp(&best.0).then_with(|| candidate.order(rival)).is_lt()
+                })
+            {
+                best = Some((candidate, ranked));
+            }
+        }
+        best.map(|(candidate, (_, choice))| (candidate, choice))
     }
 }

@@ -12,7 +12,7 @@ use crate::explain::targets_of;
 use crate::library::{self, GroupId, Library};
 use crate::plan::{Plan, Setting};
 use crate::process::{self, Generation, MappedFile, Mappings, Module};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Image, Result};
 
 pub enum Source {
     Fixed(Snapshot),
@@ -29,7 +29,7 @@ pub struct Snapshot {
     generation: Generation,
     modules: Vec<Scanned>,
     /// A list that only grows, so that reading takes no lock.
-    plans: OnceLock<Box<DevicePlans>>,
+    plans: Arc<OnceLock<Box<DevicePlans>>>,
     targets: OnceLock<String>,
 }
 
@@ -51,7 +51,7 @@ fn stamp(facts: &Metadata) -> Stamp {
 
 struct DevicePlans {
     device: Fingerprint,
-    /// By library, then by group.
+    /// By library: one for each group, then one for each image on its own.
     plans: Vec<Box<[OnceLock<Plan>]>>,
     next: OnceLock<Box<Self>>,
 }
@@ -130,7 +130,10 @@ impl Snapshot {
         let results = || modules.iter().map(|module| module.library.as_ref());
         let libraries: Vec<_> = results().flatten().flatten().cloned().collect();
         let notes = results().filter_map(|result| result.err()).map(Error::to_string).collect();
-        Self { libraries, notes, generation, modules, ..Self::default() }
+        // Most of what a process opens, such as a driver, has no images and changes no plan.
+        let is_same = libraries.iter().map(Arc::as_ptr).eq(self.libraries.iter().map(Arc::as_ptr));
+        let plans = if is_same { Arc::clone(&self.plans) } else { Arc::default() };
+        Self { libraries, notes, generation, modules, plans, targets: OnceLock::new() }
     }
 
     pub fn library_at(&self, address: usize) -> Option<&Arc<Library>> {
@@ -150,10 +153,23 @@ impl Snapshot {
     }
 
     pub fn plan(&self, library: usize, group: GroupId, device: &Device) -> &Plan {
-        let empty =
-            |library: &Arc<Library>| (0..library.group_count()).map(|_| OnceLock::new()).collect();
-        let mut cell = &self.plans;
-        let plans = loop {
+        let plan = || Plan::new(self.libraries[library].images_in(group), device.description());
+        self.slots(library, device)[group.0 as usize].get_or_init(plan)
+    }
+
+    /// `None` if the image is from elsewhere.
+    pub fn plan_of_image(&self, image: &Image, device: &Device) -> Option<&Plan> {
+        let library = self.libraries.iter().position(|it| Arc::ptr_eq(it, &image.library))?;
+        let slot = &self.slots(library, device)[image.library.group_count() + image.index as usize];
+        Some(slot.get_or_init(|| Plan::new([image.clone()], device.description())))
+    }
+
+    fn slots(&self, library: usize, device: &Device) -> &[OnceLock<Plan>] {
+        let empty = |library: &Arc<Library>| {
+            (0..library.group_count() + library.stored().len()).map(|_| OnceLock::new()).collect()
+        };
+        let mut cell = &*self.plans;
+        loop {
             let node = cell.get_or_init(|| {
                 let plans = self.libraries.iter().map(empty).collect();
                 Box::new(DevicePlans {
@@ -163,12 +179,10 @@ impl Snapshot {
                 })
             });
             if node.device == *device.fingerprint() {
-                break &node.plans[library];
+                return &node.plans[library];
             }
             cell = &node.next;
-        };
-        let images = || self.libraries[library].images_in(group);
-        plans[group.0 as usize].get_or_init(|| Plan::new(images(), device.description()))
+        }
     }
 
     /// Of all images, for a message.

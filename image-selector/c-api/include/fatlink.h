@@ -361,8 +361,15 @@ fatlink_status fatlink_select(const fatlink_selector *selector,
                               fatlink_error **error);
 
 /**
- * Chooses the best of the given images. With one image, this asks whether it is compatible.
- * `out` may be NULL.
+ * Whether fatlink_best would succeed with this image alone.
+ */
+bool fatlink_is_image_compatible(const fatlink_selector *selector,
+                                 const fatlink_image *image,
+                                 const fatlink_device *device,
+                                 const fatlink_constants *constants);
+
+/**
+ * Chooses the best of the given images, or says why none will do. `out` may be NULL.
  */
 fatlink_status fatlink_best(const fatlink_selector *selector,
                             const fatlink_image *const *images,

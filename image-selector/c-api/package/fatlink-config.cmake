@@ -17,9 +17,9 @@ set_target_properties(fatlink::fatlink_static PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${_fatlink_prefix}/include"
   INTERFACE_LINK_LIBRARIES "pthread;dl;m")
 
-add_library(fatlink::interposer SHARED IMPORTED)
-set_target_properties(fatlink::interposer PROPERTIES
-  IMPORTED_LOCATION "${_fatlink_prefix}/lib/libfatlink_interposer.so.0"
-  IMPORTED_SONAME libfatlink_interposer.so.0)
+# Only the wrapped object calls it, and the compiler puts that last, so --as-needed would drop it.
+add_library(fatlink::interposer INTERFACE IMPORTED)
+set_target_properties(fatlink::interposer PROPERTIES INTERFACE_LINK_LIBRARIES
+  "-Wl,--push-state,--no-as-needed;${_fatlink_prefix}/lib/libfatlink_interposer.so.0;-Wl,--pop-state")
 
 unset(_fatlink_prefix)

@@ -84,8 +84,21 @@ pub extern "C" fn fatlink_select(
     })
 }
 
-/// Chooses the best of the given images. With one image, this asks whether it is compatible.
-/// `out` may be NULL.
+/// Whether fatlink_best would succeed with this image alone.
+#[unsafe(no_mangle)]
+pub extern "C" fn fatlink_is_image_compatible(
+    selector: Option<&fatlink_selector>,
+    image: Option<&fatlink_image>,
+    device: Option<&fatlink_device>,
+    constants: Option<&fatlink_constants>,
+) -> bool {
+    answer(|| {
+        let (selector, constants) = (selector?.0.get(), values(constants));
+        Some(selector.is_image_compatible(&image?.0, &device?.0, constants.as_ref()))
+    })
+}
+
+/// Chooses the best of the given images, or says why none will do. `out` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fatlink_best(
     selector: Option<&fatlink_selector>,

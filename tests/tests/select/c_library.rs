@@ -18,7 +18,7 @@ fn with_libraries() -> Scratch {
     scratch.write("marker.c", "int marker;");
     for (name, images) in [("one", &one[..]), ("two", &[nvidia("86")])] {
         scratch.write("images.o", made_up::object(images));
-        scratch.command("cc").words(&format!("-shared marker.c images.o -o lib{name}.so")).succeeds();
+        c_program(&scratch, &format!("lib{name}.so"), &[], "-shared marker.c images.o");
     }
     scratch
 }
@@ -44,7 +44,8 @@ fn threads_may_ask_while_libraries_and_libfatlink_itself_come_and_go() {
 #[test]
 fn a_warm_query_on_the_process_never_calls_malloc() {
     let scratch = with_libraries();
-    let inputs = [&fixture("no_malloc.c"), Path::new("-Wl,--no-as-needed"), &scratch.path("libone.so")];
+    let inputs =
+        [&fixture("no_malloc.c"), Path::new("-Wl,--no-as-needed"), &scratch.path("libone.so")];
     c_program(&scratch, "no_malloc", &inputs, "");
     assert_eq!(scratch.program("no_malloc").succeeds().stdout, "cold: some\nwarm: none\n");
 }

@@ -10,8 +10,10 @@ use crate::support::*;
 
 /// Such as `native intel_gpu_pvc`, for each kernel in the order of their names.
 fn outcomes(scratch: &Scratch, file: &Path, device: &str) -> String {
-    let report = scratch.fatlink().words("select --json --device").arg(device).arg(file).ran().json();
-    let brief = |it: &serde_json::Value| format!("{} {}", it["outcome"], it["target"]).replace('"', "");
+    let report =
+        scratch.fatlink().words("select --json --device").arg(device).arg(file).ran().json();
+    let brief =
+        |it: &serde_json::Value| format!("{} {}", it["outcome"], it["target"]).replace('"', "");
     report["kernels"].as_array().unwrap().iter().map(brief).collect::<Vec<_>>().join(", ")
 }
 
@@ -40,7 +42,8 @@ fn real_gpu_images_are_held_against_the_table() {
 #[test]
 fn an_intel_archive_is_known_by_its_content() {
     let scratch = Scratch::default();
-    let link = "-shared -Xsycl-target-backend=spir64_gen -device -Xsycl-target-backend=spir64_gen skl,dg1";
+    let link =
+        "-shared -Xsycl-target-backend=spir64_gen -device -Xsycl-target-backend=spir64_gen skl,dg1";
     let file = stock_link(&case("stamp.cpp"), "-fsycl-targets=spir64_gen,spir64 -DVALUE=1", link);
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_dg1"), "native intel_gpu_dg1");
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_skl"), "native intel_gpu_skl");
@@ -81,7 +84,7 @@ fn flags_keys_and_statuses_stay_as_they_are() {
         json!({"kernels": [{"name": "_ZTS1K", "device": "intel_gpu_dg1", "outcome": "native",
             "target": "intel_gpu_dg1", "reason": "native code for intel_gpu_dg1", "certain": true}]})
     );
-    scratch.write("new.yaml", "my_gpu: {extends: intel_gpu_pvc, absent-aspects: []}");
+    scratch.write("new.yaml", "my_gpu: {extends: intel_gpu_pvc}");
     select("app.o --device my_gpu,intel_gpu_pvc --kernel late --device-config new.yaml", 0);
 
     assert!(select("app.o --device intel_gpu_dg", 2).stderr.contains("did you mean"));

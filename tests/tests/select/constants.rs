@@ -18,8 +18,8 @@ pub fn general(image: MadeUp) -> MadeUp {
 
 pub fn variant(size: u32) -> MadeUp {
     (intel("pvc").target_string("fatlink_variant").labelled("intel_gpu_pvc"))
-        .with("fatlink/baked constants", SIZE, PropertyValue::u32s([size]))
-        .with("fatlink/baked constants", PAIR, PropertyValue::u32s([1, 2]))
+        .with(names::BAKED_CONSTANTS, SIZE, PropertyValue::u32s([size]))
+        .with(names::BAKED_CONSTANTS, PAIR, PropertyValue::u32s([1, 2]))
 }
 
 pub fn with(selector: &Selector, values: &[(&str, &[u32])]) -> Constants {
@@ -46,7 +46,9 @@ fn constants_are_listed_read_and_set_within_their_bounds() {
 
     let error = constants.set(size, &[0; 8]).unwrap_err();
     assert_eq!(error.to_string(), format!("The constant {SIZE} has 4 bytes, not 8"));
-    for error in [constants.get(2).err(), constants.find("other").err(), constants.set(2, &[0]).err()] {
+    for error in
+        [constants.get(2).err(), constants.find("other").err(), constants.set(2, &[0]).err()]
+    {
         assert_eq!(error.unwrap().kind(), ErrorKind::InvalidArgument);
     }
 }
@@ -54,14 +56,21 @@ fn constants_are_listed_read_and_set_within_their_bounds() {
 #[test]
 fn an_image_built_for_given_values_is_used_only_for_those() {
     let replaced = PropertyValue::U32(1);
-    let for_defaults = intel("pvc").with(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED, replaced);
+    let for_defaults =
+        intel("pvc").with(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED, replaced);
     let unrelated = (spirv().kernels(&["other"]))
         .with(names::SPEC_CONSTANTS, "unrelated", PropertyValue::u32s([0, 0, 4]))
         .with(names::SPEC_CONSTANT_DEFAULTS, "all", PropertyValue::u32s([0]));
-    let selector = selector(&[general(intel("pvc")), for_defaults, variant(16), variant(32), unrelated]);
+    let selector =
+        selector(&[general(intel("pvc")), for_defaults, variant(16), variant(32), unrelated]);
     let chosen = |values: &[(&str, &[u32])]| {
-        let choice = selector.select(KERNEL, &device("intel_gpu_pvc"), Some(&with(&selector, values)));
-        selector.images().iter().position(|image| image == choice.as_ref().unwrap().image()).unwrap()
+        let choice =
+            selector.select(KERNEL, &device("intel_gpu_pvc"), Some(&with(&selector, values)));
+        selector
+            .images()
+            .iter()
+            .position(|image| image == choice.as_ref().unwrap().image())
+            .unwrap()
     };
     assert_eq!(chosen(&[]), 1);
     assert_eq!(chosen(&[("size", &[3]), ("unrelated", &[5])]), 1);
@@ -77,7 +86,10 @@ fn an_image_built_for_given_values_is_used_only_for_those() {
 fn a_variant_alone_is_not_taken_on_trust() {
     let (selector, pvc) = (selector(&[variant(16)]), device("intel_gpu_pvc"));
     let error = selector.select(KERNEL, &pvc, None).unwrap_err().to_string();
-    assert!(error.ends_with("was built for other values of the specialization constants"), "{error}");
+    assert!(
+        error.ends_with("was built for other values of the specialization constants"),
+        "{error}"
+    );
     let both = with(&selector, &[("size", &[16]), ("ns::pair", &[1, 2])]);
     assert!(selector.is_compatible(KERNEL, &pvc, Some(&both)));
 }

@@ -40,9 +40,12 @@ fn a_warm_query_allocates_nothing() {
     let selector = selector(&[general(intel("pvc")), variant(16), general(spirv()), nvidia("86")]);
     let constants = with(&selector, &[("size", &[16])]);
     let [pvc, dg1, too_old] = ["intel_gpu_pvc", "intel_gpu_dg1", "nvidia_gpu_sm_80"].map(device);
+    let images = selector.images();
     let ask = || {
         for (device, constants) in [(&pvc, None), (&pvc, Some(&constants)), (&dg1, None)] {
             assert!(selector.select(KERNEL, device, constants).is_ok());
+            assert!(selector.best(&images, device, constants).is_ok());
+            assert!(!selector.is_image_compatible(&images[3], device, constants));
         }
         assert!(!selector.is_compatible(KERNEL, &too_old, None));
         assert!(!selector.is_compatible("missing", &pvc, None));
@@ -55,11 +58,25 @@ fn a_warm_query_allocates_nothing() {
 fn only_the_chosen_image_is_decompressed() {
     const SIZE: usize = 4 << 20;
     let labelled = |number| nvidia(number).labelled(&format!("nvidia_gpu_sm_{number}"));
-    let images = [labelled("80"), labelled("86"), labelled("90"), intel("acm_g10"), intel("acm_g11"), cpu(3), spirv()];
+    let images = [
+        labelled("80"),
+        labelled("86"),
+        labelled("90"),
+        intel("acm_g10"),
+        intel("acm_g11"),
+        cpu(3),
+        spirv(),
+    ];
     let object = compressed_object(&images.map(|image| image.padded_to(SIZE)));
-    for (name, expected) in [("nvidia_gpu_sm_89", 1), ("intel_gpu_acm_g11", 1), ("intel_gpu_pvc", 1), ("nvidia_gpu_sm_75", 0)] {
+    for (name, expected) in [
+        ("nvidia_gpu_sm_89", 1),
+        ("intel_gpu_acm_g11", 1),
+        ("intel_gpu_pvc", 1),
+        ("nvidia_gpu_sm_75", 0),
+    ] {
         let (device, object) = (device(name), object.clone());
-        let select = || drop(Selector::from_bytes("big.o", object).unwrap().select(KERNEL, &device, None));
+        let select =
+            || drop(Selector::from_bytes("big.o", object).unwrap().select(KERNEL, &device, None));
         assert_eq!(bytes_allocated(select) / SIZE, expected, "{name}");
     }
 }

@@ -29,7 +29,8 @@ impl Machine {
 #[test]
 fn the_driver_is_handed_only_the_chosen_member() {
     let machine = Machine::new();
-    let calls = |images: &[MadeUp], variables: &[(&str, &str)]| machine.load(images, variables).stderr;
+    let calls =
+        |images: &[MadeUp], variables: &[(&str, &str)]| machine.load(images, variables).stderr;
     assert_eq!(calls(&[nvidia("86"), nvidia("90")], &[]), "load sm_90\n");
     assert_eq!(calls(&[fatbin("sm_80 compute_80 sm_90 compute_90")], &[]), "load sm_90\n");
 
@@ -39,9 +40,15 @@ fn the_driver_is_handed_only_the_chosen_member() {
     assert_eq!(calls(&[nvidia("86")], &[("STAND_IN_VERSION", "13010")]), compiled);
 
     let refusing = [("STAND_IN_REFUSES", "sm_90")];
-    assert_eq!(calls(&[nvidia("90")], &refusing), "load sm_90\ncompile compute_90\nload compiled\n");
+    assert_eq!(
+        calls(&[nvidia("90")], &refusing),
+        "load sm_90\ncompile compute_90\nload compiled\n"
+    );
     let refused = calls(&[fatbin("sm_90")], &refusing);
-    assert!(refused.contains("refused by the driver: cuModuleLoadData failed with 209"), "{refused}");
+    assert!(
+        refused.contains("refused by the driver: cuModuleLoadData failed with 209"),
+        "{refused}"
+    );
 
     let too_old = calls(&[nvidia("86")], &[("STAND_IN_VERSION", "12060")]);
     assert!(too_old.ends_with("holds PTX 8.7, which needs a newer driver\n"), "{too_old}");
@@ -52,6 +59,10 @@ fn the_driver_is_handed_only_the_chosen_member() {
 fn sycl_kernels_run_on_a_gpu_of_capability_9_0() {
     let scratch = Scratch::default();
     let toolchain = toolchain_part("cuda").join("..");
-    scratch.command(example("cuda/check")).words("build kit").env("FATLINK_TOOLCHAIN", toolchain).succeeds();
+    scratch
+        .command(example("cuda/check"))
+        .words("build kit")
+        .env("FATLINK_TOOLCHAIN", toolchain)
+        .succeeds();
     print!("{}", scratch.program("kit/check").arg("run").succeeds().stdout);
 }

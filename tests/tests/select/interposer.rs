@@ -9,7 +9,6 @@ use crate::made_up::{self, KERNEL, cpu, intel, spirv};
 use crate::support::*;
 
 const BOTH: &str = "-fsycl-targets=spir64_x86_64,spir64";
-const AVX512: &str = "-Xsycl-target-backend=spir64_x86_64 -march=avx512";
 const CURED: &str = "Halve -> 4\nThird -> 3\n";
 
 fn interposer() -> PathBuf {
@@ -33,11 +32,14 @@ fn preloading_cures_an_avx512_program_on_a_cpu_without_it() {
     assert!(cured.stdout.ends_with(CURED) && cured.stderr.is_empty(), "{cured:?}");
 
     // The library of the API must only pass the images on.
-    let plain = on_avx2(&scratch, &program).env("LD_PRELOAD", prefix().join("lib/libfatlink.so")).succeeds();
+    let plain = on_avx2(&scratch, &program)
+        .env("LD_PRELOAD", prefix().join("lib/libfatlink.so"))
+        .succeeds();
     assert_eq!(plain.stdout, stock);
 
     let mut forbidden = on_avx2(&scratch, &program);
-    let forbidden = forbidden.env("LD_PRELOAD", interposer()).env("FATLINK_FALLBACK", "forbid").succeeds();
+    let forbidden =
+        forbidden.env("LD_PRELOAD", interposer()).env("FATLINK_FALLBACK", "forbid").succeeds();
     assert!(forbidden.stdout.contains("Halve is_compatible=0"), "{forbidden:?}");
     assert!(forbidden.stderr.contains("the fallback is forbidden"), "{forbidden:?}");
 }
@@ -46,11 +48,17 @@ fn preloading_cures_an_avx512_program_on_a_cpu_without_it() {
 fn linking_cures_code_for_a_cpu_that_is_newer_than_this_one() {
     let scratch = Scratch::default();
     let object = Dpcpp::default().compile(&case("mixed_fp64.cpp"), &format!("-c -fPIC {BOTH}"));
-    let mut link = scratch.icpx();
-    link.words(BOTH).words("-Xsycl-target-backend=spir64_x86_64 -march=gnr -o cured").arg(object);
-    let libraries = prefix().join("lib").display().to_string();
-    link.args([format!("-L{libraries}"), format!("-Wl,-rpath,{libraries}")]);
-    link.words("-Wl,--as-needed -lfatlink_interposer").succeeds();
+    scratch.write("CMakeLists.txt", format!("cmake_minimum_required(VERSION 3.16)
+project(cured C)
+find_package(fatlink REQUIRED)
+add_executable(cured {})
+set_target_properties(cured PROPERTIES LINKER_LANGUAGE C)
+target_link_options(cured PRIVATE -fsycl {BOTH} \"SHELL:-Xsycl-target-backend=spir64_x86_64 -march=gnr\" LINKER:--as-needed)
+target_link_libraries(cured fatlink::interposer stdc++)
+", object.display()));
+    let mut configure = scratch.command("cmake");
+    configure.words("-DCMAKE_C_COMPILER=icx .").env("CMAKE_PREFIX_PATH", prefix()).succeeds();
+    scratch.command("cmake").words("--build .").succeeds();
 
     // On the newest CPUs the code is native after all.
     let is_jit = scratch.fatlink().words("select cured").succeeds().stdout.contains("jit:");
@@ -62,9 +70,12 @@ fn linking_cures_code_for_a_cpu_that_is_newer_than_this_one() {
 #[test]
 fn a_plug_in_with_a_runtime_of_its_own_is_served_across_dlclose() {
     let scratch = Scratch::default();
-    let plug_in = stock_link(&case("stamp.cpp"), &format!("-DVALUE=7 {BOTH}"), &format!("-shared {AVX512}"));
+    let plug_in =
+        stock_link(&case("stamp.cpp"), &format!("-DVALUE=7 {BOTH}"), &format!("-shared {AVX512}"));
     scratch.command("cc").arg(fixture("plug_in_host.c")).words("-o host").succeeds();
-    let run = |preload: PathBuf| on_avx2(&scratch, "host").arg(&plug_in).env("LD_PRELOAD", preload).succeeds();
+    let run = |preload: PathBuf| {
+        on_avx2(&scratch, "host").arg(&plug_in).env("LD_PRELOAD", preload).succeeds()
+    };
     assert_eq!(run(interposer()).stdout, "7\n7\n");
     assert!(run(prefix().join("lib/libfatlink.so")).stdout.contains("INVALID_BINARY"));
 }
@@ -81,7 +92,8 @@ fn what_the_stock_runtime_gets_right_stays_as_it_is() {
 #[test]
 fn each_kernel_keeps_only_its_winner_and_its_fallback() {
     let scratch = Scratch::default();
-    let first = [cpu(1).kernels(&[KERNEL, "old"]), cpu(4), intel("pvc").needs(&["fp64"]).kernels(&["old"])];
+    let first =
+        [cpu(1).kernels(&[KERNEL, "old"]), cpu(4), intel("pvc").needs(&["fp64"]).kernels(&["old"])];
     let second = [
         cpu(3),
         spirv(),

@@ -2,7 +2,7 @@
 
 use fatlink_device_config::{Capability, Suffix, aspect_by_name};
 use fatlink_image_format::{PropertyValue, names};
-use fatlink_image_selector::{Device, ErrorKind, Selector};
+use fatlink_image_selector::{Choice, Device, Error, Selector};
 use fatlink_offload_wrapper::{Code, Compression, Image, Options, Wrapped};
 
 pub const KERNEL: &str = "_ZTS1K";
@@ -110,7 +110,8 @@ pub fn object(images: &[MadeUp]) -> Vec<u8> {
 }
 
 pub fn compressed_object(images: &[MadeUp]) -> Vec<u8> {
-    let compression = Compression { threshold: 1, level: 1, ..Compression::new(std::env::temp_dir()) };
+    let compression =
+        Compression { threshold: 1, level: 1, ..Compression::new(std::env::temp_dir()) };
     wrap(images, &Options { compression: Some(compression), ..Options::default() })
 }
 
@@ -130,8 +131,8 @@ pub fn outcome(images: &[MadeUp], device_name: &str) -> String {
         let answer = selector.select(KERNEL, &device, None);
         assert_eq!(selector.is_compatible(KERNEL, &device, None), answer.is_ok());
         let best = selector.best(&selector.images(), &device, None);
-        let gist = |it: &fatlink_image_selector::Result<fatlink_image_selector::Choice>| -> Result<_, ErrorKind> {
-            it.as_ref().map(|choice| choice.image().clone()).map_err(|error| error.kind())
+        let gist = |it: &Result<Choice, Error>| {
+            it.as_ref().map(|it| it.image().clone()).map_err(Error::kind)
         };
         assert_eq!(gist(&best), gist(&answer));
         match answer {

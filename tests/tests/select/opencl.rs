@@ -8,8 +8,6 @@ use fatlink_tests::{Dpcpp, Ran, Run, Scratch, repository};
 
 use crate::support::*;
 
-const AVX512: &str = "-Xsycl-target-backend=spir64_x86_64 -march=avx512";
-
 fn build_example(scratch: &Scratch, images: &[&Path]) {
     let sources = [example("c/main.c"), example("c/opencl.c")];
     let inputs = [&[&*sources[0], &*sources[1]], images].concat();
@@ -26,7 +24,10 @@ fn routes(ran: Ran) -> String {
 #[test]
 fn a_c_program_without_libsycl_runs_native_code() {
     let scratch = Scratch::default();
-    build_example(&scratch, &[&cpu_images("-fsycl-add-default-spec-consts-image --offload-compress")]);
+    build_example(
+        &scratch,
+        &[&cpu_images("-fsycl-add-default-spec-consts-image --offload-compress")],
+    );
     let ran = scratch.program("example").env("FATLINK_FALLBACK", "forbid").succeeds();
     assert_eq!(routes(ran), "native, native, native");
     assert!(!scratch.command("ldd").arg("example").succeeds().stdout.contains("libsycl"));
@@ -37,7 +38,9 @@ fn a_c_program_without_libsycl_runs_native_code() {
 fn jit_results_are_cached_and_a_damaged_one_is_rebuilt() {
     let scratch = Scratch::default();
     build_example(&scratch, &[&cpu_images(AVX512)]);
-    let run = |setting| scratch.program("example").envs(WITHOUT_AVX512).env("FATLINK_FALLBACK", setting).ran();
+    let run = |setting| {
+        scratch.program("example").envs(WITHOUT_AVX512).env("FATLINK_FALLBACK", setting).ran()
+    };
 
     let refused = run("forbid");
     assert_eq!(refused.status, Some(1));
@@ -60,7 +63,10 @@ fn jit_results_are_cached_and_a_damaged_one_is_rebuilt() {
     assert_eq!(routes(run("")), "cached JIT, cached JIT, cached JIT");
 
     let mut other_device = scratch.program("example");
-    assert_eq!(routes(other_device.env("CL_CONFIG_CPU_TARGET_ARCH", "corei7").ran()), "JIT, JIT, JIT");
+    assert_eq!(
+        routes(other_device.env("CL_CONFIG_CPU_TARGET_ARCH", "corei7").ran()),
+        "JIT, JIT, JIT"
+    );
 }
 
 #[test]
@@ -74,7 +80,9 @@ fn the_next_image_is_tried_when_the_driver_refuses_one() {
     }
     scratch.write("damaged.o", object);
     build_example(&scratch, &[]);
-    let run = |setting| scratch.program("example").arg("damaged.o").env("FATLINK_FALLBACK", setting).ran();
+    let run = |setting| {
+        scratch.program("example").arg("damaged.o").env("FATLINK_FALLBACK", setting).ran()
+    };
 
     let ran = run("warn");
     assert!(ran.stderr.contains("was refused by the driver: clCreateProgramWithBinary"), "{ran:?}");
@@ -86,9 +94,13 @@ fn the_next_image_is_tried_when_the_driver_refuses_one() {
 fn imports_come_from_other_images_and_libraries() {
     let scratch = Scratch::default();
     let link = "-fsycl-link -fPIC -fsycl-allow-device-image-dependencies -fsycl-device-code-split=per_kernel";
-    let [kernels, functions] = ["", "-DEXPORTS"].map(|flags| stock_link(&fixture("imports.cpp"), flags, link));
+    let [kernels, functions] =
+        ["", "-DEXPORTS"].map(|flags| stock_link(&fixture("imports.cpp"), flags, link));
     scratch.command("cc").words("-shared -o libfunctions.so").arg(functions).succeeds();
-    build_example(&scratch, &[&kernels, Path::new("-Wl,--no-as-needed"), &scratch.path("libfunctions.so")]);
+    build_example(
+        &scratch,
+        &[&kernels, Path::new("-Wl,--no-as-needed"), &scratch.path("libfunctions.so")],
+    );
     assert_eq!(routes(scratch.program("example").ran()), "JIT, JIT, JIT");
     assert_eq!(routes(scratch.program("example").ran()), "cached JIT, cached JIT, cached JIT");
 
@@ -104,7 +116,8 @@ fn the_cmake_package_links_the_shared_and_the_static_library() {
     configure.arg(format!("-DCMAKE_PREFIX_PATH={};{}", prefix().display(), sycl.display()));
     configure.arg(format!("-DIMAGES={}", cpu_images("").display())).succeeds();
     scratch.command("cmake").words("--build build").succeeds();
-    for (program, is_shared) in [("build/with_fatlink", true), ("build/with_fatlink_static", false)] {
+    for (program, is_shared) in [("build/with_fatlink", true), ("build/with_fatlink_static", false)]
+    {
         assert_eq!(routes(scratch.program(program).ran()), "native, native, native");
         let needed = scratch.command("ldd").arg(program).succeeds().stdout;
         assert_eq!(needed.contains("libfatlink.so.0"), is_shared);

@@ -29,23 +29,38 @@ fn an_unsupported_kernel_names_every_requirement_that_is_not_met() {
 fn a_missing_image_names_the_kernel_the_device_and_the_targets() {
     let selector = selector(&[nvidia("86"), intel("pvc")]);
     let error = |kernel| selector.select(kernel, &device("nvidia_gpu_sm_80"), None).unwrap_err();
-    let rest = "has no image for nvidia_gpu_sm_80; targets present: intel_gpu_pvc, nvidia_gpu_sm_86";
+    let rest =
+        "has no image for nvidia_gpu_sm_80; targets present: intel_gpu_pvc, nvidia_gpu_sm_86";
     assert_eq!(error(KERNEL).to_string(), format!("Kernel K {rest}"));
-    assert_eq!(error("typo").to_string(), format!("Kernel typo {rest}; no image has a kernel of this name"));
+    assert_eq!(
+        error("typo").to_string(),
+        format!("Kernel typo {rest}; no image has a kernel of this name")
+    );
 }
 
 #[test]
 fn a_batch_returns_every_failure_at_once() {
-    let selector = selector(&[spirv().kernels(&["a"]), spirv().kernels(&["b"]).needs(&["fp64"]), nvidia("90").kernels(&["a"])]);
+    let selector = selector(&[
+        spirv().kernels(&["a"]),
+        spirv().kernels(&["b"]).needs(&["fp64"]),
+        nvidia("90").kernels(&["a"]),
+    ]);
     let devices = ["intel_gpu_dg1", "nvidia_gpu_sm_90"].map(device);
     let errors = selector.select_all(&["a", "b"], &devices, None).unwrap_err();
-    let errors: Vec<_> = errors.iter().map(|it| (it.kernel().unwrap(), it.device().unwrap(), it.kind())).collect();
+    let errors: Vec<_> =
+        errors.iter().map(|it| (it.kernel().unwrap(), it.device().unwrap(), it.kind())).collect();
     assert_eq!(
         errors,
-        [("b", "intel_gpu_dg1", ErrorKind::Unsupported), ("b", "nvidia_gpu_sm_90", ErrorKind::NoImage)]
+        [
+            ("b", "intel_gpu_dg1", ErrorKind::Unsupported),
+            ("b", "nvidia_gpu_sm_90", ErrorKind::NoImage)
+        ]
     );
     let choices = selector.select_all(&["a"], &devices, None).unwrap();
-    assert_eq!(Vec::from_iter(choices.iter().map(|it| it.target())), ["spir64", "nvidia_gpu_sm_90"]);
+    assert_eq!(
+        Vec::from_iter(choices.iter().map(|it| it.target())),
+        ["spir64", "nvidia_gpu_sm_90"]
+    );
 }
 
 #[test]
@@ -73,7 +88,10 @@ fn the_fallback_is_reported_once_or_forbidden() {
     selector.set_fallback(Fallback::Forbid);
     assert!(selector.is_compatible(KERNEL, &native, None));
     assert!(!selector.is_compatible(KERNEL, &later, None));
-    assert_eq!(selector.select(KERNEL, &later, None).unwrap_err().kind(), ErrorKind::FallbackForbidden);
+    assert_eq!(
+        selector.select(KERNEL, &later, None).unwrap_err().kind(),
+        ErrorKind::FallbackForbidden
+    );
 }
 
 #[test]
@@ -81,11 +99,18 @@ fn an_image_is_compatible_only_if_all_that_it_imports_is() {
     let one = || PropertyValue::U32(1);
     let imports = |image: MadeUp, name| image.with(names::IMPORTED_SYMBOLS, name, one());
     let exports = |name| spirv().kernels(&[name]).with(names::EXPORTED_SYMBOLS, name, one());
-    let cycle = [imports(spirv(), "f"), imports(exports("f"), "g"), imports(exports("g").needs(&["fp64"]), "f")];
+    let cycle = [
+        imports(spirv(), "f"),
+        imports(exports("f"), "g"),
+        imports(exports("g").needs(&["fp64"]), "f"),
+    ];
     let on_gpu = |name| selector(&cycle).select(KERNEL, &device(name), None);
     assert!(on_gpu("intel_gpu_pvc").is_ok());
     let error = on_gpu("intel_gpu_dg1").unwrap_err().to_string();
-    assert!(error.ends_with("the spir64 image imports g, which no usable image exports"), "{error}");
+    assert!(
+        error.ends_with("the spir64 image imports g, which no usable image exports"),
+        "{error}"
+    );
     assert_eq!(selector(&cycle).kernels(), [KERNEL]);
 }
 

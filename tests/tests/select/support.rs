@@ -10,6 +10,8 @@ use fatlink_tests::{Dpcpp, Run, Scratch, fatlink_binary, repository, stored};
 /// Under this the real CPU driver refuses code for any later instruction set.
 pub const WITHOUT_AVX512: [(&str, &str); 1] = [("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2")];
 
+pub const AVX512: &str = "-Xsycl-target-backend=spir64_x86_64 -march=avx512";
+
 pub fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures/select").join(name)
 }
@@ -61,7 +63,14 @@ pub fn stock_link(source: &Path, compile_flags: &str, link_flags: &str) -> PathB
     let extension = if link_flags.contains("-fsycl-link") { "o" } else { "out" };
     stored("results", &source.with_extension(extension), &key, |output| {
         let scratch = Scratch::default();
-        scratch.icpx().words(compile_flags).words(link_flags).arg(&object).arg("-o").arg(output).succeeds();
+        scratch
+            .icpx()
+            .words(compile_flags)
+            .words(link_flags)
+            .arg(&object)
+            .arg("-o")
+            .arg(output)
+            .succeeds();
     })
 }
 

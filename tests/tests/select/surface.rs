@@ -40,10 +40,13 @@ const _: () = {
     let _: fn(&Selector, &str) -> Vec<Image> = Selector::images_of;
     let _: fn(&Selector) -> Vec<String> = Selector::kernels;
     let _: fn(&Selector) -> Constants = Selector::constants;
+    let _: fn(&Selector, &Image, &Device, Option<&Constants>) -> bool =
+        Selector::is_image_compatible;
     let _: Query<bool> = Selector::is_compatible;
     let _: Query<Result<Choice>> = Selector::select;
     let _: Query<Result<Program>> = Selector::load;
-    let _: fn(&Selector, &'static [Image], &Device, Option<&Constants>) -> Result<Choice> = Selector::best;
+    let _: fn(&Selector, &'static [Image], &Device, Option<&Constants>) -> Result<Choice> =
+        Selector::best;
     let _: fn(&Selector, &[&str], &[Device], Option<&Constants>) -> Batch = Selector::select_all;
 
     let _: fn(&str) -> Result<Device> = Device::named;
@@ -85,7 +88,8 @@ const _: () = {
 
 fn exports(scratch: &Scratch, library: &str) -> BTreeSet<String> {
     let mut nm = scratch.command("nm");
-    nm.words("--dynamic --defined-only --format=just-symbols").arg(prefix().join("lib").join(library));
+    nm.words("--dynamic --defined-only --format=just-symbols")
+        .arg(prefix().join("lib").join(library));
     nm.succeeds().stdout.lines().map(str::to_owned).collect()
 }
 
@@ -94,7 +98,9 @@ fn the_c_libraries_export_what_was_released_and_nothing_else() {
     let (scratch, released) = (Scratch::default(), fixture("released.c"));
     c_program(&scratch, "as_c", &[&released], "-std=c11 -pedantic");
     let mut cxx = scratch.command("g++");
-    cxx.words("-Wall -Wextra -Werror -fsyntax-only -x c++").arg(prefix().join("include/fatlink.h")).succeeds();
+    cxx.words("-Wall -Wextra -Werror -fsyntax-only -x c++")
+        .arg(prefix().join("include/fatlink.h"))
+        .succeeds();
 
     let hooks = BTreeSet::from(["__sycl_register_lib", "__sycl_unregister_lib"].map(str::to_owned));
     let text = fs::read_to_string(released).unwrap();
