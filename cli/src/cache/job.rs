@@ -13,13 +13,13 @@ use super::tool::{self, Tool};
 use crate::stock;
 
 /// A file that a job reads or writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
     Input(usize),
     Output,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
     Text(OsString),
     /// The file's name, after a prefix such as `-o=`.
@@ -36,6 +36,13 @@ impl Argument {
     pub fn file(slot: Slot) -> Self {
         Self::File(String::new(), slot)
     }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => text.to_str(),
+            _ => None,
+        }
+    }
 }
 
 pub struct Job<'a> {
@@ -45,7 +52,7 @@ pub struct Job<'a> {
 }
 
 /// Where one run has its files.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Names {
     pub inputs: Vec<PathBuf>,
     pub output: PathBuf,

@@ -14,6 +14,7 @@ pub use job::{Argument, Job, Names, Product, Slot};
 pub use tool::Tool;
 
 use crate::config::ConfigFiles;
+use crate::post_link::report::short_name;
 use crate::{Outcome, console};
 
 #[derive(clap::Args)]
@@ -71,8 +72,7 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
 /// An image's kernels in a message: "kernel A", or "7 kernels (A, B, C and 4 more)".
 pub fn name_kernels(symbols: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 3;
-    let names: Vec<_> =
-        symbols.iter().take(SHOWN).map(|it| console::readable(it.as_ref())).collect();
+    let names: Vec<_> = symbols.iter().take(SHOWN).map(|it| short_name(it.as_ref())).collect();
     let names = names.join(", ");
     match symbols.len() {
         0 => "an image without kernels".to_owned(),

@@ -19,7 +19,7 @@ const IGC_SETTINGS: &str = "/tmp/IntelIGC/debugFlags/Options.txt";
 const UNCACHEABLE_VARIABLES: [&str; 4] = ["DUMP", "SHADEROVERRIDE", "READDEBUGKEYS", "LOG_FILE"];
 const CPU_FACTS: [&str; 4] = ["vendor_id", "cpu family", "model", "flags"];
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Tool {
     pub path: PathBuf,
     /// `None` if the environment rules out caching.
@@ -33,6 +33,10 @@ impl Tool {
 
     pub fn name(&self) -> impl std::fmt::Display {
         self.path.file_name().unwrap_or_default().display()
+    }
+
+    pub fn has_shim(&self) -> bool {
+        crate::shims::BackEnd::ALL.iter().any(|back_end| self.path.ends_with(back_end.name()))
     }
 }
 

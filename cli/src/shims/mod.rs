@@ -16,7 +16,8 @@ use anyhow::Context;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, post_link, stock, wrap};
-use request::BackEnd;
+pub use request::BackEnd;
+pub use spirv_needs::empty_module as empty_spirv_module;
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {

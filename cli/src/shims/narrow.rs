@@ -28,7 +28,7 @@ pub fn narrow(
     members: impl Fn(&str) -> Vec<String>,
 ) -> Option<Narrowed> {
     let list_at = arguments.iter().rposition(|it| *it == Argument::text("-device"))? + 1;
-    let list = text_of(arguments.get(list_at)?)?;
+    let list = arguments.get(list_at)?.as_text()?;
     let emulated = aspect_by_name("fp64").filter(|_| emulates_fp64(arguments)).map(Unmet::Aspect);
     let unmet_on = |device: &Device| {
         let verdicts = kernels.iter().map(|kernel| config.evaluate_image(device, &kernel.needs));
@@ -64,24 +64,17 @@ pub fn narrow(
     (!narrowed.left_out.is_empty()).then_some(narrowed)
 }
 
-fn text_of(argument: &Argument) -> Option<&str> {
-    match argument {
-        Argument::Text(text) => text.to_str(),
-        _ => None,
-    }
-}
-
 fn emulates_fp64(arguments: &[Argument]) -> bool {
     let asks = |text: &str| FP64_EMULATION.iter().any(|sign| text.contains(sign));
-    arguments.iter().filter_map(text_of).any(asks)
+    arguments.iter().filter_map(Argument::as_text).any(asks)
         || env::vars_os().any(|(name, value)| value != "0" && asks(&name.to_string_lossy()))
 }
 
 /// Drops `-device_options DEVICE OPTIONS` for the devices that are no longer built for.
 fn without_options_for(left_out: &[String], mut arguments: Vec<Argument>) -> Vec<Argument> {
     let is_stale = |three: &[Argument]| {
-        text_of(&three[0]) == Some("-device_options")
-            && left_out.iter().any(|device| text_of(&three[1]) == Some(device))
+        three[0].as_text() == Some("-device_options")
+            && left_out.iter().any(|device| three[1].as_text() == Some(device))
     };
     while let Some(at) = arguments.windows(3).position(is_stale) {
         arguments.drain(at..at + 3);

@@ -1,0 +1,162 @@
+//! Running back ends: order, parallelism, failures and signals, with a script as the back end.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use fatlink_tests::{Run, Scratch, fatlink_binary};
+
+use crate::{assert_says, bundle, with_opencl_kernels};
+
+const FLAGS: &str = "k.bc --split kernel --no-fallback --targets mine --device-config mine.yaml";
+/// Logs its start and end, and lasts long enough for another to start.
+const SLOW: &str = r#"echo + >> "$LOG"; sleep 0.3; echo - >> "$LOG"; cp "$1" "$3""#;
+
+/// `body` is run as `sh SCRIPT INPUT -o OUTPUT OPTIONS`.
+fn with_back_end(body: &str, options: &str) -> Scratch {
+    let scratch = with_opencl_kernels();
+    let script =
+        scratch.write("my back end", format!("LOG={}\n{body}", scratch.path("log").display()));
+    let options = format!("\"{}\" {{input}} -o {{output}} {options}", script.display());
+    scratch.write(
+        "mine.yaml",
+        format!("mine: {{aot-toolchain: sh, aot-toolchain-options: '{options}'}}"),
+    );
+    scratch
+}
+
+fn most_at_once(scratch: &Scratch, command: &mut Command) -> i32 {
+    scratch.write("log", "");
+    command.env("FATLINK_CACHE", "off").succeeds();
+    let step = |running: &mut i32, line| {
+        *running += if line == "+" { 1 } else { -1 };
+        Some(*running)
+    };
+    scratch.text("log").lines().scan(0, step).max().unwrap()
+}
+
+fn is_empty(folder: &Path) -> bool {
+    fs::read_dir(folder).unwrap().next().is_none()
+}
+
+fn eventually(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+fn the_largest_image_goes_first_and_options_meet_no_shell() {
+    let body =
+        r#"echo "$(grep -ao 'advance\|in_double' "$1" | head -1) $4|$5" >> "$LOG"; cp "$1" "$3""#;
+    let scratch = with_back_end(body, r#""$HOME; two words" *"#);
+    bundle(&scratch, FLAGS).arg("-j1").succeeds();
+    let log = scratch.text("log");
+    assert!(log.find("advance").unwrap() < log.find("in_double").unwrap(), "{log}");
+    assert!(log.lines().all(|line| line.ends_with(" $HOME; two words|*")), "{log}");
+    assert!(is_empty(&scratch.path("tmp")));
+}
+
+#[test]
+fn the_j_flag_and_the_jobserver_limit_the_runs() {
+    let scratch = with_back_end(SLOW, "");
+    assert_eq!(most_at_once(&scratch, bundle(&scratch, FLAGS).arg("-j1")), 1);
+    assert_eq!(most_at_once(&scratch, bundle(&scratch, FLAGS).arg("-j3")), 3);
+
+    let recipe = format!("{} bundle {FLAGS} -o $@.o", fatlink_binary().display());
+    scratch.write("Makefile", format!("a b:\n\t+{recipe} -j4\nwithheld:\n\t{recipe}\n"));
+    let make = |flags| {
+        let mut make = scratch.command("make");
+        make.words(flags).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
+        most_at_once(&scratch, &mut make)
+    };
+    assert_eq!([make("-j2 a"), make("-j2 a b"), make("-j3 a b")], [2, 2, 3]);
+    assert!(make("-j2 withheld") <= 2);
+}
+
+#[test]
+fn every_failure_is_reported_with_a_command_that_repeats_it() {
+    let body = r#"if grep -aq 'in_double\|in_half' "$1"; then echo no such type >&2; exit 3; fi
+        echo chatter; echo "warning: spills" >&2; cp "$1" "$3""#;
+    let scratch = with_back_end(body, "");
+    // The second time, the warnings come from the cache and the failures do not.
+    for row in
+        ["mine        2       0         0       2", "mine        0       2         0       2"]
+    {
+        let ran = bundle(&scratch, FLAGS).exits(1);
+        assert_says(&ran.stdout, &[row]);
+        assert_says(
+            &ran.stderr,
+            &[
+                "cannot build kernel in_double for mine: sh failed (exit status: 3)\n  no such type",
+                "cannot build kernel in_half for mine",
+                "kernel advance for mine:\n  warning: spills\n",
+                "2 back-end runs failed; device.o was not written",
+            ],
+        );
+        assert!(!scratch.path("device.o").exists() && !ran.stderr.contains("chatter"));
+        let repeat =
+            ran.stderr.lines().find_map(|line| line.strip_prefix("  To repeat: ")).unwrap();
+        assert_eq!(scratch.command("sh").args(["-c", repeat]).exits(3).stderr, "no such type\n");
+    }
+}
+
+#[test]
+fn ctrl_c_leaves_no_children_and_no_files() {
+    let scratch = with_back_end(r#"sleep 100 & echo $! >> "$LOG"; echo half > "$3"; wait"#, "");
+    scratch.write("log", "");
+    scratch.write("device.o", "old");
+    let mut command = bundle(&scratch, FLAGS);
+    // A shell that starts the tests in the background makes them ignore the signal.
+    let restore = || {
+        // SAFETY: one system call, which is allowed between fork and exec.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+        Ok(())
+    };
+    // SAFETY: as above.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, restore) };
+    let mut running = command.arg("-j2").spawn().unwrap();
+    eventually(|| scratch.text("log").lines().count() == 2);
+    // SAFETY: kill touches no memory, and the process is our own child.
+    unsafe { libc::kill(running.id() as i32, libc::SIGINT) };
+    assert_eq!(running.wait().unwrap().signal(), Some(libc::SIGINT));
+
+    // A process that has died but was not yet waited for has an empty command line.
+    let is_gone = |id| fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty();
+    eventually(|| scratch.text("log").lines().all(|id| is_gone(id.to_owned())));
+    assert_eq!((scratch.text("log").lines().count(), &*scratch.text("device.o")), (2, "old"));
+    assert!(is_empty(&scratch.path("tmp")));
+}
+
+#[test]
+fn only_a_terminal_gets_a_progress_bar() {
+    let scratch = with_back_end(r#"cp "$1" "$3""#, "");
+    let (mut ours, mut theirs) = (0, 0);
+    // SAFETY: openpty fills in two new descriptors, which nothing else owns.
+    let (mut screen, terminal) = unsafe {
+        assert_eq!(
+            libc::openpty(&mut ours, &mut theirs, ptr::null_mut(), ptr::null(), ptr::null()),
+            0
+        );
+        (File::from_raw_fd(ours), OwnedFd::from_raw_fd(theirs))
+    };
+    bundle(&scratch, FLAGS).env("TERM", "xterm").stderr(terminal.try_clone().unwrap()).succeeds();
+    std::io::Write::write_all(&mut File::from(terminal), b"end").unwrap();
+    let (mut shown, mut chunk) = (String::new(), [0; 4096]);
+    while !shown.ends_with("end") {
+        let length = screen.read(&mut chunk).unwrap();
+        shown += &String::from_utf8_lossy(&chunk[..length]);
+    }
+    assert_says(&shown, &["Back ends", "0/8"]);
+
+    let ran = bundle(&scratch, FLAGS).arg("--quiet").succeeds();
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("", ""));
+    assert_eq!(bundle(&scratch, FLAGS).succeeds().stderr, "");
+}
