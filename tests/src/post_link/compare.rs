@@ -67,19 +67,25 @@ impl PostLink {
 
     fn expected(&self) -> Vec<Image> {
         let mut images = self.stock();
-        let mut previous = Vec::new();
+        let mut previous: Option<Image> = None;
         for image in &mut images {
             if let Some(target) = &self.target {
                 let target = PropertyValue::bytes(target.as_str());
                 image.properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, target);
             }
-            // For NVPTX, the stock tool forgets to list the kernels of a default-value image.
+            // For NVPTX, the stock tool finds no kernels in a default-value image, and so leaves
+            // out their names and attributes.
             let has_defaults =
                 image.properties.flag(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED);
-            if has_defaults && image.symbols.is_empty() {
-                image.symbols = previous;
+            if let Some(original) = previous.filter(|_| has_defaults && image.symbols.is_empty()) {
+                let attributes = original.properties.set(names::MISC_PROPERTIES).cloned();
+                image
+                    .properties
+                    .set_mut(names::MISC_PROPERTIES)
+                    .extend(attributes.unwrap_or_default());
+                image.symbols = original.symbols;
             }
-            previous = image.symbols.clone();
+            previous = Some(image.clone());
         }
         images
     }

@@ -43,7 +43,7 @@ fn wrong_usage_has_status_2_or_1_under_the_stock_name() {
         (call.with("-emit-symbolz"), "-emit-symbolz"),
         (call.with("-split=none"), "none"),
         (call.with("-symbols=perhaps"), "perhaps"),
-        (call.with("second.bc"), "second.bc"),
+        (call.with("another.bc"), "one input"),
         (PostLink { flags: vec!["-O2".into()], ..call }, "no action"),
     ];
     for (call, culprit) in mistakes {

@@ -59,8 +59,8 @@ fn esimd_rows_are_lowered_and_filtered() {
     assert!(image_of(&images, "Tenth").is_placeholder());
     let explicit = image_of(&images, "Explicit");
     assert!(explicit.properties.flag(names::MISC_PROPERTIES, names::IS_ESIMD_IMAGE));
-    let declared = Listing::of(&explicit.code).unwrap().declared;
-    assert!(declared.iter().any(|name| name.starts_with("llvm.genx.")), "{declared:?}");
+    let defined = Listing::of(&explicit.code).unwrap().defined;
+    assert_mentions(&defined[&explicit.symbols[0]].header, &["VCFunction"]);
 }
 
 #[test]
