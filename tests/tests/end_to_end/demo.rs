@@ -33,7 +33,7 @@ fn it_builds_runs_and_shows_what_was_filtered() {
     let scratch = Scratch::default();
     let ran = demo(&scratch, &[]).succeeds();
     assert_mentions(&ran.stdout, &RESULTS);
-    assert_mentions(&ran.stdout, &["intel_gpu_pvc", "nvidia_gpu_sm_86", "placeholder"]);
+    assert_mentions(&ran.stdout, &["intel_gpu_pvc", "nvidia_gpu_sm_86", "PLACEHOLDERS"]);
     assert_mentions(&ran.stderr, &["Third", "intel_gpu_dg1", "fp64"]);
     assert!(!ran.stdout.contains("Left out"), "{}", ran.stdout);
 }
