@@ -1,12 +1,9 @@
 //! One binary serves older releases of DPC++, and bitcode from upstream clang.
 
-use fatlink_tests::post_link::{Listing, PostLink, Program, Split};
+use fatlink_tests::post_link::{Listing, PostLink, Program, Split, Topic};
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
 use crate::image_of;
-
-/// Marking entry points and internalizing the rest, which fatlink does for every release.
-const ADDED_IN_2025: [&str; 2] = ["has ``, ours `\"sycl-entry-point\"`", "ours `internal`"];
 
 fn serves_dpcpp(release: &'static str) {
     let builds = [
@@ -18,11 +15,10 @@ fn serves_dpcpp(release: &'static str) {
         let build = Program::named(case).build(Dpcpp(release), target, flags);
         for split in [Split::Off, Split::Auto, Split::Kernel] {
             let call = build.post_link().split(split);
-            let differences = call.differences(&call.ours(&Scratch::with(call.dpcpp)));
-            let mut lines: Vec<_> = differences.iter().map(ToString::to_string).collect();
-            if release == "2024.2.1" {
-                lines.retain(|line| !ADDED_IN_2025.iter().any(|change| line.ends_with(change)));
-            }
+            let mut differences = call.differences(&call.ours(&Scratch::with(call.dpcpp)));
+            // That tool marks no entry points, internalizes nothing, and prunes only if it splits.
+            differences.retain(|it| release != "2024.2.1" || it.topic != Topic::Definitions);
+            let lines: Vec<_> = differences.iter().map(ToString::to_string).collect();
             assert!(lines.is_empty(), "{call:?}\n{}", lines.join("\n"));
         }
         assert_eq!(build.output(""), build.stock_output(""), "{case} {target} {flags}");
