@@ -1,7 +1,7 @@
 //! Decides which bytes are stored: each distinct image once, compressed if asked.
 
 use std::fs::File;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use fatlink_image_format::layout::ImageFormat;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use zstd::stream::{raw, zio};
 
 use crate::blob::{Blob, CHUNK_BYTES, Extent};
@@ -108,24 +108,33 @@ fn find_originals(sources: &[Blob], compressed: &[bool]) -> Result<Vec<usize>, E
         Blob::File { path, .. } => (Ok(path.as_os_str()), compressed[index]),
         _ => (Err(index), compressed[index]),
     }));
-    let mut originals = first_equals(sources.iter().map(Blob::len).zip(compressed));
-    for (hashed, limit) in [(0, SAMPLE_BYTES), (SAMPLE_BYTES, u64::MAX)] {
-        let mut in_doubt = vec![false; sources.len()];
-        for (index, &original) in originals.iter().enumerate() {
-            if index != original && same_file[index] == index && sources[index].len() > hashed {
-                (in_doubt[index], in_doubt[original]) = (true, true);
-            }
+    let by_size = first_equals(sources.iter().map(Blob::len).zip(compressed));
+    let by_sample = tell_apart(sources, &same_file, &by_size, |source| {
+        let mut sample = Vec::new();
+        source.copy_start_to(SAMPLE_BYTES, &mut sample).map(|()| FxBuildHasher.hash_one(sample))
+    })?;
+    tell_apart(sources, &same_file, &by_sample, |source| {
+        let mut hasher = blake3::Hasher::new();
+        source.copy_to(&mut hasher).map(|()| hasher.finalize())
+    })
+}
+
+/// Splits each group of sources that look alike, named by its first member, by their `key`.
+fn tell_apart<K: Hash + Eq + Send>(
+    sources: &[Blob],
+    same_file: &[usize],
+    groups: &[usize],
+    key: impl Fn(&Blob) -> Result<K, Error> + Sync,
+) -> Result<Vec<usize>, Error> {
+    let mut in_doubt = vec![false; sources.len()];
+    for (index, &first) in groups.iter().enumerate() {
+        if index != first && same_file[index] == index {
+            (in_doubt[index], in_doubt[first]) = (true, true);
         }
-        let hashes = in_order(sources.par_iter().zip(in_doubt).map(|(source, in_doubt)| {
-            let hash = || {
-                let mut hasher = blake3::Hasher::new();
-                source.copy_start_to(limit, &mut hasher).map(|()| hasher.finalize())
-            };
-            in_doubt.then(hash).transpose()
-        }))?;
-        originals = first_equals(same_file.iter().map(|&file| (originals[file], hashes[file])));
     }
-    Ok(originals)
+    let key_if_in_doubt = |(source, in_doubt): (_, bool)| in_doubt.then(|| key(source)).transpose();
+    let keys = in_order(sources.par_iter().zip(in_doubt).map(key_if_in_doubt))?;
+    Ok(first_equals(same_file.iter().map(|&file| (groups[file], &keys[file]))))
 }
 
 fn compress(blobs: &mut [Blob], chosen: &[bool], rule: &Compression) -> Result<(), Error> {

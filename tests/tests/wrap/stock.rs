@@ -92,7 +92,7 @@ fn a_named_descriptor_is_exported() {
 fn compression_starts_at_the_threshold_and_gives_the_code_back() {
     let scratch = inputs();
     scratch
-        .write("long", [scratch.read("a"), vec![0; 3 << 20], crate::noise("z", 1 << 20)].concat());
+        .write("long", [scratch.read("a"), vec![0; 1 << 20], crate::noise("z", 1 << 18)].concat());
     let line =
         "-kind=sycl -offload-compress -target=x b -target=x text -target=x long -target=x empty";
     let check = |flags: &str, placement: &str, expected: [bool; 4]| {
@@ -107,7 +107,7 @@ fn compression_starts_at_the_threshold_and_gives_the_code_back() {
             for (image, file) in images.iter().zip(["b", "text", "long", "empty"]) {
                 assert!(image.code().unwrap() == scratch.read(file), "{file}");
             }
-            assert!(object.len() < 2 << 20);
+            assert!(object.len() < 1 << 19);
         }
     };
     check("", "note", [false, true, true, false]);
