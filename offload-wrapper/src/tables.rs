@@ -261,13 +261,15 @@ impl<'a> Builder<'a> {
         }))
     }
 
-    /// Aligned, because the runtime reads numbers straight out of it.
+    /// Aligned, because the runtime reads numbers straight out of it. A NUL follows, not counted
+    /// in its size, because the runtime reads some values as C strings.
     fn array(&mut self, bytes: Cow<'a, [u8]>) -> Span {
         let (constants, length) = (&mut self.tables.constants, bytes.len() as u64);
         let start = *self.arrays.entry(bytes).or_insert_with_key(|bytes| {
             let start = constants.len().next_multiple_of(POINTER_BYTES);
             constants.resize(start, 0);
             constants.extend_from_slice(bytes);
+            constants.push(0);
             start as u64
         });
         Span { base: Base::Constants, start, end: start + length }

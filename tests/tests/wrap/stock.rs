@@ -50,6 +50,17 @@ fn flags_may_come_from_a_response_file() {
     assert!(scratch.listen("x.o").contains("image spir64_gen v2 kind=4 format=0 [-g -O2]"));
 }
 
+/// The runtime reads the name of a set of virtual functions as a C string.
+#[test]
+fn a_byte_array_is_followed_by_a_nul() {
+    let scratch = inputs();
+    for output in ["x.o", "x.bc"] {
+        scratch.wrap(&format!("-o {output} -kind=sycl -properties=a.prop a")).succeeds();
+        let stored = b"\x18\0\0\0\0\0\0\0abc\0";
+        assert!(scratch.read(output).windows(stored.len()).any(|bytes| bytes == stored));
+    }
+}
+
 #[test]
 fn each_release_compiles_the_module_in_each_placement() {
     for release in ["2024.2.1", "2025.1.0", "2025.2.0", "2025.3.2"] {
