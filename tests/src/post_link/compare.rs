@@ -184,7 +184,13 @@ fn meaning(properties: &PropertySets) -> BTreeMap<String, String> {
         .and_then(PropertyValue::as_array)
         .map_or(&[][..], |array| array.payload());
     let mut ids = BTreeSet::new();
-    for (name, set) in properties.iter().filter(|(name, _)| name.starts_with("SYCL/")) {
+    // DPC++ 2024.2 writes these two even when it has no constant to put in them.
+    let has_constants = properties.set(names::SPEC_CONSTANTS).is_some_and(|set| !set.is_empty());
+    let counts = |name: &str| match name {
+        names::SPEC_CONSTANTS | names::SPEC_CONSTANT_DEFAULTS => has_constants,
+        _ => name.starts_with("SYCL/"),
+    };
+    for (name, set) in properties.iter().filter(|(name, _)| counts(name)) {
         all.insert(format!("[{name}]"), String::new());
         for (key, value) in set {
             let text = match name {
