@@ -17,7 +17,9 @@ use std::os::unix::ffi::OsStrExt;
 use fatlink_bitcode::Module;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{Binary, Content, FileTable, PropertySets, Requirements, SpecConstants};
-use fatlink_post_link::{Emit, Error, Options, Program, SpecConstantMode, SplitMode};
+use fatlink_post_link::{
+    ArgumentLimits, Emit, Error, Options, Program, SpecConstantMode, SplitMode,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -56,7 +58,7 @@ fn bitcode(input: &[u8]) {
             SpecConstantMode::Emulation
         }),
         default_value_images: bit(5),
-        argument_limits: vec![8],
+        argument_limits: ArgumentLimits { each: vec![8], all: bit(6).then_some(8) },
         emit: Emit {
             param_info: true,
             program_metadata: true,

@@ -10,6 +10,7 @@ pub const SPEC_CONSTANT_DEFAULTS: &str = "SYCL/specialization constants default 
 pub const KERNEL_PARAM_OPT: &str = "SYCL/kernel param opt";
 pub const EXPORTED_SYMBOLS: &str = "SYCL/exported symbols";
 pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
+pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
 pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
 
 /// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.

@@ -1,8 +1,6 @@
 //! The attributes and metadata that the SYCL front end leaves on functions and variables.
 
-use fatlink_bitcode::{
-    AttributeSlot, CallingConvention, KindId, Metadata, MetadataId, Module, SymbolId, Value,
-};
+use fatlink_bitcode::{AttributeSlot, KindId, Metadata, MetadataId, Module, SymbolId, Value};
 use fatlink_device_config::aspect_by_name;
 use fatlink_image_format::AspectId;
 use rustc_hash::FxHashSet;
@@ -94,11 +92,7 @@ impl Annotated {
     }
 
     pub fn is_kernel(&self, function: SymbolId) -> bool {
-        use CallingConvention as C;
-        matches!(
-            self.module.convention(function),
-            C::SPIR_KERNEL | C::PTX_KERNEL | C::AMDGPU_KERNEL
-        ) || self.listed_kernels.contains(&function)
+        self.module.convention(function).is_kernel() || self.listed_kernels.contains(&function)
     }
 
     pub fn attribute(&self, symbol: SymbolId, key: &str) -> Option<&[u8]> {
@@ -122,7 +116,10 @@ impl Annotated {
     }
 
     pub fn has_image_scope(&self, variable: SymbolId) -> bool {
-        self.attribute(variable, attribute::IMAGE_SCOPE).is_some_and(|value| value != b"false")
+        self.is_device_global(variable)
+            && self
+                .attribute(variable, attribute::IMAGE_SCOPE)
+                .is_some_and(|value| value != b"false")
     }
 
     pub fn note(&self, function: SymbolId, note: Note) -> Option<MetadataId> {

@@ -1,5 +1,8 @@
 //! How many bytes a kernel's arguments take.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use fatlink_bitcode::{Attribute, AttributeSlot, SymbolId, Type};
 
 use crate::Program;
@@ -14,7 +17,22 @@ pub struct Argument {
 }
 
 impl Program {
-    pub(crate) fn arguments(&self, kernel: SymbolId) -> Vec<Argument> {
+    /// By kernel name.
+    pub fn all_argument_bytes(&self) -> HashMap<&str, u32> {
+        self.kernels()
+            .map(|kernel| (self.module().name(kernel), self.argument_bytes(kernel)))
+            .collect()
+    }
+
+    /// Searches all symbols.
+    pub fn largest_arguments(&self, kernel: &str) -> Vec<Argument> {
+        let kernel = self.module().find_symbol(kernel);
+        let mut arguments = kernel.map(|kernel| self.arguments(kernel)).unwrap_or_default();
+        arguments.sort_by_key(|argument| Reverse(argument.bytes));
+        arguments
+    }
+
+    fn arguments(&self, kernel: SymbolId) -> Vec<Argument> {
         let module = self.module();
         let Type::Function { parameters, .. } = module.ty(module.symbol_type(kernel)) else {
             return Vec::new();

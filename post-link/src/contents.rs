@@ -190,9 +190,7 @@ impl<'p> Planner<'p> {
     ) -> Result<(), Error> {
         let (module, source) = (self.program.module(), &self.program.source);
         let is_scoped = |&symbol: &SymbolId| {
-            !self.program.is_function(symbol)
-                && source.is_device_global(symbol)
-                && source.has_image_scope(symbol)
+            !self.program.is_function(symbol) && source.has_image_scope(symbol)
         };
         let mut is_used: FxHashMap<_, _> =
             module.symbols().filter(is_scoped).map(|variable| (variable, false)).collect();
@@ -200,9 +198,13 @@ impl<'p> Planner<'p> {
             return Ok(());
         }
         for entries in groups {
-            for symbol in walker.reach(entries.iter().copied(), |symbol| {
-                self.program.graph.uses(symbol).iter().copied()
-            }) {
+            let running = entries
+                .iter()
+                .copied()
+                .filter(|&entry| !self.program.runs_nowhere(entry, self.options));
+            for symbol in
+                walker.reach(running, |symbol| self.program.graph.uses(symbol).iter().copied())
+            {
                 if is_used.get_mut(&symbol).is_some_and(|used| std::mem::replace(used, true)) {
                     return Err(Error::SharedImageScope(module.name(symbol).to_owned()));
                 }

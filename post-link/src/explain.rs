@@ -33,11 +33,7 @@ impl Program {
         let mut walker = self.graph.walker();
         let mut in_code = FxHashMap::default();
         let mut explanations = Vec::new();
-        let kernels = self
-            .module()
-            .symbols()
-            .filter(|&symbol| self.source.is_kernel(symbol) && self.module().is_defined(symbol));
-        for kernel in kernels {
+        for kernel in self.kernels() {
             let reached = walker.reach([kernel], |symbol| self.graph.uses(symbol).iter().copied());
             let aspects: BTreeSet<_> =
                 reached.iter().flat_map(|&symbol| self.aspects_by_name(symbol)).collect();

@@ -4,7 +4,7 @@ use fatlink_bitcode::Module;
 use fatlink_device_config::{Architecture, Device, DeviceConfig, Family, Unmet};
 use fatlink_image_format::{PropertySets, PropertyValue, Requirements, names};
 
-use crate::Error;
+use crate::{ArgumentLimits, Error};
 
 #[derive(Clone, Copy)]
 pub struct Target<'c> {
@@ -54,14 +54,19 @@ impl<'c> Target<'c> {
     }
 }
 
-/// For [`crate::Options::argument_limits`].
-pub fn argument_limits<'c>(targets: impl IntoIterator<Item = Target<'c>>) -> Vec<u32> {
-    let limit = |Target { config, device, .. }| match device.architecture {
+pub fn argument_limits<'c>(targets: impl IntoIterator<Item = Target<'c>>) -> ArgumentLimits {
+    let targets = Vec::from_iter(targets);
+    let possible = |&Target { config, device, .. }: &Target| match device.architecture {
         // The GPU is named only later, on the back end's command line.
         Architecture::Generic(Family::IntelGpu) => config.smallest_argument_limit(Family::IntelGpu),
         _ => device.max_argument_bytes,
     };
-    targets.into_iter().filter_map(limit).collect()
+    let certain: Option<Vec<_>> =
+        targets.iter().map(|target| target.device.max_argument_bytes).collect();
+    ArgumentLimits {
+        each: targets.iter().filter_map(possible).collect(),
+        all: certain.into_iter().flatten().max(),
+    }
 }
 
 /// An empty module for the same target as `bitcode`, which may hold records that we do not know.

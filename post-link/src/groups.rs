@@ -38,11 +38,27 @@ impl Program {
     }
 
     fn limits_exceeded(&self, entry: SymbolId, options: &Options) -> usize {
-        if options.argument_limits.is_empty() || !self.source.is_kernel(entry) {
+        let limits = &options.argument_limits.each;
+        if limits.is_empty() || !self.source.is_kernel(entry) {
             return 0;
         }
         let bytes = self.argument_bytes(entry);
-        options.argument_limits.iter().filter(|&&limit| bytes > limit).count()
+        let exceeded = limits.iter().filter(|&&limit| bytes > limit).count();
+        // Apart from its neighbours, a kernel that does run would have its own copy of the variable.
+        let must_stay = || {
+            let reached = self
+                .graph
+                .walker()
+                .reach([entry], |symbol| self.graph.uses(symbol).iter().copied());
+            !self.runs_nowhere(entry, options)
+                && reached.into_iter().any(|symbol| self.source.has_image_scope(symbol))
+        };
+        if exceeded > 0 && must_stay() { 0 } else { exceeded }
+    }
+
+    pub(crate) fn runs_nowhere(&self, entry: SymbolId, options: &Options) -> bool {
+        let limit = options.argument_limits.all.filter(|_| self.source.is_kernel(entry));
+        limit.is_some_and(|limit| self.argument_bytes(entry) > limit)
     }
 
     /// Spelled as the stock tool spells it, because the order of the rows follows from that.

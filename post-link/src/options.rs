@@ -46,6 +46,14 @@ pub struct Options {
     /// By symbolic id. After each image that uses any of these, add one with them built in, and
     /// with its other constants at their defaults.
     pub baked: BTreeMap<String, Vec<u8>>,
-    /// A kernel whose arguments exceed one of these never shares an image with one whose do not.
-    pub argument_limits: Vec<u32>,
+    pub argument_limits: ArgumentLimits,
+}
+
+/// The targets' limits on the bytes of a kernel's arguments.
+#[derive(Clone, Debug, Default)]
+pub struct ArgumentLimits {
+    /// A kernel over one of these gets no image in common with a kernel that is not.
+    pub each: Vec<u32>,
+    /// A kernel over this is a placeholder for every target.
+    pub all: Option<u32>,
 }

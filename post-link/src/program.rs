@@ -24,8 +24,7 @@ pub struct Program {
 impl Program {
     pub fn parse(bitcode: &[u8]) -> Result<Self, Error> {
         let mut source = Annotated::new(Module::parse(bitcode)?);
-        let release = Release::of(source.module.producer());
-        hand_over::check_release(release)?;
+        hand_over::check_release(Release::of(source.module.producer()))?;
         hand_over::check_features(&source)?;
 
         // SPIR-V has no aliases.
@@ -37,10 +36,23 @@ impl Program {
         if matrix::rewrite(&mut source.module, &graph)? {
             graph = Graph::new(&source.module);
         }
-        let is_sycl =
-            source.module.symbols().any(|symbol| source.has(symbol, attribute::MODULE_ID));
-        let inferred = (!is_sycl).then(|| Inferred::new(&source.module, &graph));
-        Ok(Self { layout: Layout::new(&source.module), source, graph, release, inferred })
+        Ok(Self::new(source, graph))
+    }
+
+    /// For asking about a module that is handed over; not for splitting. A module with unknown
+    /// records reads as an empty one for the same target.
+    pub fn survey(bitcode: &[u8]) -> Option<Self> {
+        let module = Module::parse(bitcode).or_else(|_| Module::parse_emptied(bitcode)).ok()?;
+        let graph = Graph::new(&module);
+        Some(Self::new(Annotated::new(module), graph))
+    }
+
+    fn new(source: Annotated, graph: Graph) -> Self {
+        let module = &source.module;
+        let is_sycl = module.symbols().any(|symbol| source.has(symbol, attribute::MODULE_ID));
+        let inferred = (!is_sycl).then(|| Inferred::new(module, &graph));
+        let (layout, release) = (Layout::new(module), Release::of(module.producer()));
+        Self { source, graph, layout, release, inferred }
     }
 
     pub fn triple(&self) -> &str {
@@ -49,7 +61,18 @@ impl Program {
 
     /// The `-fsycl-targets` name, as exactly as the module itself tells it.
     pub fn target(&self) -> Option<String> {
-        target_in(&self.source)
+        let source = &self.source;
+        let by_cpu = || {
+            let kernel = self.kernels().next()?;
+            target_for_cpu(source.text(kernel, "target-cpu")?)
+        };
+        match source.module.triple().split('-').next()? {
+            family @ ("nvptx64" | "amdgcn") => by_cpu().or_else(|| Some(family.to_owned())),
+            target @ ("spir64" | "spir64_gen" | "spir64_x86_64" | "native_cpu") => {
+                Some(target.to_owned())
+            }
+            _ => None,
+        }
     }
 
     /// DPC++ 2024 has no `-properties` flag; its driver expects them regardless.
@@ -62,33 +85,19 @@ impl Program {
         self.source.module.emptied().to_bytes()
     }
 
+    /// The defined ones, in the module's order.
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = SymbolId> {
+        self.module()
+            .symbols()
+            .filter(|&symbol| self.source.is_kernel(symbol) && self.module().is_defined(symbol))
+    }
+
     pub(crate) fn module(&self) -> &Module {
         &self.source.module
     }
 
     pub(crate) fn is_function(&self, symbol: SymbolId) -> bool {
         self.module().kind(symbol) == SymbolKind::Function
-    }
-}
-
-/// As [`Program::target`], for a module that is handed over.
-pub fn target_of(bitcode: &[u8]) -> Option<String> {
-    target_in(&Annotated::new(
-        Module::parse(bitcode).or_else(|_| Module::parse_emptied(bitcode)).ok()?,
-    ))
-}
-
-fn target_in(source: &Annotated) -> Option<String> {
-    let by_cpu = || {
-        let kernel = source.module.symbols().find(|&symbol| source.is_kernel(symbol))?;
-        target_for_cpu(source.text(kernel, "target-cpu")?)
-    };
-    match source.module.triple().split('-').next()? {
-        family @ ("nvptx64" | "amdgcn") => by_cpu().or_else(|| Some(family.to_owned())),
-        target @ ("spir64" | "spir64_gen" | "spir64_x86_64" | "native_cpu") => {
-            Some(target.to_owned())
-        }
-        _ => None,
     }
 }
 

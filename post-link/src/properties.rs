@@ -12,7 +12,7 @@ use crate::requirements::ascending;
 use crate::{Options, Program, Variant};
 
 const PROGRAM_METADATA: &str = "SYCL/program metadata";
-const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
+
 const ASSERT_FAIL: &str = "__devicelib_assert_fail";
 const YES: PropertyValue = PropertyValue::U32(1);
 
@@ -86,6 +86,8 @@ impl<'p> Describer<'p> {
         for &(name, mangled) in registered {
             self.sets.insert("SYCL/registered kernels", name, PropertyValue::bytes(mangled));
         }
+        // Even if empty: the set also tells kernels from other entry points.
+        self.sets.set_mut(names::ARGUMENT_BYTES);
         for kernel in self.kernels() {
             let bytes = program.argument_bytes(kernel);
             self.put(names::ARGUMENT_BYTES, kernel, PropertyValue::U32(bytes));
@@ -302,7 +304,7 @@ impl<'p> Describer<'p> {
                 && self.contents.entries.binary_search(&function).is_ok()
             {
                 self.sets.insert(
-                    VIRTUAL_FUNCTIONS,
+                    names::VIRTUAL_FUNCTIONS,
                     "virtual-functions-set",
                     PropertyValue::bytes(set),
                 );
@@ -314,7 +316,7 @@ impl<'p> Describer<'p> {
         if !used.is_empty() {
             let list = used.into_iter().collect::<Vec<_>>().join(",");
             self.sets.insert(
-                VIRTUAL_FUNCTIONS,
+                names::VIRTUAL_FUNCTIONS,
                 "uses-virtual-functions-set",
                 PropertyValue::bytes(list),
             );

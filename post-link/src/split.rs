@@ -11,7 +11,7 @@ use crate::annotations::{attribute, is_builtin};
 use crate::contents::Contents;
 use crate::device_libraries::is_bfloat16_conversion;
 use crate::properties::Describer;
-use crate::{Argument, Error, Options, Program, SplitMode, spec_constants};
+use crate::{Error, Options, Program, SplitMode, spec_constants};
 
 const REGISTERED_KERNELS: &str = "sycl_registered_kernels";
 /// Holds 0 for plain SYCL code, as opposed to ESIMD.
@@ -232,13 +232,5 @@ impl Split {
             && self
                 .undefined()
                 .any(|function| is_bfloat16_conversion(self.program.module().name(function)))
-    }
-
-    /// Largest first. Searches all symbols.
-    pub fn arguments(&self, kernel: &str) -> Vec<Argument> {
-        let kernel = self.program.module().find_symbol(kernel);
-        let mut arguments = kernel.map(|kernel| self.program.arguments(kernel)).unwrap_or_default();
-        arguments.sort_by_key(|argument| std::cmp::Reverse(argument.bytes));
-        arguments
     }
 }

@@ -201,6 +201,64 @@ fn argument_bytes_are_recorded_and_only_the_kernel_over_the_limit_goes() {
 }
 
 #[test]
+fn an_oversized_kernel_may_share_a_variable_of_image_scope() {
+    let scratch = Scratch::default();
+    assemble(
+        &scratch,
+        r#"@scoped = internal global i32 0 "sycl-device-global-size"="4" "sycl-device-image-scope"="true"
+           define spir_kernel void @small() { store i32 1, ptr @scoped  ret void }
+           define spir_kernel void @big(ptr byval([3000 x i8]) %t) { store i32 2, ptr @scoped  ret void }"#,
+    );
+    post_link(&scratch, "-device-globals -o intel_gpu_dg1,out.table in.bc").succeeds();
+    assert_eq!((is_left_out(&scratch, "small"), is_left_out(&scratch, "big")), (false, true));
+    // Here `big` may yet run, and must then see what `small` wrote.
+    post_link(&scratch, "-device-globals -o spir64_gen,out.table in.bc").succeeds();
+    assert_eq!(rows(&scratch).len(), 1);
+}
+
+#[test]
+fn a_function_that_is_left_does_not_pass_for_a_kernel() {
+    let scratch = Scratch::default();
+    let source = |needy: &str, plain: &str| {
+        format!(
+            r#"define {needy} void @needy() "sycl-module-id"="a" !sycl_used_aspects !0 {{ ret void }}
+               define {plain} void @plain() "sycl-module-id"="a" {{ ret void }}
+               !0 = !{{i32 6}}"#
+        )
+    };
+    assemble(&scratch, &source("spir_kernel", "spir_func"));
+    let notes = post_link(&scratch, "-o intel_gpu_dg1,out.table in.bc").succeeds().stderr;
+    assert!(notes.contains("warning: no kernel is left for intel_gpu_dg1"), "{notes}");
+    assemble(&scratch, &source("spir_func", "spir_kernel"));
+    assert_eq!(
+        post_link(&scratch, "-strict -o intel_gpu_dg1,out.table in.bc").succeeds().stderr,
+        ""
+    );
+    let notes = post_link(&scratch, "-emit-exported-symbols -o intel_gpu_dg1,out.table in.bc")
+        .succeeds()
+        .stderr;
+    assert!(notes.contains("left out 1 function"), "{notes}");
+}
+
+#[test]
+fn code_that_is_handed_over_is_still_measured_and_explained() {
+    let scratch = Scratch::default();
+    assemble(
+        &scratch,
+        "define spir_kernel void @simd() !sycl_explicit_simd !0 { ret void }
+         define spir_kernel void @big(ptr byval([3000 x i8]) %t, double %x) { ret void }
+         !0 = !{}",
+    );
+    let mut command =
+        post_link(&scratch, "-split=kernel -explain=fp64 -o intel_gpu_pvc,out.table in.bc");
+    let notes = command.env_remove("FATLINK_HANDOVER").succeeds().stderr;
+    for part in ["uses ESIMD", "big needs aspect fp64", "take 3008 bytes"] {
+        assert!(notes.contains(part), "{notes}");
+    }
+    assert_eq!((is_left_out(&scratch, "simd"), is_left_out(&scratch, "big")), (false, true));
+}
+
+#[test]
 fn chains_of_calls_and_of_metadata_100_000_deep() {
     const DEPTH: usize = 100_000;
     let scratch = Scratch::default();

@@ -44,10 +44,14 @@ pub enum Linkage {
 pub struct CallingConvention(pub(crate) u32);
 
 impl CallingConvention {
-    pub const PTX_KERNEL: Self = Self(71);
+    const PTX_KERNEL: Self = Self(71);
     pub const SPIR_FUNCTION: Self = Self(75);
     pub const SPIR_KERNEL: Self = Self(76);
-    pub const AMDGPU_KERNEL: Self = Self(91);
+    const AMDGPU_KERNEL: Self = Self(91);
+
+    pub fn is_kernel(self) -> bool {
+        matches!(self, Self::SPIR_KERNEL | Self::PTX_KERNEL | Self::AMDGPU_KERNEL)
+    }
 }
 
 /// Where the fields of a symbol's record are. Absent ones read as zero.

@@ -81,7 +81,11 @@ impl StreamWriter {
     }
 
     #[inline]
-    pub fn record(&mut self, code: u8, operands: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>) {
+    pub fn record(
+        &mut self,
+        code: u8,
+        operands: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
+    ) {
         let operands = operands.into_iter();
         let (code, code_width) = short_vbr6(code.into());
         self.fixed(UNABBREVIATED | code << WIDTH, WIDTH + code_width);

@@ -58,6 +58,12 @@ pub struct Slicer<'m> {
 
 impl<'m> Slicer<'m> {
     pub fn new(module: &'m Module) -> Self {
+        let mut slicer = Self::verbatim(module);
+        slicer.named_lists.drop_repetitions(module);
+        slicer
+    }
+
+    fn verbatim(module: &'m Module) -> Self {
         let scopes =
             (0..).zip(&module.labels).filter(|(_, label)| label.table == LabelTable::SyncScope);
         let fixed_scopes = scopes.map(|(id, _)| id).take(2).collect();
@@ -81,7 +87,7 @@ pub struct Writer<'s> {
 }
 
 impl Writer<'_> {
-    /// Types and local variables lose the numeric suffixes that told them from others which are
+    /// Types and local symbols lose the numeric suffixes that told them from others which are
     /// not in this output.
     ///
     /// # Panics
@@ -97,7 +103,7 @@ impl Writer<'_> {
 impl Module {
     /// The whole module, under its own names.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let slicer = Slicer::new(self);
+        let slicer = Slicer::verbatim(self);
         let Writer { mut numbering, mut stream } = slicer.writer();
         // LLVM prints attachments in the order in which their kinds were declared.
         (0..self.labels.len() as u32).for_each(|label| numbering.add_label(label));

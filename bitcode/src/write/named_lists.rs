@@ -1,9 +1,21 @@
 //! Named metadata, indexed so that an entry about a symbol goes only where that symbol goes.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Subset;
 use crate::{Metadata, MetadataId, Module, SymbolId};
+
+/// Linking adds the same entry to these for every source file.
+const REPETITIVE: [&str; 8] = [
+    "llvm.ident",
+    "nvvmir.version",
+    "opencl.compiler.options",
+    "opencl.ocl.version",
+    "opencl.spir.version",
+    "opencl.used.extensions",
+    "opencl.used.optional.core.features",
+    "spirv.Source",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
@@ -35,6 +47,18 @@ impl NamedLists {
             }
         }
         lists
+    }
+
+    pub fn drop_repetitions(&mut self, module: &Module) {
+        let mut seen = FxHashSet::default();
+        self.general.retain(|&Place { list, position }| {
+            let (name, entries) = &module.named_metadata[list];
+            !REPETITIVE.contains(&name.as_str()) || seen.insert((list, entries[position]))
+        });
+    }
+
+    pub fn mention(&self, symbol: SymbolId) -> bool {
+        self.about_symbol.contains_key(&symbol)
     }
 
     pub fn select<'m>(

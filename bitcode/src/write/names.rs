@@ -7,10 +7,11 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Slicer;
 use super::numbering::Numbering;
 use crate::codes::ty;
 use crate::operand::Operand;
-use crate::{Linkage, Module, SymbolId, SymbolKind, TypeId};
+use crate::{Linkage, SymbolId, SymbolKind, TypeId};
 
 /// In the order of their numbers in the output.
 pub struct Names<'m> {
@@ -44,19 +45,27 @@ impl<'m> Names<'m> {
             module.types[numbering.types.order[at] as usize].record.code == ty::STRUCT_NAMED
         });
         tidy(&mut names.symbols, |at| {
-            name_is_meaningless(module, SymbolId(numbering.symbols.order[at]))
+            name_is_meaningless(numbering.slicer, SymbolId(numbering.symbols.order[at]))
         });
         names
     }
 }
 
-/// Attributes, a comdat or assembly may be how something outside finds the variable.
-fn name_is_meaningless(module: &Module, symbol: SymbolId) -> bool {
-    module.kind(symbol) == SymbolKind::Variable
+/// Whether nothing outside the module can find the symbol by its name.
+fn name_is_meaningless(slicer: &Slicer, symbol: SymbolId) -> bool {
+    let module = slicer.module;
+    let is_plain = match module.kind(symbol) {
+        SymbolKind::Variable => {
+            module.symbol_field(symbol, |fields| fields.attributes) == Operand::ZERO
+        }
+        SymbolKind::Function => !module.convention(symbol).is_kernel(),
+        SymbolKind::Alias => false,
+    };
+    is_plain
         && module.linkage(symbol) == Linkage::Local
-        && module.symbol_field(symbol, |fields| fields.attributes) == Operand::ZERO
         && module.symbol_field(symbol, |fields| fields.comdat) == Operand::ZERO
         && module.assembly.is_empty()
+        && !slicer.named_lists.mention(symbol)
 }
 
 fn without_suffixes(mut name: &str) -> &str {

@@ -66,7 +66,7 @@ pub struct Unit {
 
 pub struct Numbering<'m> {
     pub module: &'m Module,
-    slicer: &'m Slicer<'m>,
+    pub slicer: &'m Slicer<'m>,
     debug_info: DebugInfo,
 
     pub types: Table,

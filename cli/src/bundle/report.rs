@@ -47,7 +47,7 @@ pub fn plan(plan: &Plan, entries: &[Entry], mode: SplitMode, strict: bool) -> Re
         let symbols: Vec<_> = piece.symbols.iter().map(String::as_str).collect();
         report.add(&device.name, symbols.len(), LeftOut::of(row, &symbols));
     }
-    report.print(mode, splits().next(), strict)
+    report.print(mode, splits().next().map(|split| split.program()), strict)
 }
 
 /// It shows only on a terminal, and vanishes when dropped.

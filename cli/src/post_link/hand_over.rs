@@ -1,16 +1,18 @@
 //! Lets the stock tool split, with no target so that it drops nothing, and then filters its rows.
 
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::{FileTable, PropertySets, Requirements, names};
-use fatlink_post_link::{placeholder_for, target_of};
+use fatlink_image_format::{FileTable, PropertySets, PropertyValue, Requirements, names};
+use fatlink_post_link::{Program, placeholder_for};
 
 use super::flags::Flags;
 use super::publish::{self, Piece, Publisher};
-use crate::{Outcome, files, stock};
+use crate::{Outcome, console, files, stock};
 
 const STOCK_TOOL: &str = "sycl-post-link";
 const STEM: &str = "stock";
@@ -27,9 +29,16 @@ pub fn is_textual_ir(input: &[u8]) -> bool {
 }
 
 pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> Outcome {
-    let targets = super::targets(flags, config, target_of(input))?;
+    let survey = Program::survey(input);
+    let targets = super::targets(flags, config, survey.as_ref().and_then(Program::target))?;
+    let argument_bytes = survey.as_ref().map(Program::all_argument_bytes).unwrap_or_default();
     let mut command =
         stock::hand_over(STOCK_TOOL, format_args!("{} {reason}", flags.input().display()))?;
+    match survey.as_ref().filter(|_| !argument_bytes.is_empty()) {
+        Some(program) => super::explain::print(program, &flags.explain)?,
+        None if flags.explain.is_empty() => {}
+        None => console::warning("-explain finds no kernel that fatlink can read"),
+    }
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let mut source = flags.input().to_owned();
     // A pipe can be read only once.
@@ -41,15 +50,11 @@ pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> 
     if !flags.ir_only && flags.outputs().iter().any(|output| output.target.is_some()) {
         command.args(["-properties", "-symbols"]);
     }
-    // The leading comma says "no target", whatever commas the path holds.
     let result = scratch.path().join(STEM);
-    let mut output =
-        std::ffi::OsString::from(if result.as_os_str().as_encoded_bytes().contains(&b',') {
-            ","
-        } else {
-            ""
-        });
-    output.push(&result);
+    // A leading comma says "no target", whatever commas the path holds.
+    let has_comma = result.as_os_str().as_encoded_bytes().contains(&b',');
+    let output =
+        OsString::from_iter([OsStr::new(if has_comma { "," } else { "" }), result.as_ref()]);
     let status = command
         .arg("-o")
         .arg(output)
@@ -73,9 +78,9 @@ pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> 
         flags.properties || (table.has_column(names::PROPERTIES_COLUMN) && !asked_for_target);
     let publisher = Publisher::new(flags, targets, with_properties);
     let written = (0..table.row_count())
-        .map(|row| republish(&table, row, &publisher))
+        .map(|row| republish(&table, row, &argument_bytes, &publisher))
         .collect::<Result<Vec<_>>>()?;
-    publisher.report(&written).print(flags.options.split, None, flags.strict)?;
+    publisher.report(&written).print(flags.options.split, survey.as_ref(), flags.strict)?;
     publisher.commit(written, || Ok(placeholder_for(&files::read(code_path(&table, 0)?)?)?))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -86,7 +91,12 @@ fn code_path(table: &FileTable, row: usize) -> Result<&Path> {
         .with_context(|| format!("the stock {STOCK_TOOL} wrote a row without code"))
 }
 
-fn republish(table: &FileTable, row: usize, publisher: &Publisher) -> Result<publish::Written> {
+fn republish(
+    table: &FileTable,
+    row: usize,
+    argument_bytes: &HashMap<&str, u32>,
+    publisher: &Publisher,
+) -> Result<publish::Written> {
     let text = |column| {
         let contents = table.cell(row, column).map(files::read).transpose()?;
         anyhow::Ok(String::from_utf8_lossy(contents.as_deref().unwrap_or_default()).into_owned())
@@ -94,12 +104,18 @@ fn republish(table: &FileTable, row: usize, publisher: &Publisher) -> Result<pub
     let path = code_path(table, row)?;
     let label =
         path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(STEM)?.strip_prefix('_'));
-    let properties = PropertySets::parse(&text(names::PROPERTIES_COLUMN)?)
+    let mut properties = PropertySets::parse(&text(names::PROPERTIES_COLUMN)?)
         .with_context(|| format!("the stock {STOCK_TOOL} wrote bad properties"))?;
+    let symbols = text(names::SYMBOLS_COLUMN)?;
+    for (kernel, &bytes) in
+        symbols.lines().filter_map(|symbol| argument_bytes.get_key_value(symbol))
+    {
+        properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
+    }
     publisher.write(Piece {
         label: label.map_or_else(|| row.to_string(), str::to_owned),
         code: &files::read(path)?,
-        symbols: text(names::SYMBOLS_COLUMN)?.lines().collect(),
+        symbols: symbols.lines().collect(),
         needs: Requirements::from_properties(&properties),
         properties,
     })

@@ -59,6 +59,7 @@ fn link(flags: &Flags, config: &DeviceConfig, input: &[u8]) -> Result<()> {
         return Err(Error::HandOver("is textual IR".into()).into());
     }
     let program = Program::parse(input)?;
+
     explain::print(&program, &flags.explain)?;
     if flags.ir_only {
         let codes = program
@@ -68,7 +69,8 @@ fn link(flags: &Flags, config: &DeviceConfig, input: &[u8]) -> Result<()> {
     }
 
     let targets = targets(flags, config, program.target())?;
-    let argument_limits = argument_limits(targets.iter().flatten().copied());
+    let mut argument_limits = argument_limits(targets.iter().flatten().copied());
+    argument_limits.all.take_if(|_| targets.iter().any(Option::is_none));
     let publisher =
         Publisher::new(flags, targets, flags.properties || program.implies_properties());
     let split = program.split(Options { argument_limits, ..flags.options.clone() })?;
@@ -86,7 +88,7 @@ fn link(flags: &Flags, config: &DeviceConfig, input: &[u8]) -> Result<()> {
     if let Some(folder) = flags.device_lib_dir.as_deref().filter(|_| split.imports_bfloat16()) {
         add_bfloat16_libraries(folder, &publisher, &mut written)?;
     }
-    publisher.report(&written).print(flags.options.split, Some(&split), flags.strict)?;
+    publisher.report(&written).print(flags.options.split, Some(split.program()), flags.strict)?;
     publisher.commit(written, || Ok(split.program().empty_module()))?;
     // The process is about to end, and freeing a large module piece by piece takes time.
     std::mem::forget(split);

@@ -8,7 +8,7 @@ use fatlink_image_format::{FileTable, PropertySets, Requirements, names};
 use fatlink_post_link::{Row, Target};
 
 use super::flags::Flags;
-use super::report::{LeftOut, Report};
+use super::report::{LeftOut, Report, kernels_among};
 use crate::files::{self, Staged};
 use crate::stock;
 
@@ -24,7 +24,7 @@ pub struct Piece<'a> {
 
 pub struct Written {
     label: String,
-    symbol_count: usize,
+    kernel_count: usize,
     files: Vec<Staged>,
     /// For each table.
     left_out: Vec<Option<LeftOut>>,
@@ -77,7 +77,12 @@ impl<'a> Publisher<'a> {
             let lines: String = symbols.iter().flat_map(|&symbol| [symbol, "\n"]).collect();
             files.push(Staged::with_bytes(&self.path(&label, "sym"), lines.as_bytes())?);
         }
-        Ok(Written { label, symbol_count: symbols.len(), files, left_out })
+        Ok(Written {
+            label,
+            kernel_count: kernels_among(&symbols, &properties).len(),
+            files,
+            left_out,
+        })
     }
 
     fn stage_code(&self, label: &str, code: &[u8]) -> Result<Staged> {
@@ -92,7 +97,7 @@ impl<'a> Publisher<'a> {
         for (table, target) in self.targets.iter().enumerate() {
             let Some(target) = target else { continue };
             for image in written {
-                report.add(&target.device.name, image.symbol_count, image.left_out[table].clone());
+                report.add(&target.device.name, image.kernel_count, image.left_out[table].clone());
             }
         }
         report

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use fatlink_device_config::Unmet;
-use fatlink_image_format::names;
-use fatlink_post_link::{Argument, Row, Split, SplitMode};
+use fatlink_image_format::{PropertySets, PropertyValue, names};
+use fatlink_post_link::{Argument, Program, Row, SplitMode};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::console::{self, count};
@@ -17,31 +17,53 @@ const MAX_LINES: usize = 5;
 #[derive(Clone)]
 pub struct LeftOut {
     unmet: Vec<Unmet>,
+    noun: &'static str,
     /// With the bytes of their arguments, where those are known.
-    kernels: Vec<(String, Option<u32>)>,
+    names: Vec<(String, Option<u32>)>,
 }
 
 impl LeftOut {
     /// `None` if the row keeps its code.
     pub fn of(row: &Row, symbols: &[&str]) -> Option<Self> {
-        let sized = |&name: &&str| {
-            (
-                name.to_owned(),
-                row.properties.get(names::ARGUMENT_BYTES, name).and_then(|bytes| bytes.as_u32()),
-            )
+        if row.unmet.is_empty() {
+            return None;
+        }
+        let sets = &row.properties;
+        let sized = |name: &str| {
+            (name.to_owned(), sets.get(names::ARGUMENT_BYTES, name).and_then(PropertyValue::as_u32))
         };
-        (!row.unmet.is_empty()).then(|| Self {
+        let kernels = kernels_among(symbols, sets);
+        // Other entry points matter only if some image may link to them.
+        let is_linked_to = [names::EXPORTED_SYMBOLS, names::VIRTUAL_FUNCTIONS]
+            .iter()
+            .any(|set| sets.set(set).is_some());
+        let (noun, names) = if kernels.is_empty() && is_linked_to {
+            ("function", symbols)
+        } else {
+            ("kernel", &*kernels)
+        };
+        Some(Self {
             unmet: row.unmet.clone(),
-            kernels: symbols.iter().map(sized).collect(),
+            noun,
+            names: names.iter().copied().map(sized).collect(),
         })
     }
+}
+
+pub fn kernels_among<'s>(symbols: &[&'s str], sets: &PropertySets) -> Vec<&'s str> {
+    let sizes = sets.set(names::ARGUMENT_BYTES);
+    symbols
+        .iter()
+        .copied()
+        .filter(|&symbol| sizes.is_none_or(|sizes| sizes.contains_key(symbol)))
+        .collect()
 }
 
 #[derive(Default)]
 struct TargetReport {
     keeps_any: bool,
     /// Kernels by what they need. Variants of an image repeat its kernels, hence the sets.
-    by_reason: IndexMap<String, IndexSet<String>>,
+    by_reason: IndexMap<(&'static str, String), IndexSet<String>>,
     /// The bytes of each kernel's arguments, and the limit.
     oversized: IndexMap<String, (u32, u32)>,
 }
@@ -51,29 +73,33 @@ pub struct Report(IndexMap<String, TargetReport>);
 
 impl Report {
     /// Once for each image and target.
-    pub fn add(&mut self, target: &str, symbol_count: usize, left_out: Option<LeftOut>) {
+    pub fn add(&mut self, target: &str, kernel_count: usize, left_out: Option<LeftOut>) {
         let report = self.0.entry(target.to_owned()).or_default();
-        let Some(LeftOut { unmet, kernels }) = left_out else {
-            report.keeps_any |= symbol_count > 0;
+        let Some(LeftOut { unmet, noun, names }) = left_out else {
+            report.keeps_any |= kernel_count > 0;
             return;
         };
         let reason = unmet.iter().map(Unmet::to_string).collect::<Vec<_>>().join(" and ");
-        for (kernel, bytes) in kernels {
-            match (unmet.as_slice(), bytes) {
-                (&[Unmet::ArgumentBytes { limit, .. }], Some(bytes)) => {
-                    drop(report.oversized.insert(kernel, (bytes, limit)))
+        let limit = unmet.iter().find_map(|unmet| match *unmet {
+            Unmet::ArgumentBytes { limit, .. } => Some(limit),
+            _ => None,
+        });
+        for (name, bytes) in names {
+            match bytes.zip(limit).filter(|(bytes, limit)| bytes > limit && unmet.len() == 1) {
+                Some(excess) => _ = report.oversized.insert(name, excess),
+                None => {
+                    _ = report.by_reason.entry((noun, reason.clone())).or_default().insert(name)
                 }
-                _ => drop(report.by_reason.entry(reason.clone()).or_default().insert(kernel)),
             }
         }
     }
 
     /// Under `strict`, or with `FATLINK_STRICT` set, anything left out is then an error.
-    pub fn print(&self, mode: SplitMode, split: Option<&Split>, strict: bool) -> Result<()> {
+    pub fn print(&self, mode: SplitMode, program: Option<&Program>, strict: bool) -> Result<()> {
         let mut incomplete = Vec::new();
         for (target, report) in self.0.iter().filter(|(_, report)| report.total() > 0) {
             report.print_reasons(target);
-            report.print_oversized(target, split);
+            report.print_oversized(target, program);
             if !report.keeps_any {
                 let cure = match mode {
                     SplitMode::Off => {
@@ -102,7 +128,7 @@ impl TargetReport {
     fn print_reasons(&self, target: &str) {
         let mut reasons: Vec<_> = self.by_reason.iter().collect();
         reasons.sort_by_key(|(_, kernels)| std::cmp::Reverse(kernels.len()));
-        for (reason, kernels) in reasons.iter().take(MAX_LINES) {
+        for ((noun, reason), kernels) in reasons.iter().take(MAX_LINES) {
             let mut list = kernels
                 .iter()
                 .take(MAX_NAMES)
@@ -114,7 +140,7 @@ impl TargetReport {
             }
             console::note(format_args!(
                 "{target}: left out {}, which would need {reason}: {list}",
-                count(kernels.len(), "kernel")
+                count(kernels.len(), noun)
             ));
         }
         print_rest(
@@ -124,9 +150,10 @@ impl TargetReport {
         );
     }
 
-    fn print_oversized(&self, target: &str, split: Option<&Split>) {
+    fn print_oversized(&self, target: &str, program: Option<&Program>) {
         for (kernel, (bytes, limit)) in self.oversized.iter().take(MAX_LINES) {
-            let arguments = split.map(|split| split.arguments(kernel)).unwrap_or_default();
+            let arguments =
+                program.map(|program| program.largest_arguments(kernel)).unwrap_or_default();
             let largest: Vec<_> = arguments.iter().take(MAX_NAMES).map(describe).collect();
             console::note(format_args!(
                 "{target}: left out kernel {}: its arguments take {bytes} bytes and the limit is {limit} \

@@ -30,6 +30,8 @@ struct Entry {
     /// Where its value is in the blob.
     offset: usize,
     value: Vec<u8>,
+    /// How much of `value` the host's type covers.
+    size: usize,
     as_constant: Value,
     /// Triples of id, offset in the constant, and size.
     descriptors: Vec<[u32; 3]>,
@@ -138,6 +140,8 @@ impl<'a> Lowering<'a> {
                 )),
             };
         edit.remove(&site.call, result);
+        // Before 2025.3 the name is in an address space that the translator refuses.
+        site.name_stores.iter().for_each(|store| edit.remove(store, None));
         Ok(())
     }
 
@@ -151,20 +155,20 @@ impl<'a> Lowering<'a> {
             };
         }
         let baked = self.options.baked.get(&site.name).filter(|_| self.variant == Variant::Baked);
-        let value = baked.unwrap_or(&shape.default).clone();
-        if value.len() != shape.default.len() {
-            return Err(Error::BakedSize {
-                name: site.name.clone(),
-                given: value.len(),
-                expected: shape.default.len(),
-            });
+        let mut value = shape.default.clone();
+        if let Some(baked) = baked {
+            let (given, expected) = (baked.len(), shape.size);
+            if given != expected {
+                return Err(Error::BakedSize { name: site.name.clone(), given, expected });
+            }
+            value[..given].copy_from_slice(baked);
         }
         let first_id = self.next_id;
         let mut descriptors = Vec::new();
         if self.method == Method::Native {
             leaf_descriptors(&shape.root, &mut self.next_id, &mut descriptors);
         } else {
-            descriptors.push([first_id, 0, value.len() as u32]);
+            descriptors.push([first_id, 0, shape.size as u32]);
             self.next_id += 1;
             self.align_blob(alignment);
         }
@@ -177,6 +181,7 @@ impl<'a> Lowering<'a> {
             first_id,
             offset,
             value,
+            size: shape.size,
             as_constant,
             descriptors,
         });
@@ -185,21 +190,19 @@ impl<'a> Lowering<'a> {
 
     /// The runtime sums descriptors to find offsets, so the gap belongs to the previous constant.
     fn align_blob(&mut self, alignment: usize) {
-        let aligned = self.blob.len().next_multiple_of(alignment);
-        if let Some(previous) = self.entries.last_mut().filter(|_| aligned > self.blob.len()) {
-            previous.descriptors.push([
-                PADDING_ID,
-                previous.value.len() as u32,
-                (aligned - self.blob.len()) as u32,
-            ]);
-            self.blob.resize(aligned, 0);
-        }
+        self.blob.resize(self.blob.len().next_multiple_of(alignment), 0);
+        let Some(previous) = self.entries.last_mut() else { return };
+        let gap = self.blob.len() - (previous.offset + previous.size);
+        previous.descriptors.extend((gap > 0).then_some([
+            PADDING_ID,
+            previous.size as u32,
+            gap as u32,
+        ]));
     }
 
     fn constant(&mut self, part: &Part, bytes: &[u8]) -> Value {
         match &part.content {
-            Content::Padding => self.module.undefined_constant(part.ty),
-            Content::Scalar(_) => {
+            Content::Scalar { .. } => {
                 let bits = bytes[part.offset..][..part.size]
                     .iter()
                     .rev()
@@ -222,8 +225,7 @@ impl<'a> Lowering<'a> {
         edit: &mut BodyEdit,
     ) -> Value {
         let arguments = match &part.content {
-            Content::Padding => return self.constant(part, default),
-            Content::Scalar(_) => {
+            Content::Scalar { .. } => {
                 *next_id += 1;
                 vec![
                     self.module.integer_constant(32, u64::from(*next_id - 1)),
@@ -289,7 +291,7 @@ impl<'a> Lowering<'a> {
                     sets.insert(
                         names::BAKED_CONSTANTS,
                         entry.name,
-                        PropertyValue::bytes(entry.value),
+                        PropertyValue::bytes(&entry.value[..entry.size]),
                     )
                 });
             }
@@ -327,8 +329,7 @@ impl<'a> Lowering<'a> {
 fn leaf_descriptors(part: &Part, next_id: &mut u32, descriptors: &mut Vec<[u32; 3]>) {
     let (offset, size) = (part.offset as u32, part.size as u32);
     match &part.content {
-        Content::Padding => {}
-        Content::Scalar(_) => {
+        Content::Scalar { .. } => {
             descriptors.push([*next_id, offset, size]);
             *next_id += 1;
         }

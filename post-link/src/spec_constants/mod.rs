@@ -50,7 +50,7 @@ impl Program {
                     let constant = SpecConstant {
                         name: site.name.clone(),
                         members: shape.members(),
-                        default: shape.default,
+                        default: shape.default[..shape.size].to_vec(),
                     };
                     all.insert(site.name, constant);
                 }

@@ -34,15 +34,15 @@ pub struct Part {
 }
 
 pub enum Content {
-    Scalar(Scalar),
+    Scalar { kind: Scalar, has_default: bool },
     Parts(Vec<Part>),
-    /// The default leaves it undefined, which is how the front end spells padding.
-    Padding,
 }
 
 pub struct Shape {
     pub root: Part,
     pub default: Vec<u8>,
+    /// Of the C++ type. Less than the root's where a calling convention widened the result.
+    pub size: usize,
 }
 
 struct Builder<'a> {
@@ -66,8 +66,10 @@ impl Shape {
                 parts_left: MAX_PARTS,
             };
             builder.flatten(site.initializer, 0, 0)?;
-            let root = builder.part(site.ty, 0, 0, true)?;
-            Some(Self { root, default: builder.default })
+            let root = builder.part(site.ty, 0, 0)?;
+            let Value::Constant(initializer) = site.initializer else { return None };
+            let size = size.min(layout.size(module.constant_type(initializer))? as usize);
+            Some(Self { root, default: builder.default, size })
         };
         build().ok_or_else(|| {
             Error::HandOver(format!(
@@ -77,15 +79,20 @@ impl Shape {
         })
     }
 
+    /// Those that the default sets; the rest is mostly padding.
     pub fn members(&self) -> Vec<SpecMember> {
         let (mut members, mut pending) = (Vec::new(), vec![&self.root]);
         while let Some(part) = pending.pop() {
             match part.content {
-                Content::Scalar(kind) => {
-                    members.push(SpecMember { kind, offset: part.offset, size: part.size })
+                Content::Scalar { kind, has_default: true } => {
+                    members.push(SpecMember {
+                        kind,
+                        offset: part.offset,
+                        size: part.size.min(self.size - part.offset.min(self.size)),
+                    });
                 }
+                Content::Scalar { .. } => {}
                 Content::Parts(ref parts) => pending.extend(parts.iter().rev()),
-                Content::Padding => {}
             }
         }
         members
@@ -149,29 +156,20 @@ impl Builder<'_> {
         }
     }
 
-    fn part(
-        &mut self,
-        ty: TypeId,
-        offset: usize,
-        depth: usize,
-        may_be_padding: bool,
-    ) -> Option<Part> {
+    /// Every scalar counts, also where the default is undefined: that may be padding, but it may
+    /// be a member of a union, and after linking the types no longer tell which.
+    fn part(&mut self, ty: TypeId, offset: usize, depth: usize) -> Option<Part> {
         let size = self.layout.size(ty)? as usize;
-        let is_undefined = !self.is_defined.get(offset..offset.checked_add(size)?)?.contains(&true);
-        // What one member of a union leaves undefined, another may hold.
-        let may_be_padding = may_be_padding && !self.module.type_name(ty).starts_with("union.");
+        let has_default = self.is_defined.get(offset..offset.checked_add(size)?)?.contains(&true);
+        let scalar = |kind| Content::Scalar { kind, has_default };
         let content = match self.module.ty(ty) {
-            _ if is_undefined && may_be_padding && depth > 0 => Content::Padding,
-            Type::Integer { bits: 8 | 16 | 32 | 64 } => Content::Scalar(Scalar::Integer),
-            Type::Integer { bits: 1 } if depth == 0 => Content::Scalar(Scalar::Integer),
-            Type::Half | Type::Float | Type::Double => Content::Scalar(Scalar::Float),
+            Type::Integer { bits: 8 | 16 | 32 | 64 } => scalar(Scalar::Integer),
+            Type::Integer { bits: 1 } if depth == 0 => scalar(Scalar::Integer),
+            Type::Half | Type::Float | Type::Double => scalar(Scalar::Float),
             _ => {
                 let members = self.members(ty, depth)?.into_iter();
-                Content::Parts(
-                    members
-                        .map(|(ty, at)| self.part(ty, offset + at, depth + 1, may_be_padding))
-                        .collect::<Option<_>>()?,
-                )
+                let parts = members.map(|(ty, at)| self.part(ty, offset + at, depth + 1));
+                Content::Parts(parts.collect::<Option<_>>()?)
             }
         };
         Some(Part { ty, offset, size, content })

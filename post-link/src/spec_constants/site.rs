@@ -38,6 +38,8 @@ pub enum Purpose {
 pub struct Site {
     pub call: Statement,
     pub name: String,
+    /// In unoptimized code, the stores that carry the name to the call.
+    pub name_stores: Vec<Statement>,
     /// The type of the constant. A `bool` is `i1` here, and a byte in memory.
     pub ty: TypeId,
     /// The `specialization_id`, whose first bytes are the default.
@@ -70,7 +72,8 @@ impl Site {
             module.type_attribute(callee, AttributeSlot::Parameter(0), Attribute::STRUCT_RETURN);
         let skipped = usize::from(returned.is_some());
         let &[name, variable, buffer, ..] = arguments.get(skipped..)? else { return None };
-        let initializer = module.initializer(traced_symbol(module, listing, variable)?)?;
+        let initializer =
+            module.initializer(traced_symbol(module, listing, variable, &mut Vec::new())?)?;
 
         let (ty, purpose) = match (getter(module, callee)?, returned) {
             (Getter::Value, None) => (result, Purpose::Return),
@@ -83,13 +86,19 @@ impl Site {
                 (innermost_field(module, initializer)?, purpose)
             }
         };
-        let name = text_of(module, traced_symbol(module, listing, name)?)?;
-        Some(Self { call: *call, name, ty, initializer, buffer, purpose })
+        let mut name_stores = Vec::new();
+        let name = text_of(module, traced_symbol(module, listing, name, &mut name_stores)?)?;
+        Some(Self { call: *call, name, name_stores, ty, initializer, buffer, purpose })
     }
 }
 
 /// Follows casts and, as unoptimized code has it, a local that is stored to once and then loaded.
-fn traced_symbol(module: &Module, listing: &Listing, mut value: Value) -> Option<SymbolId> {
+fn traced_symbol(
+    module: &Module,
+    listing: &Listing,
+    mut value: Value,
+    stores: &mut Vec<Statement>,
+) -> Option<SymbolId> {
     const MAX_STEPS: usize = 64;
     let step = |value| module.instruction(listing.definition(value)?);
     let uncast = |value| {

@@ -1,5 +1,6 @@
 //! The bitcode engine, judged by LLVM's own tools.
 
+mod lowering;
 mod round_trip;
 mod subsets;
 
