@@ -121,6 +121,7 @@ fn traced_symbol(
         let mut stored = listing.statements().iter().filter_map(|statement| {
             match module.instruction(statement)? {
                 Instruction::Store { pointer, value, .. } if uncast(pointer) == local => {
+                    stores.push(*statement);
                     Some(value)
                 }
                 _ => None,
