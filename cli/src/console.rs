@@ -51,11 +51,7 @@ pub fn escape(text: &str) -> String {
 
 /// A kernel or function name as its author wrote it, safe to print.
 pub fn readable(symbol: &str) -> String {
-    let demangled =
-        symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
-    let name = demangled.flatten().unwrap_or_else(|| symbol.to_owned());
-    // A kernel is named by the type-name symbol of its name type.
-    escape(name.strip_prefix("typeinfo name for ").unwrap_or(&name))
+    escape(&fatlink_image_format::demangle(symbol))
 }
 
 /// `count(1, "kernel")` is "1 kernel"; `count(2, "kernel")` is "2 kernels".

@@ -165,7 +165,7 @@ impl<S: Default> Syntax<S> {
         (likeness > 0.75).then_some(nearest)
     }
 
-    fn help(&self) -> String {
+    pub fn help(&self) -> String {
         const COLUMN: usize = 32;
         let mut text =
             format!("{}\n\nUsage: {} {}\n\nFlags:\n", self.about, self.command, self.usage);

@@ -8,6 +8,7 @@ mod devices;
 mod files;
 mod inspect;
 mod llvm_options;
+mod manual;
 mod post_link;
 mod prune;
 mod select;
@@ -62,6 +63,11 @@ enum Command {
     Devices(devices::DevicesArgs),
     /// Show or clear the cache of back-end results
     Cache(cache::CacheArgs),
+    /// Print completions for a shell
+    Completions(manual::CompletionsArgs),
+    /// For the release archive
+    #[command(hide = true)]
+    ManPages(manual::ManPagesArgs),
 }
 
 #[derive(Args)]
@@ -84,6 +90,8 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Select(args) => select::select(args, &config),
         Command::Devices(args) => devices::devices(args, &config),
         Command::Cache(args) => cache::cache(args, &config),
+        Command::Completions(args) => manual::completions(args),
+        Command::ManPages(args) => manual::man_pages(args),
     }
 }
 

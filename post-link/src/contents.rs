@@ -3,6 +3,7 @@
 use fatlink_bitcode::{
     Constant, Instruction, Keep, Linkage, SymbolId, SymbolKind, TypeId, Value, Walker,
 };
+use fatlink_image_format::demangle;
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{attribute, is_builtin};
@@ -60,15 +61,10 @@ impl Program {
         if !is_defined && is_bfloat16_conversion(name) {
             return self.release.imports_bfloat16();
         }
-        let is_reserved = || {
-            let demangled =
-                cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle().ok());
-            name.starts_with("_Z") && demangled.is_some_and(|name| name.starts_with("__"))
-        };
         options.image_dependencies
             && (!is_defined || self.source.has(function, attribute::MODULE_ID))
             && !is_builtin(name)
-            && !is_reserved()
+            && !demangle(name).starts_with("__")
     }
 }
 

@@ -19,10 +19,11 @@ use crate::config::ConfigFiles;
 use crate::llvm_options::{self, Request};
 use crate::{Outcome, console, files};
 use flags::Flags;
+pub use flags::SYNTAX;
 use publish::{Piece, Publisher, Written};
 
 pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
-    let flags = match flags::SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
+    let flags = match SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags.settle()?,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use fatlink_image_format::layout::target_strings;
 use fatlink_offload_wrapper::{Code, Compression, Error, Host, Image, Options, Placement, Wrapped};
 
+pub use self::flags::SYNTAX;
 use self::flags::{Flags, Kind};
 use self::target::Target;
 use crate::config::ConfigFiles;
@@ -31,7 +32,7 @@ const PLACEMENTS: [(&str, Option<Placement>); 4] = [
 ];
 
 pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
-    let flags = match flags::SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
+    let flags = match SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };
