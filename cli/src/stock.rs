@@ -90,7 +90,7 @@ fn how_to_get(tool: &str) -> String {
         | "opencl-aot"
         | "clang"
         | "lld" => "it comes with DPC++ (conda-forge: dpcpp_linux-64)",
-        _ => "install it",
+        _ => "it is not part of DPC++",
     };
     format!("{source}; put it on PATH, or name its folder in {STOCK_DIR}")
 }

@@ -90,7 +90,7 @@ fn unknown(all: &[&SpecConstant]) -> String {
     let listed = all.iter().enumerate().take(MAX_LISTED).map(entry).collect::<Vec<_>>().join(", ");
     match all.len() {
         0 => "the kernels read no specialization constants".to_owned(),
-        ..=MAX_LISTED => format!("no such constant; the kernels read {listed}"),
+        1..=MAX_LISTED => format!("no such constant; the kernels read {listed}"),
         count => {
             format!("no such constant; the kernels read {listed} and {} more", count - MAX_LISTED)
         }

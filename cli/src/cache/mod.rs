@@ -77,7 +77,7 @@ pub fn name_kernels(symbols: &[impl AsRef<str>]) -> String {
     match symbols.len() {
         0 => "an image without kernels".to_owned(),
         1 => format!("kernel {names}"),
-        count @ ..=SHOWN => format!("{count} kernels ({names})"),
+        count @ 2..=SHOWN => format!("{count} kernels ({names})"),
         count => format!("{count} kernels ({names} and {} more)", count - SHOWN),
     }
 }

@@ -11,7 +11,7 @@ use std::{ptr, thread};
 
 use fatlink_tests::{Run, Scratch, fatlink_binary};
 
-use crate::{assert_says, bundle, with_opencl_kernels};
+use crate::{assert_says, bundle, table, with_opencl_kernels};
 
 const FLAGS: &str = "k.bc --split kernel --no-fallback --targets mine --device-config mine.yaml";
 /// Logs its start and end, and lasts long enough for another to start.
@@ -62,6 +62,15 @@ fn the_largest_image_goes_first_and_options_meet_no_shell() {
     assert!(log.find("advance").unwrap() < log.find("in_double").unwrap(), "{log}");
     assert!(log.lines().all(|line| line.ends_with(" $HOME; two words|*")), "{log}");
     assert!(is_empty(&scratch.path("tmp")));
+}
+
+#[test]
+fn a_changed_script_is_run_again() {
+    let scratch = with_back_end(r#"cp "$1" "$3""#, "");
+    let rows = || table(&mut bundle(&scratch, FLAGS));
+    assert_eq!([rows(), rows()], [["mine 4 0 0"], ["mine 0 4 0"]]);
+    scratch.write("my back end", r#"cat "$1" > "$3""#);
+    assert_eq!(rows(), ["mine 4 0 0"]);
 }
 
 #[test]
