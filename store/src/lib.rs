@@ -73,6 +73,11 @@ impl Store {
         payload
     }
 
+    /// Whether there is an entry, which may yet prove damaged. Counts as nothing.
+    pub fn contains(&self, key: &Key) -> bool {
+        self.path_of(key).exists()
+    }
+
     /// Returns whether the payload was stored.
     pub fn put(&self, key: &Key, payload: &[u8]) -> bool {
         self.write(key, payload).is_ok()

@@ -15,9 +15,7 @@ const FLAGS: &str = "-fsycl-targets=spir64_x86_64 -fsycl-device-code-split=per_k
 const CHECKSUM: u64 = 43403;
 /// The edit adds one in each of a kernel's 16 work-items.
 const EDIT: (&str, &str, u64) = ("long(x) + N,", "long(x) + N + (N == 7),", CHECKSUM + 16);
-const ROUNDS: usize = 5;
-/// Two runs of the same link differ by about this much.
-const NOISE: f64 = 0.02;
+const ROUNDS: usize = 3;
 
 struct Bench(Scratch);
 
@@ -56,10 +54,14 @@ impl Bench {
     }
 
     /// The seconds of each kind of link, and the back-end runs after the edit.
-    fn round(&self) -> ([f64; 7], u64) {
+    fn round(&self) -> ([f64; 8], u64) {
         let through_shims =
             |object, checksum| self.link(self.0.icpx_with_fatlink(), object, checksum);
         let stock = self.link(self.0.icpx(), "app.o", CHECKSUM);
+        self.cache("--clear");
+        let mut one_job = self.0.icpx_with_fatlink();
+        one_job.arg("-fsycl-max-parallel-link-jobs=1");
+        let one_job = self.link(one_job, "app.o", CHECKSUM);
         self.cache("--clear");
         let (cold, unchanged) =
             (through_shims("app.o", CHECKSUM), through_shims("app.o", CHECKSUM));
@@ -70,7 +72,7 @@ impl Bench {
             self.cache("--clear");
             self.bundle(jobs)
         });
-        ([stock, cold, unchanged, edited, serial, parallel, self.bundle("2")], runs)
+        ([stock, one_job, cold, unchanged, edited, serial, parallel, self.bundle("2")], runs)
     }
 }
 
@@ -81,14 +83,15 @@ fn main() -> ExitCode {
     bench.compile(&source.replace(EDIT.0, EDIT.1), "edited.o");
 
     let rounds: Vec<_> = (0..ROUNDS).map(|_| bench.round()).collect();
-    let medians: [f64; 7] = std::array::from_fn(|kind| {
+    let medians: [f64; 8] = std::array::from_fn(|kind| {
         let mut times: Vec<_> = rounds.iter().map(|(times, _)| times[kind]).collect();
         times.sort_by(f64::total_cmp);
         times[ROUNDS / 2]
     });
-    let [stock, cold, unchanged, _, serial, parallel, _] = medians;
+    let [stock, _, cold, unchanged, _, serial, parallel, _] = medians;
     let names = [
         "Stock link",
+        "Shims, cold cache, one job",
         "Shims, cold cache",
         "Shims, nothing changed",
         "Shims, one kernel edited",
@@ -110,11 +113,7 @@ fn main() -> ExitCode {
             stock / unchanged >= 8.0,
         ),
         ("Images compiled after the edit (goal: 1)", images, images == 1.0),
-        (
-            "Cold link, times the stock link's time (goal: 1, within 2%)",
-            cold / stock,
-            cold / stock <= 1.0 + NOISE,
-        ),
+        ("Cold link, times the stock link's time (goal: 1)", cold / stock, cold / stock <= 1.0),
         (
             "Cold bundle, two jobs against one (goal: 1.6)",
             serial / parallel,

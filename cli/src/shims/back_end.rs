@@ -2,16 +2,17 @@
 //! the stock tool gives, from the cache where possible.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Output};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use fatlink_device_config::IpVersion;
-use fatlink_store::{Area, KeyBuilder, Store};
+use fatlink_store::{Area, Key, KeyBuilder, Store};
 
+use super::look_ahead::next_inputs;
 use super::narrow::{Narrowed, narrow};
 use super::request::{BackEnd, Request};
 use super::spirv_needs::{self, Kernel};
@@ -70,13 +71,37 @@ impl Runner {
             });
         }
 
+        let upcoming = if cache.is_some() { next_inputs(&names.inputs[0]) } else { Vec::new() };
+        thread::scope(|scope| {
+            for next in upcoming {
+                scope.spawn(move || self.run_early(arguments, next));
+            }
+            self.compile(&job, cache, names)
+        })
+    }
+
+    /// Only fills the cache. If it fails, the image's own shim will run into that and report it.
+    fn run_early(&self, arguments: &[Argument], path: PathBuf) -> Option<Output> {
+        let input = fs::read(&path).ok()?;
+        let job = Job { tool: &self.tool, arguments, inputs: &[&input] };
+        let (store, key) = (self.store.as_ref()?, job.key()?);
+        // Asking for an entry that is there would count as a hit.
+        if store.contains(&key) || store.get(&key).is_some() {
+            return None;
+        }
+        let folder = tempfile::Builder::new().prefix("fatlink-").tempdir_in(path.parent()?).ok()?;
+        let names = Names { inputs: vec![path], output: folder.path().join("fatlink-early.out") };
+        self.compile(&job, Some((store, key)), &names).ok()
+    }
+
+    fn compile(&self, job: &Job, cache: Option<(&Store, Key)>, names: &Names) -> Result<Output> {
         let before = version_of(&names.output);
         let ended = job.command(names).output();
         let ended = ended.with_context(|| format!("cannot start {}", self.tool.path.display()))?;
         if let Some((store, key)) = cache
             && ended.status.success()
             && version_of(&names.output) != before
-            && fs::read(&names.inputs[0]).is_ok_and(|now| now == input)
+            && fs::read(&names.inputs[0]).is_ok_and(|now| now == job.inputs[0])
             && let Ok(output) = fs::read(&names.output)
         {
             let made =

@@ -2,6 +2,7 @@
 
 mod back_end;
 mod folder;
+mod look_ahead;
 mod narrow;
 mod request;
 mod spirv_needs;

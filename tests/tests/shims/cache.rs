@@ -124,3 +124,22 @@ fn the_cache_command_shows_and_clears_both_parts() {
     let ran = fake.scratch.fatlink().arg("cache").env("FATLINK_CACHE_SIZE", "lots").exits(1);
     assert!(ran.stderr.contains("FATLINK_CACHE_SIZE=\"lots\" is not a size"), "{ran:?}");
 }
+
+/// How many are compiled early depends on how busy the machine is; the outcome does not.
+#[test]
+fn under_the_drivers_loop_each_image_is_compiled_once_and_gets_its_own_code() {
+    let fake = Fake::new(&format!("sleep 0.05; {COPIES}"));
+    let code = |index: usize| [SPIRV, index.to_string().as_bytes()].concat();
+    let inputs = (0..6).map(|index| fake.scratch.write(format!("in{index}.spv"), code(index)));
+    fake.scratch.write("list", String::from_iter(inputs.map(|it| format!("{}\n", it.display()))));
+    let mut foreach = fake.scratch.stock("llvm-foreach");
+    foreach.words("--in-file-list=list --in-replace=IN --out-file-list=outputs --out-replace=OUT");
+    foreach.arg("--out-dir").arg(fake.scratch.root()).arg("--").arg(fake.shims.join("opencl-aot"));
+    foreach.words("-o=OUT --device=cpu IN").env("FATLINK_STOCK_DIR", "stock");
+    let ran = foreach.env_remove("MAKEFLAGS").succeeds();
+
+    let outputs = fake.scratch.text("outputs");
+    assert!(outputs.lines().map(|it| fake.scratch.read(it)).eq((0..6).map(code)));
+    assert!(ran.stdout.lines().eq(outputs.lines().map(|it| format!("built {it}"))), "{ran:?}");
+    assert_eq!(fake.runs(), 6);
+}
