@@ -226,7 +226,8 @@ impl Condition {
             return Self::Always;
         }
         // Its own list is gone, so take that of the images with exactly its kernels.
-        let group = image.kernels().next().and_then(|kernel| image.library.group_of(kernel));
+        let group =
+            image.kernels().next().and_then(|kernel| image.library.kernels.group_of(kernel));
         let twins = group.into_iter().flat_map(|group| image.library.images_in(group));
         let twins = twins.filter(|other| other.stored().entries == image.stored().entries);
         let defaults = twins.flat_map(|twin| declared(twin.stored()).constants);

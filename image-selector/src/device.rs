@@ -180,6 +180,7 @@ impl Device {
         &self.0.description
     }
 
+    #[inline]
     pub(crate) fn fingerprint(&self) -> &Fingerprint {
         &self.0.fingerprint
     }
@@ -202,7 +203,8 @@ impl Device {
     }
 
     fn driver_error(&self, error: driver::DriverError) -> Error {
-        Error::new(ErrorKind::Driver, format!("{}: {error}", self.name())).about(None, self.name())
+        Error::new(ErrorKind::Driver, format!("{}: {error}", self.name()))
+            .about(None, Some(self.name()))
     }
 }
 

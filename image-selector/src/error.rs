@@ -58,9 +58,9 @@ impl Error {
         Self::new(ErrorKind::BadInput, format!("cannot read {}: {cause}", path.display()))
     }
 
-    pub(crate) fn about(mut self, kernel: Option<&str>, device: &str) -> Self {
+    pub(crate) fn about(mut self, kernel: Option<&str>, device: Option<&str>) -> Self {
         self.0.kernel = kernel.map(str::to_owned);
-        self.0.device = Some(device.to_owned());
+        self.0.device = device.map(str::to_owned);
         self
     }
 

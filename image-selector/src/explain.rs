@@ -70,7 +70,7 @@ impl<'a> Question<'a> {
 
     pub fn error(&self, kind: ErrorKind, predicate: &str) -> Error {
         let message = format!("{} {predicate}", self.subject());
-        Error::new(kind, message).about(self.kernel, self.device.name())
+        Error::new(kind, message).about(self.kernel, Some(self.device.name()))
     }
 
     pub fn no_image(&self, targets: &str, notes: &str) -> Error {

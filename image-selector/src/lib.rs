@@ -30,8 +30,10 @@ mod imports;
 #[doc(hidden)]
 pub mod internal;
 mod interpose;
+mod kernel_index;
 mod library;
 mod load;
+mod memo;
 mod options;
 mod plan;
 mod probe;
@@ -48,4 +50,4 @@ pub use fit::Route;
 pub use image::Image;
 pub use load::Program;
 pub use plan::Choice;
-pub use selector::Selector;
+pub use selector::{Kernel, Selector};

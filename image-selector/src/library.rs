@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{self as format, Binary};
-use rustc_hash::FxHashMap;
 
 use crate::constants::{self, Constant};
 use crate::image::Facts;
 use crate::imports::Providers;
+use crate::kernel_index::{GroupId, KernelIndex};
 use crate::{Error, ErrorKind, Image, Result};
 
 /// The most that is read from a pipe, which cannot be mapped.
@@ -28,17 +28,11 @@ self_cell::self_cell! {
     }
 }
 
-/// The kernels that lie in the same images. They get the same answers, so they share them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct GroupId(pub u32);
-
 pub struct Library {
     pub path: PathBuf,
     pub table: Arc<DeviceConfig>,
     contents: Contents,
-    kernels: FxHashMap<Box<str>, GroupId>,
-    /// The indices of each group's images.
-    groups: Vec<Box<[u32]>>,
+    pub kernels: KernelIndex,
     facts: Box<[OnceLock<Box<Facts>>]>,
     constants: OnceLock<BTreeMap<String, Constant>>,
     providers: OnceLock<Providers>,
@@ -67,12 +61,10 @@ impl Library {
         if !binary.external_members.is_empty() {
             return Err(bad(&"a thin archive holds no code; open its members"));
         }
-        let (kernels, groups) = index(&binary.images);
         Ok(Arc::new(Self {
             path: path.to_owned(),
             table: Arc::clone(table),
-            kernels,
-            groups,
+            kernels: KernelIndex::new(&binary.images),
             facts: binary.images.iter().map(|_| OnceLock::new()).collect(),
             constants: OnceLock::new(),
             providers: OnceLock::new(),
@@ -92,20 +84,8 @@ impl Library {
         (0..self.facts.len() as u32).map(|index| Image::new(self, index))
     }
 
-    pub fn kernels(&self) -> impl Iterator<Item = (&str, GroupId)> {
-        self.kernels.iter().map(|(name, &group)| (&**name, group))
-    }
-
-    pub fn group_of(&self, kernel: &str) -> Option<GroupId> {
-        self.kernels.get(kernel).copied()
-    }
-
-    pub fn group_count(&self) -> usize {
-        self.groups.len()
-    }
-
     pub fn images_in(self: &Arc<Self>, group: GroupId) -> impl Iterator<Item = Image> {
-        self.groups[group.0 as usize].iter().map(|&index| Image::new(self, index))
+        self.kernels.images_in(group).iter().map(|&index| Image::new(self, index))
     }
 
     pub fn facts(&self, index: u32) -> &Facts {
@@ -121,30 +101,4 @@ impl Library {
     pub fn providers(&self) -> &Providers {
         self.providers.get_or_init(|| Providers::new(self.stored()))
     }
-}
-
-fn index(images: &[format::Image]) -> (FxHashMap<Box<str>, GroupId>, Vec<Box<[u32]>>) {
-    // Names stay in file order, so that neighbours in the file are neighbours in memory.
-    let (mut holders, mut positions) = (Vec::<(&str, Vec<u32>)>::new(), FxHashMap::default());
-    for (index, image) in (0..).zip(images) {
-        for kernel in image.kernels() {
-            let position = *positions.entry(&**kernel).or_insert(holders.len());
-            if position == holders.len() {
-                holders.push((kernel, Vec::new()));
-            }
-            if holders[position].1.last() != Some(&index) {
-                holders[position].1.push(index);
-            }
-        }
-    }
-    let (mut groups, mut ids) = (Vec::new(), FxHashMap::default());
-    let mut kernels = FxHashMap::with_capacity_and_hasher(holders.len(), Default::default());
-    for (kernel, images) in &holders {
-        let id = *ids.entry(images).or_insert_with(|| {
-            groups.push(images.as_slice().into());
-            GroupId(groups.len() as u32 - 1)
-        });
-        kernels.insert(Box::from(*kernel), id);
-    }
-    (kernels, groups)
 }

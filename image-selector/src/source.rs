@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use fatlink_device_config::DeviceConfig;
 
-use crate::device::Fingerprint;
 use crate::explain::targets_of;
-use crate::library::{self, GroupId, Library};
+use crate::kernel_index::GroupId;
+use crate::library::{self, Library};
+use crate::memo::{Memo, Plans};
 use crate::plan::{Plan, Setting};
 use crate::process::{self, Generation, MappedFile, Mappings, Module};
 use crate::{Device, Error, Image, Result};
@@ -28,8 +29,7 @@ pub struct Snapshot {
     pub notes: Vec<String>,
     generation: Generation,
     modules: Vec<Scanned>,
-    /// A list that only grows, so that reading takes no lock.
-    plans: Arc<OnceLock<Box<DevicePlans>>>,
+    memo: Arc<Memo>,
     targets: OnceLock<String>,
 }
 
@@ -47,13 +47,6 @@ type Stamp = (u64, i64, i64);
 
 fn stamp(facts: &Metadata) -> Stamp {
     (facts.len(), facts.mtime(), facts.mtime_nsec())
-}
-
-struct DevicePlans {
-    device: Fingerprint,
-    /// By library: one for each group, then one for each image on its own.
-    plans: Vec<Box<[OnceLock<Plan>]>>,
-    next: OnceLock<Box<Self>>,
 }
 
 impl Source {
@@ -74,11 +67,19 @@ impl Source {
     }
 
     /// No lock is held while `work` runs.
+    #[inline]
     pub fn with<T>(&self, work: impl FnOnce(&Snapshot) -> T) -> T {
-        let (table, latest) = match self {
-            Self::Fixed(snapshot) => return work(snapshot),
-            Self::Process(table, latest) => (table, latest),
-        };
+        let current;
+        work(match self {
+            Self::Fixed(snapshot) => snapshot,
+            Self::Process(table, latest) => {
+                current = Self::refresh(latest, table);
+                &current
+            }
+        })
+    }
+
+    fn refresh(latest: &RwLock<Arc<Snapshot>>, table: &Arc<DeviceConfig>) -> Arc<Snapshot> {
         let mut snapshot = Arc::clone(&latest.read().unwrap_or_else(PoisonError::into_inner));
         if snapshot.generation != process::generation() {
             let mut latest = latest.write().unwrap_or_else(PoisonError::into_inner);
@@ -88,7 +89,7 @@ impl Source {
             }
             snapshot = Arc::clone(&latest);
         }
-        work(&snapshot)
+        snapshot
     }
 }
 
@@ -132,8 +133,8 @@ impl Snapshot {
         let notes = results().filter_map(|result| result.err()).map(Error::to_string).collect();
         // Most of what a process opens, such as a driver, has no images and changes no plan.
         let is_same = libraries.iter().map(Arc::as_ptr).eq(self.libraries.iter().map(Arc::as_ptr));
-        let plans = if is_same { Arc::clone(&self.plans) } else { Arc::default() };
-        Self { libraries, notes, generation, modules, plans, targets: OnceLock::new() }
+        let memo = if is_same { Arc::clone(&self.memo) } else { Arc::default() };
+        Self { libraries, notes, generation, modules, memo, targets: OnceLock::new() }
     }
 
     pub fn library_at(&self, address: usize) -> Option<&Arc<Library>> {
@@ -148,41 +149,29 @@ impl Snapshot {
         Some(&self.modules.iter().find(holds)?.module.name)
     }
 
+    #[inline]
+    pub fn position(&self, library: &Arc<Library>) -> Option<usize> {
+        self.libraries.iter().position(|own| Arc::ptr_eq(own, library))
+    }
+
     pub fn setting<'a>(&'a self, device: &'a Device) -> Setting<'a> {
         Setting { device: device.description(), libraries: Some(&self.libraries) }
     }
 
+    #[inline]
+    pub fn plans(&self, library: usize, device: &Device) -> &Plans {
+        self.memo.plans(&self.libraries, library, device)
+    }
+
+    #[inline]
     pub fn plan(&self, library: usize, group: GroupId, device: &Device) -> &Plan {
-        let plan = || Plan::new(self.libraries[library].images_in(group), device.description());
-        self.slots(library, device)[group.0 as usize].get_or_init(plan)
+        self.plans(library, device).of_group(&self.libraries[library], group, device)
     }
 
     /// `None` if the image is from elsewhere.
     pub fn plan_of_image(&self, image: &Image, device: &Device) -> Option<&Plan> {
-        let library = self.libraries.iter().position(|it| Arc::ptr_eq(it, &image.library))?;
-        let slot = &self.slots(library, device)[image.library.group_count() + image.index as usize];
-        Some(slot.get_or_init(|| Plan::new([image.clone()], device.description())))
-    }
-
-    fn slots(&self, library: usize, device: &Device) -> &[OnceLock<Plan>] {
-        let empty = |library: &Arc<Library>| {
-            (0..library.group_count() + library.stored().len()).map(|_| OnceLock::new()).collect()
-        };
-        let mut cell = &*self.plans;
-        loop {
-            let node = cell.get_or_init(|| {
-                let plans = self.libraries.iter().map(empty).collect();
-                Box::new(DevicePlans {
-                    device: *device.fingerprint(),
-                    plans,
-                    next: OnceLock::new(),
-                })
-            });
-            if node.device == *device.fingerprint() {
-                return &node.plans[library];
-            }
-            cell = &node.next;
-        }
+        let library = self.position(&image.library)?;
+        Some(self.plans(library, device).of_image(image, device))
     }
 
     /// Of all images, for a message.

@@ -11,21 +11,34 @@ mod made_up;
 use std::hint::black_box;
 use std::process::ExitCode;
 
-use fatlink_image_selector::Selector;
+use fatlink_image_selector::{Kernel, Selector};
 use fatlink_tests::{Dpcpp, Run, Scratch, median_seconds, repository};
 
 const GROWTH_GOAL: f64 = 3.0;
 const SPEED_UP_GOAL: f64 = 10.0;
-const QUERIES: usize = 100_000;
-const ROUNDS: usize = 21;
+/// Short, as on the SYCL side, so that the median is of batches that nothing interrupted.
+const BATCH: usize = 100;
+const BATCHES: usize = 5001;
 
-/// Nanoseconds for one query.
+const COLUMNS: &str = "| Kernels | To an image | `sycl::is_compatible` | `Kernel::is_compatible` \
+    | The same, all kernels | `Kernel::select` | `is_compatible` by name | The same, all kernels |";
+
+/// Nanoseconds for one query. Like the SYCL side, most figures are over 100 kernels spread through
+/// the file; `all` is over every kernel, shuffled, so that little stays in the processor's caches.
 struct Times {
     sycl: f64,
-    is_compatible: f64,
+    by_handle: f64,
+    by_handle_all: f64,
     select: f64,
-    /// Every kernel in turn, in a shuffled order, so that little is in the processor's caches.
-    scattered: f64,
+    by_name: f64,
+    by_name_all: f64,
+}
+
+fn time<T>(asked: &[T], query: impl Fn(&T) -> bool) -> f64 {
+    assert!(asked.iter().all(&query));
+    let mut batches = asked.chunks(BATCH).cycle();
+    let batch = || assert!(batches.next().unwrap().iter().all(|it| query(black_box(it))));
+    median_seconds(BATCHES, batch) * 1e9 / BATCH as f64
 }
 
 fn measure(kernels: usize, per_image: usize) -> Times {
@@ -41,44 +54,45 @@ fn measure(kernels: usize, per_image: usize) -> Times {
 
     let source = repository().join("tests/fixtures/select/time_is_compatible.cpp");
     let timer = Dpcpp::default().compile(&source, "-c -O2");
-    let mut link = scratch.command("g++");
+    let mut link = scratch.command("icpx");
     link.args([&timer, &object]).arg("-L").arg(Dpcpp::default().root().join("lib"));
     link.words("-lsycl -o timer").succeeds();
     let sycl = scratch.program("timer").succeeds().stdout.trim().parse().unwrap();
 
     let (selector, cpu) = (Selector::open(object).unwrap(), made_up::device("intel_cpu_spr"));
-    let time = |asked: &[&str], query: &dyn Fn(&str) -> bool| {
-        // The caller's names lie in the order in which it asks.
-        let asked: Vec<_> = asked.iter().map(|&name| name.to_owned()).collect();
-        let round = || assert!(asked.iter().cycle().take(QUERIES).all(|it| query(black_box(it))));
-        round();
-        median_seconds(ROUNDS, round) * 1e9 / QUERIES as f64
-    };
-    let is_compatible = |kernel: &str| selector.is_compatible(kernel, &cpu, None);
     names.sort_by_cached_key(|name| *blake3::hash(name.as_bytes()).as_bytes());
+    let names: Vec<_> = names.into_iter().map(str::to_owned).collect();
+    let handles: Vec<_> = names.iter().map(|name| selector.kernel(name).unwrap()).collect();
+    let by_handle = |kernel: &Kernel| kernel.is_compatible(black_box(&cpu), None);
+    let by_name = |name: &String| selector.is_compatible(name, black_box(&cpu), None);
     Times {
         sycl,
-        is_compatible: time(&names[..100], &is_compatible),
-        select: time(&names[..100], &|kernel| selector.select(kernel, &cpu, None).is_ok()),
-        scattered: time(&names, &is_compatible),
+        by_handle: time(&handles[..BATCH], by_handle),
+        by_handle_all: time(&handles, by_handle),
+        select: time(&handles[..BATCH], |kernel| kernel.select(&cpu, None).is_ok()),
+        by_name: time(&names[..BATCH], by_name),
+        by_name_all: time(&names, by_name),
     }
 }
 
 fn main() -> ExitCode {
-    println!(
-        "| Kernels | To an image | `sycl::is_compatible` | `is_compatible` | `select` | `is_compatible`, all kernels shuffled |"
-    );
-    println!("|---|---|---|---|---|---|");
+    println!("{COLUMNS}\n{}|", "|---".repeat(8));
     let mut missed = Vec::new();
     for per_image in [50, 1] {
         let [few, many] = [100, 100_000].map(|kernels| {
-            let times @ Times { sycl, is_compatible, select, scattered } = measure(kernels, per_image);
-            println!("| {kernels} | {per_image} | {sycl:.0} ns | {is_compatible:.0} ns | {select:.0} ns | {scattered:.0} ns |");
-            missed.extend((sycl < SPEED_UP_GOAL * is_compatible.max(select)).then_some("speed-up"));
-            times
+            let it = measure(kernels, per_image);
+            let row =
+                [it.sycl, it.by_handle, it.by_handle_all, it.select, it.by_name, it.by_name_all];
+            println!(
+                "| {kernels} | {per_image} |{}",
+                row.map(|time| format!(" {time:.1} ns |")).concat()
+            );
+            // `sycl::is_compatible` also takes a kernel that was looked up before.
+            missed.extend((it.sycl < SPEED_UP_GOAL * it.by_handle).then_some("speed-up"));
+            [it.by_handle, it.by_handle_all, it.select, it.by_name]
         });
-        let growth = (many.is_compatible / few.is_compatible).max(many.select / few.select);
-        missed.extend((growth > GROWTH_GOAL).then_some("growth"));
+        let grows = few.iter().zip(many).any(|(few, many)| many > GROWTH_GOAL * few);
+        missed.extend(grows.then_some("growth"));
     }
     missed.iter().for_each(|goal| println!("MISSED: {goal}"));
     ExitCode::from(u8::from(!missed.is_empty()))

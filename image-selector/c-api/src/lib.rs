@@ -10,6 +10,7 @@ mod boundary;
 mod constants;
 mod device;
 mod image;
+mod kernel;
 mod program;
 mod query;
 mod registration;

@@ -46,7 +46,10 @@ unsafe fn borrow(choice: *const fatlink_choice) -> Option<ManuallyDrop<Choice>> 
     Some(ManuallyDrop::new(unsafe { internal::choice_from_raw(raw) }))
 }
 
-fn deliver(choice: Choice, out: Option<&mut MaybeUninit<NonNull<fatlink_choice>>>) -> Result<()> {
+pub fn deliver(
+    choice: Choice,
+    out: Option<&mut MaybeUninit<NonNull<fatlink_choice>>>,
+) -> Result<()> {
     if let Some(out) = out {
         out.write(hand_out(choice));
     }

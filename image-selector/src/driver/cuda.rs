@@ -165,8 +165,8 @@ impl Context {
         let mut handle = null_mut();
         let code = Padded::new(code);
         api.within(self.handle, || {
-            // SAFETY: the driver takes the length from the code's headers, which were checked
-            // when the image was identified, or which the driver wrote itself.
+            // SAFETY: the driver takes the length from the code's headers, and gets only
+            // code that was identified as NVIDIA's, or that it wrote itself.
             api.check("cuModuleLoadData", unsafe {
                 (api.cuModuleLoadData)(&mut handle, code.start())
             })

@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 
 use crate::constants::Condition;
 use crate::explain::Question;
-use crate::library::{GroupId, Library};
+use crate::kernel_index::GroupId;
+use crate::library::Library;
 use crate::plan::{Candidate, Plan, Refusal, Setting, assess};
 use crate::{Device, Fallback, Image, Route, fallback, imports, probe};
 
@@ -99,8 +100,8 @@ impl<'a> Winners<'a> {
     pub fn of(library: &'a Arc<Library>, fallback: Fallback, reports: bool) -> Self {
         let devices = devices_for(library, fallback);
         let mut winners = Self { library, devices, fallback, kept: Vec::new() };
-        let mut first_kernels = vec![None::<&str>; library.group_count()];
-        for (kernel, group) in library.kernels() {
+        let mut first_kernels = vec![None::<&str>; library.kernels.group_count()];
+        for (kernel, group) in library.kernels.iter() {
             let first = &mut first_kernels[group.0 as usize];
             *first = Some(first.map_or(kernel, |first| first.min(kernel)));
         }
@@ -178,7 +179,8 @@ impl<'a> Winners<'a> {
         let image = Image::new(self.library, index);
         let is_needed = (image.kernels().next().is_none() || imports::is_provider(image.stored()))
             && self.is_loadable(&image);
-        let groups = image.stored().entries.iter().map(|entry| self.library.group_of(entry));
+        let groups =
+            image.stored().entries.iter().map(|entry| self.library.kernels.group_of(entry));
         let kept_for = |group: GroupId| &self.kept[group.0 as usize];
         let usable: Vec<_> = groups
             .clone()

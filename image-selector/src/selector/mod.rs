@@ -1,5 +1,6 @@
 //! The entry point: a source of images, and the settings.
 
+mod kernel;
 mod queries;
 
 use std::ffi::c_void;
@@ -12,9 +13,11 @@ use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Store};
 
 use crate::device::shared_table;
 use crate::fallback::Reporter;
-use crate::library::{self, Bytes, GroupId, Library};
+use crate::kernel_index::GroupId;
+use crate::library::{self, Bytes, Library};
 use crate::source::{Snapshot, Source};
 use crate::{Constants, Error, ErrorKind, Fallback, Image, Result};
+pub use kernel::Kernel;
 
 /// A source of images, with the settings for choosing among them.
 ///
@@ -143,7 +146,7 @@ impl Selector {
     /// The name of every kernel, sorted.
     pub fn kernels(&self) -> Vec<String> {
         self.0.source.with(|snapshot| {
-            let kernels = self.in_scope(snapshot).flat_map(|(_, library)| library.kernels());
+            let kernels = self.in_scope(snapshot).flat_map(|(_, library)| library.kernels.iter());
             let mut names: Vec<_> = kernels.map(|(name, _)| name.to_owned()).collect();
             names.sort_unstable();
             names.dedup();
@@ -167,7 +170,7 @@ impl Selector {
 
     fn holders(&self, snapshot: &Snapshot, kernel: &str) -> impl Iterator<Item = (usize, GroupId)> {
         self.in_scope(snapshot)
-            .filter_map(|(index, library)| Some((index, library.group_of(kernel)?)))
+            .filter_map(|(index, library)| Some((index, library.kernels.group_of(kernel)?)))
     }
 }
 

@@ -1,12 +1,17 @@
 //! Choosing and loading.
 
-use crate::explain::{Question, targets_of};
+use crate::explain::{Question, readable, targets_of};
+use crate::kernel_index::GroupId;
+use crate::memo::Way;
 use crate::plan::{Candidate, Plan, Setting};
 use crate::source::Snapshot;
 use crate::{
     Choice, Constants, Device, Error, ErrorKind, Fallback, Image, Program, Result, Selector,
     fallback,
 };
+
+/// The index of a kernel's library, and its group there.
+type Place = (usize, GroupId);
 
 /// Why a kernel's name leads to no plan.
 enum NotFound {
@@ -23,8 +28,8 @@ impl Selector {
         constants: Option<&Constants>,
     ) -> bool {
         self.0.source.with(|snapshot| {
-            let plan = self.find(snapshot, kernel, device);
-            plan.is_ok_and(|plan| self.allows(plan, snapshot.setting(device), constants))
+            self.find(snapshot, kernel)
+                .is_ok_and(|place| self.runs(snapshot, place, device, constants))
         })
     }
 
@@ -48,13 +53,10 @@ impl Selector {
         device: &Device,
         constants: Option<&Constants>,
     ) -> bool {
-        self.0.source.with(|snapshot| match snapshot.plan_of_image(image, device) {
-            Some(plan) => self.allows(plan, snapshot.setting(device), constants),
-            None => self.allows(
-                &Plan::new([image.clone()], device.description()),
-                snapshot.setting(device),
-                constants,
-            ),
+        self.0.source.with(|snapshot| {
+            let way = |plan: &Plan| Way::of(plan, snapshot.setting(device), constants);
+            let afresh = || way(&Plan::new([image.clone()], device.description()));
+            self.allows(snapshot.plan_of_image(image, device).map_or_else(afresh, way))
         })
     }
 
@@ -124,11 +126,22 @@ impl Selector {
                     self.choose(plan, setting, Question { failures: &failures, ..question })?;
                 match Program::load(choice, device, context, constants, self.0.cache.as_ref())? {
                     Ok(program) => return Ok(program),
-                    Err(error) if error.blames_image => drop(candidate.refused.set(error.message)),
+                    Err(error) if error.blames_image => {
+                        candidate.refused.get_or_init(|| error.message);
+                        self.forget_gist(kernel, device);
+                    }
                     Err(error) => failures.push((candidate, error.message)),
                 }
             }
         })
+    }
+
+    fn forget_gist(&self, kernel: &str, device: &Device) {
+        self.0.source.with(|snapshot| {
+            if let Ok((library, group)) = self.find(snapshot, kernel) {
+                snapshot.plans(library, device).forget_gist(group);
+            }
+        });
     }
 
     pub(crate) fn with_plan<T>(
@@ -136,25 +149,55 @@ impl Selector {
         question: Question,
         work: impl FnOnce(&Plan, Setting) -> Result<T>,
     ) -> Result<T> {
-        let kernel = question.kernel.unwrap_or_default();
-        self.0.source.with(|snapshot| match self.find(snapshot, kernel, question.device) {
-            Ok(plan) => work(plan, snapshot.setting(question.device)),
-            Err(NotFound::Nowhere) => {
-                let own = self.0.scope.as_ref().map(|_| targets_of(&self.images()));
-                let notes = snapshot.notes.iter().map(|note| format!("; {note}"));
-                let notes =
-                    "; no image has a kernel of this name".to_owned() + &notes.collect::<String>();
-                Err(question.no_image(own.as_deref().unwrap_or_else(|| snapshot.targets()), &notes))
-            }
-            Err(NotFound::Several) => {
-                let path =
-                    |(index, _): (usize, _)| snapshot.libraries[index].path.to_string_lossy();
-                let paths = self.holders(snapshot, kernel).map(path).collect::<Vec<_>>();
-                let predicate =
-                    format!("is in several libraries; select one of {}", paths.join(", "));
-                Err(question.error(ErrorKind::Ambiguous, &predicate))
-            }
+        let Question { kernel, device, .. } = question;
+        self.0.source.with(|snapshot| {
+            let (library, group) =
+                self.locate(snapshot, kernel.unwrap_or_default(), Some(device))?;
+            work(snapshot.plan(library, group, device), snapshot.setting(device))
         })
+    }
+
+    /// As [`Self::find`], with the reason in words.
+    pub(super) fn locate(
+        &self,
+        snapshot: &Snapshot,
+        kernel: &str,
+        device: Option<&Device>,
+    ) -> Result<Place> {
+        self.find(snapshot, kernel).map_err(|not_found| {
+            let error = |kind, predicate: String| {
+                let error = Error::new(kind, format!("Kernel {} {predicate}", readable(kernel)));
+                error.about(Some(kernel), device.map(Device::name))
+            };
+            if let NotFound::Several = not_found {
+                let path = |(index, _): Place| snapshot.libraries[index].path.to_string_lossy();
+                let paths = self.holders(snapshot, kernel).map(path).collect::<Vec<_>>().join(", ");
+                return error(
+                    ErrorKind::Ambiguous,
+                    format!("is in several libraries; select one of {paths}"),
+                );
+            }
+            let notes: String = snapshot.notes.iter().map(|note| format!("; {note}")).collect();
+            let Some(device) = device else {
+                return error(ErrorKind::NoImage, format!("is in no image{notes}"));
+            };
+            let own = self.0.scope.as_ref().map(|_| targets_of(&self.images()));
+            let targets = own.as_deref().unwrap_or_else(|| snapshot.targets());
+            let notes = format!("; no image has a kernel of this name{notes}");
+            Question::new(Some(kernel), device, None).no_image(targets, &notes)
+        })
+    }
+
+    #[inline]
+    pub(super) fn runs(
+        &self,
+        snapshot: &Snapshot,
+        (library, group): Place,
+        device: &Device,
+        constants: Option<&Constants>,
+    ) -> bool {
+        let plan = || (snapshot.plan(library, group, device), snapshot.setting(device));
+        self.allows(snapshot.plans(library, device).way(group, constants, plan))
     }
 
     pub(crate) fn choose<'p>(
@@ -179,25 +222,24 @@ impl Selector {
         Ok((candidate, choice))
     }
 
-    fn allows(&self, plan: &Plan, setting: Setting, constants: Option<&Constants>) -> bool {
-        plan.best(setting, constants).is_some_and(|(candidate, _)| !self.forbids(candidate))
+    #[inline]
+    fn allows(&self, way: Option<Way>) -> bool {
+        way.is_some_and(|way| way == Way::Native || self.0.fallback != Fallback::Forbid)
     }
 
     fn forbids(&self, candidate: &Candidate) -> bool {
         candidate.is_portable && self.0.fallback == Fallback::Forbid
     }
 
-    fn find<'s>(
-        &self,
-        snapshot: &'s Snapshot,
-        kernel: &str,
-        device: &Device,
-    ) -> std::result::Result<&'s Plan, NotFound> {
-        let mut holders = self.holders(snapshot, kernel);
-        match (holders.next(), holders.next()) {
-            (Some((library, group)), None) => Ok(snapshot.plan(library, group, device)),
-            (Some(_), Some(_)) => Err(NotFound::Several),
-            (None, _) => Err(NotFound::Nowhere),
+    #[inline]
+    fn find(&self, snapshot: &Snapshot, kernel: &str) -> std::result::Result<Place, NotFound> {
+        let mut found = Err(NotFound::Nowhere);
+        for holder in self.holders(snapshot, kernel) {
+            if found.is_ok() {
+                return Err(NotFound::Several);
+            }
+            found = Ok(holder);
         }
+        found
     }
 }

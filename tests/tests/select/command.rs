@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fatlink_tests::{Run, Scratch, case, cuda_flag};
+use fatlink_tests::{Dpcpp, Run, Scratch, case, cuda_flag};
 use serde_json::json;
 
 use crate::made_up::{self, intel, spirv};
@@ -48,6 +48,22 @@ fn an_intel_archive_is_known_by_its_content() {
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_dg1"), "native intel_gpu_dg1");
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_skl"), "native intel_gpu_skl");
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_pvc"), "jit spir64");
+}
+
+#[test]
+fn a_placeholder_from_the_link_gives_the_reason_or_gives_way() {
+    let scratch = Scratch::default();
+    let targets = "-fsycl-targets=intel_gpu_dg1,spir64";
+    let object = Dpcpp::default().compile(&case("mixed_fp64.cpp"), &format!("-c {targets}"));
+    scratch.icpx_with_fatlink().arg(targets).arg(object).words("-o app").succeeds();
+    let on = |device| outcomes(&scratch, Path::new("app"), device);
+    assert_eq!(on("intel_gpu_dg1"), "native intel_gpu_dg1, unsupported null");
+
+    scratch.write("better.yaml", "intel_gpu_dg1: {aspects: [gpu, fp64], absent-aspects: []}");
+    let mut select = scratch.fatlink();
+    select.words("select app --device intel_gpu_dg1 --device-config better.yaml --kernel Third");
+    let report = select.succeeds().stdout;
+    assert!(report.contains("jit: ") && report.contains("image is a placeholder"), "{report}");
 }
 
 #[test]

@@ -90,6 +90,8 @@ fn a_variant_alone_is_not_taken_on_trust() {
         error.ends_with("was built for other values of the specialization constants"),
         "{error}"
     );
+    assert!(!selector.is_compatible(KERNEL, &pvc, None));
     let both = with(&selector, &[("size", &[16]), ("ns::pair", &[1, 2])]);
     assert!(selector.is_compatible(KERNEL, &pvc, Some(&both)));
+    assert!(!selector.is_compatible(KERNEL, &pvc, None));
 }

@@ -41,9 +41,11 @@ fn a_warm_query_allocates_nothing() {
     let constants = with(&selector, &[("size", &[16])]);
     let [pvc, dg1, too_old] = ["intel_gpu_pvc", "intel_gpu_dg1", "nvidia_gpu_sm_80"].map(device);
     let images = selector.images();
+    let kernel = selector.kernel(KERNEL).unwrap();
     let ask = || {
         for (device, constants) in [(&pvc, None), (&pvc, Some(&constants)), (&dg1, None)] {
             assert!(selector.select(KERNEL, device, constants).is_ok());
+            assert!(kernel.select(device, constants).is_ok());
             assert!(selector.best(&images, device, constants).is_ok());
             assert!(!selector.is_image_compatible(&images[3], device, constants));
         }

@@ -130,6 +130,7 @@ pub fn outcome(images: &[MadeUp], device_name: &str) -> String {
         let selector = Selector::from_bytes("made-up.o", object).unwrap();
         let answer = selector.select(KERNEL, &device, None);
         assert_eq!(selector.is_compatible(KERNEL, &device, None), answer.is_ok());
+        assert_eq!(selector.kernel(KERNEL).unwrap().is_compatible(&device, None), answer.is_ok());
         let best = selector.best(&selector.images(), &device, None);
         let gist = |it: &Result<Choice, Error>| {
             it.as_ref().map(|it| it.image().clone()).map_err(Error::kind)

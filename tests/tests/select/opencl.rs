@@ -109,6 +109,35 @@ fn imports_come_from_other_images_and_libraries() {
 }
 
 #[test]
+fn threads_share_one_program_in_the_callers_context_with_its_constants() {
+    let scratch = Scratch::default();
+    c_program(&scratch, "loading", &[&fixture("loading.c"), &example("c/opencl.c")], "-lOpenCL");
+    let run = |images: &Path| {
+        scratch.program("loading").arg(images).envs(WITHOUT_AVX512).succeeds().stdout
+    };
+    assert_eq!(
+        run(&cpu_images("-Xsycl-target-backend=spir64_x86_64 -march=avx2")),
+        "106, a buffer\n"
+    );
+    assert_eq!(run(&cpu_images(AVX512)), "106, a buffer\n");
+    assert!(scratch.path("elsewhere/jit").exists() && !scratch.path("cache").exists());
+}
+
+#[test]
+fn a_variant_from_bundle_runs_for_its_values_only() {
+    let scratch = Scratch::default();
+    c_program(&scratch, "loading", &[&fixture("loading.c"), &example("c/opencl.c")], "-lOpenCL");
+    let kernels = Dpcpp::default()
+        .compile(&example("c/kernels.cpp"), "-c -fPIC -fsycl-targets=spir64_x86_64,spir64");
+    for (shift, expected) in [("true,100", "106, no buffer\n"), ("true,101", "106, a buffer\n")] {
+        let mut bundle = scratch.fatlink();
+        bundle.arg("bundle").arg(&kernels).words("--targets spir64_x86_64 -o images.o --spec");
+        bundle.arg(format!("shift={shift}")).succeeds();
+        assert_eq!(scratch.program("loading").arg("images.o").succeeds().stdout, expected);
+    }
+}
+
+#[test]
 fn the_cmake_package_links_the_shared_and_the_static_library() {
     let (scratch, sycl) = (Scratch::default(), Dpcpp::default().root());
     let mut configure = scratch.command("cmake");

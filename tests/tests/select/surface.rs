@@ -20,7 +20,7 @@ const _: () = {
     const fn handle<T: Clone + Debug + Send + Sync + 'static>() {}
     const fn plain<T: Copy + Debug + Eq + Hash, const N: usize>(_: [T; N]) {}
     const fn error<T: std::error::Error>() {}
-    handle::<(Selector, Device, Image, Choice, Constants, Program, Error)>();
+    handle::<(Selector, Kernel, Device, Image, Choice, Constants, Program, Error)>();
     error::<Error>();
     plain([Route::Exact, Route::Compatible, Route::Jit]);
     plain([Fallback::Allow, Fallback::Trace, Fallback::Warn, Fallback::Forbid]);
@@ -48,6 +48,10 @@ const _: () = {
     let _: fn(&Selector, &'static [Image], &Device, Option<&Constants>) -> Result<Choice> =
         Selector::best;
     let _: fn(&Selector, &[&str], &[Device], Option<&Constants>) -> Batch = Selector::select_all;
+
+    let _: fn(&Selector, &str) -> Result<Kernel> = Selector::kernel;
+    let _: fn(&Kernel, &Device, Option<&Constants>) -> bool = Kernel::is_compatible;
+    let _: fn(&Kernel, &Device, Option<&Constants>) -> Result<Choice> = Kernel::select;
 
     let _: fn(&str) -> Result<Device> = Device::named;
     let _: fn() -> Result<Vec<Device>> = Device::probe;
