@@ -137,6 +137,11 @@ typedef struct fatlink_error fatlink_error;
 typedef struct fatlink_image fatlink_image;
 
 /**
+ * One library's kernel, with the settings that its selector had.
+ */
+typedef struct fatlink_kernel fatlink_kernel;
+
+/**
  * An image that a driver has loaded, with its imports.
  */
 typedef struct fatlink_program fatlink_program;
@@ -300,6 +305,32 @@ size_t fatlink_image_kernel(const fatlink_image *image, size_t index, char *buff
 bool fatlink_image_is_placeholder(const fatlink_image *image);
 
 void fatlink_image_free(fatlink_image *image);
+
+/**
+ * Looks a kernel up once, for those who ask about it often.
+ */
+fatlink_status fatlink_selector_kernel(const fatlink_selector *selector,
+                                       fatlink_string name,
+                                       fatlink_kernel **out,
+                                       fatlink_error **error);
+
+/**
+ * As fatlink_is_compatible. Once the kernel's library is closed, the answer is no.
+ */
+bool fatlink_kernel_is_compatible(const fatlink_kernel *kernel,
+                                  const fatlink_device *device,
+                                  const fatlink_constants *constants);
+
+/**
+ * As fatlink_select.
+ */
+fatlink_status fatlink_kernel_select(const fatlink_kernel *kernel,
+                                     const fatlink_device *device,
+                                     const fatlink_constants *constants,
+                                     fatlink_choice **out,
+                                     fatlink_error **error);
+
+void fatlink_kernel_free(fatlink_kernel *kernel);
 
 /**
  * Loads the best image of a kernel that the driver accepts.
