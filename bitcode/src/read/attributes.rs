@@ -59,7 +59,8 @@ fn take_attribute(rest: &mut &[u64], type_count: usize) -> Result<Attribute> {
             }),
         ),
         [kind @ (form::KEY | form::KEY_AND_VALUE), ref characters @ ..] => {
-            let mut texts = characters.split(|&character| character == 0).map(bytes);
+            // LLVM sign-extends characters, so only the low byte of each counts.
+            let mut texts = characters.split(|&character| character as u8 == 0).map(bytes);
             let key = texts.next().ok_or_else(cut)?;
             let value = if kind == form::KEY { None } else { Some(texts.next().ok_or_else(cut)?) };
             let length = 2 + key.len() + value.as_ref().map_or(0, |value| value.len() + 1);
