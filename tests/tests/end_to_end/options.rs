@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use fatlink_tests::post_link::{Image, Listing, PostLink};
+use fatlink_tests::post_link::{Image, Listing, PostLink, Split};
 use fatlink_tests::{Run, Scratch};
 
 use crate::{assert_mentions, assert_one_error_line, build, file_names, image_of, two_kernels};
@@ -141,4 +141,23 @@ fn s_writes_text_that_means_the_same() {
     let ran = call.with("-S").command(&bare).env("PATH", "").exits(1);
     assert_one_error_line(&ran, &["llvm-dis"]);
     assert_eq!(file_names(bare.root()), [""; 0]);
+}
+
+#[test]
+fn debug_info_is_in_proportion_unless_all_of_it_is_asked_for() {
+    let recorded = build("differential/indirect_calls.cpp", "spir64", "-O0 -g").post_link();
+    let lean = recorded.split(Split::Kernel);
+    let full = lean.with("-keep-all-debug-info");
+    let scratches = [Scratch::default(), Scratch::default()];
+    let images = [lean.ours(&scratches[0]), full.ours(&scratches[1]), lean.stock()];
+    lean.assert_agrees(&images[1]);
+
+    let [lean, full, stock] = images.map(|images| {
+        let mut llvm_dis = scratches[0].command("llvm-dis");
+        let text = llvm_dis.arg(&image_of(&images, "Direct").code).words("-o -").succeeds().stdout;
+        assert_mentions(&text, &["DISubprogram(name: \"helper\"", "DILocalVariable(name: \"x\""]);
+        ["!DIImportedEntity", "!DIEnumerator"].map(|kind| text.matches(kind).count())
+    });
+    assert_eq!(full, stock);
+    assert!(lean[0] * 10 < stock[0] && lean[1] * 10 < stock[1], "{lean:?} of {stock:?}");
 }
