@@ -129,7 +129,8 @@ fn a_variant_from_bundle_runs_for_its_values_only() {
     c_program(&scratch, "loading", &[&fixture("loading.c"), &example("c/opencl.c")], "-lOpenCL");
     let kernels = Dpcpp::default()
         .compile(&example("c/kernels.cpp"), "-c -fPIC -fsycl-targets=spir64_x86_64,spir64");
-    for (shift, expected) in [("{true,100}", "106, no buffer\n"), ("{true,101}", "106, a buffer\n")] {
+    for (shift, expected) in [("{true,100}", "106, no buffer\n"), ("{true,101}", "106, a buffer\n")]
+    {
         let mut bundle = scratch.fatlink();
         bundle.arg("bundle").arg(&kernels).words("--targets spir64_x86_64 -o images.o --spec");
         bundle.arg(format!("shift={shift}")).succeeds();
