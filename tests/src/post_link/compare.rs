@@ -9,6 +9,8 @@ use super::{Image, Listing, PostLink, spirv_error};
 
 /// The id of a specialization constant's descriptor that stands for padding.
 const PADDING: u32 = u32::MAX;
+const LEAF: &str = ", leaf at ";
+const CLASH: &str = " with an id that is taken";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -52,7 +54,7 @@ impl PostLink {
                 continue;
             };
             let ours = unmatched.remove(at);
-            for text in mismatches(&meaning(&stock.properties), &meaning(&ours.properties)) {
+            for text in property_differences(&stock.properties, &ours.properties) {
                 report(Topic::Properties, ours, &text);
             }
             for (topic, text) in self.code_differences(&input, &stock, ours) {
@@ -176,6 +178,13 @@ fn where_they_part(stock: &str, ours: &str) -> String {
     format!("stock has `{}`, ours `{}`", stock.join(" "), ours.join(" "))
 }
 
+fn property_differences(stock: &PropertySets, ours: &PropertySets) -> Vec<String> {
+    let (stock, mut ours) = (meaning(stock), meaning(ours));
+    // The stock tool gives no leaf to a constant's padding or undefined members, and fatlink does.
+    ours.retain(|key, text| !key.contains(LEAF) || stock.contains_key(key) || text.contains(CLASH));
+    mismatches(&stock, &ours)
+}
+
 /// Each `SYCL/` set and each of its keys, with what the runtime takes from it.
 fn meaning(properties: &PropertySets) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
@@ -194,7 +203,12 @@ fn meaning(properties: &PropertySets) -> BTreeMap<String, String> {
         all.insert(format!("[{name}]"), String::new());
         for (key, value) in set {
             let text = match name {
-                names::SPEC_CONSTANTS => constant_leaves(value, &mut defaults, &mut ids),
+                names::SPEC_CONSTANTS => {
+                    for (offset, leaf) in constant_leaves(value, &mut defaults, &mut ids) {
+                        all.insert(format!("[{name}] {key}{LEAF}{offset}"), leaf);
+                    }
+                    String::new()
+                }
                 names::SPEC_CONSTANT_DEFAULTS => String::new(),
                 _ => show(value),
             };
@@ -215,15 +229,19 @@ fn show(value: &PropertyValue) -> String {
 
 /// The offset and default of each leaf of one constant. As in the runtime, the constants take
 /// their bytes from the front of `defaults` in the order of their keys.
-fn constant_leaves(value: &PropertyValue, defaults: &mut &[u8], ids: &mut BTreeSet<u32>) -> String {
+fn constant_leaves(
+    value: &PropertyValue,
+    defaults: &mut &[u8],
+    ids: &mut BTreeSet<u32>,
+) -> Vec<(u32, String)> {
     let numbers: Vec<_> = value.as_array().into_iter().flat_map(|array| array.u32s()).collect();
-    let mut leaves = String::new();
+    let mut leaves = Vec::new();
     let mut end = 0;
     for &[id, offset, size] in numbers.as_chunks().0 {
         end = offset as usize + size as usize;
         if id != PADDING {
-            let clash = if ids.insert(id) { "" } else { " (its id is taken)" };
-            leaves += &format!("{offset}: {:02x?}{clash}; ", defaults.get(offset as usize..end));
+            let clash = if ids.insert(id) { "" } else { CLASH };
+            leaves.push((offset, format!("{:02x?}{clash}", defaults.get(offset as usize..end))));
         }
     }
     *defaults = defaults.get(end..).unwrap_or_default();

@@ -1,12 +1,12 @@
 //! What LLVM's own tools say about a module. Each distinct module is judged once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
+use std::{fs, iter};
 
 use serde::{Deserialize, Serialize};
 
-use super::spelling::Speller;
+use super::spelling::{Speller, without_suffix};
 use crate::{Dpcpp, Run, case, stored_value};
 
 /// Linkages of variables that may be dropped when nothing uses them, or are not definitions.
@@ -23,7 +23,7 @@ pub struct Listing {
     pub lasting_variables: BTreeSet<String>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Function {
     /// Linkage, signature, attributes and attached metadata.
     pub header: String,
@@ -59,6 +59,7 @@ impl Listing {
     fn parse(text: &str) -> Self {
         let mut speller = Speller::new(text);
         let mut listing = Self::default();
+        let mut namesakes: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut lines = text.lines();
         while let Some(line) = lines.next() {
             if let Some(triple) = line.strip_prefix("target triple = ") {
@@ -74,12 +75,23 @@ impl Listing {
                 }
                 let body = body.finalize().to_hex()[..16].to_owned();
                 let header = speller.spell(line);
-                listing.defined.insert(symbol(line), Function { header, body });
+                let name = symbol(line);
+                let name = if line.starts_with("define internal ") {
+                    without_suffix(&name)
+                } else {
+                    &name
+                };
+                namesakes.entry(name.to_owned()).or_default().push(Function { header, body });
             } else if let Some((_, rest)) = line.strip_prefix('@').and_then(|l| l.split_once(" = "))
                 && !DISCARDABLE.iter().any(|linkage| rest.starts_with(linkage))
             {
                 listing.lasting_variables.insert(symbol(line));
             }
+        }
+        for (name, mut functions) in namesakes {
+            functions.sort();
+            let names = iter::once(name.clone()).chain((2..).map(|nth| format!("{name} ({nth})")));
+            listing.defined.extend(names.zip(functions));
         }
         listing
     }

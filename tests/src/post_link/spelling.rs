@@ -62,7 +62,9 @@ impl<'a> Speller<'a> {
     }
 
     fn spell_name(&mut self, depth: u8, name: &'a str) -> String {
-        let Some(&definition) = self.definitions.get(name) else { return name.to_owned() };
+        let Some(&definition) = self.definitions.get(name) else {
+            return if name.starts_with('@') { without_suffix(name) } else { name }.to_owned();
+        };
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '"');
         if depth == 0 {
             return stem.to_owned();
@@ -83,5 +85,13 @@ fn name_length(text: &str) -> usize {
     match text[1..].strip_prefix('"') {
         Some(quoted) => quoted.find('"').map_or(1, |end| end + 3),
         None => text[1..].find(is_end).map_or(text.len(), |end| end + 1),
+    }
+}
+
+/// Without the `.N` by which LLVM tells apart local symbols of one name.
+pub fn without_suffix(name: &str) -> &str {
+    match name.rsplit_once('.') {
+        Some((stem, number)) if number.parse::<u32>().is_ok() => without_suffix(stem),
+        _ => name,
     }
 }
