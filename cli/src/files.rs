@@ -27,6 +27,12 @@ impl Deref for Contents {
     }
 }
 
+impl AsRef<[u8]> for Contents {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 /// `-` is standard input.
 pub fn read(path: &Path) -> Result<Contents> {
     let slurp = |source: &mut dyn Read| {

@@ -27,6 +27,13 @@ pub fn demangle(symbol: &str) -> String {
     name.0.strip_prefix("typeinfo name for ").unwrap_or(&name.0).to_owned()
 }
 
+/// A specialization constant's name in the source. The symbolic id of one with internal linkage
+/// has a prefix for its source file.
+pub fn constant_name(id: &str) -> String {
+    let prefixed = id.strip_prefix("uid").and_then(|rest| rest.split_once("___"));
+    demangle(prefixed.map_or(id, |(_, symbol)| symbol))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

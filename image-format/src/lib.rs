@@ -24,7 +24,7 @@ pub use content::{
     NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, SpirvModule, embedded_spirv,
     kernel_code, spirv_fingerprints,
 };
-pub use demangle::demangle;
+pub use demangle::{constant_name, demangle};
 pub use descriptor::{MAX_DESCRIPTOR_BYTES, Memory, read_descriptor};
 pub use error::ReadError;
 pub use host::{Binary, BinaryKind, MAX_EXPANSION, Unlinked};

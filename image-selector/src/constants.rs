@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fatlink_image_format::{self as format, SpecConstants, names};
+use fatlink_image_format::{self as format, SpecConstants, constant_name, names};
 
-use crate::explain::readable;
 use crate::library::Library;
 use crate::{Error, ErrorKind, Image, Result};
 
@@ -90,12 +89,6 @@ impl Constant {
     }
 }
 
-/// The name in the source. A constant with internal linkage has a prefix for its source file.
-fn source_name(id: &str) -> String {
-    let prefixed = id.strip_prefix("uid").and_then(|rest| rest.split_once("___"));
-    readable(prefixed.map_or(id, |(_, symbol)| symbol))
-}
-
 impl Constants {
     pub(crate) fn of<'a>(libraries: impl Iterator<Item = &'a Arc<Library>>) -> Self {
         let mut slots = BTreeMap::<&str, Slot>::new();
@@ -128,7 +121,7 @@ impl Constants {
         if let Some(index) = self.position(name) {
             return Ok(index);
         }
-        let named = |&index: &usize| source_name(&self.0[index].id) == name;
+        let named = |&index: &usize| constant_name(&self.0[index].id) == name;
         match (0..self.len()).filter(named).collect::<Vec<_>>()[..] {
             [index] => Ok(index),
             [] => Err(Error::invalid(format!("No specialization constant is named {name}"))),

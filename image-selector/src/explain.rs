@@ -3,19 +3,11 @@
 use std::collections::BTreeSet;
 
 use fatlink_device_config::{Unmet, aspect_label};
+use fatlink_image_format::demangle;
 
 use crate::fit::Misfit;
 use crate::plan::{Candidate, Plan, Refusal};
 use crate::{Choice, Constants, Device, Error, ErrorKind, Image, Route};
-
-/// A symbol as its author wrote it.
-pub fn readable(symbol: &str) -> String {
-    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok());
-    match mangled.flatten().and_then(|mangled| mangled.demangle().ok()) {
-        Some(name) => name.trim_start_matches("typeinfo name for ").to_owned(),
-        None => symbol.to_owned(),
-    }
-}
 
 fn requirement(unmet: &Unmet) -> String {
     match unmet {
@@ -60,7 +52,7 @@ impl<'a> Question<'a> {
     }
 
     fn subject(&self) -> String {
-        self.kernel.map_or_else(|| "The code".to_owned(), |it| format!("Kernel {}", readable(it)))
+        self.kernel.map_or_else(|| "The code".to_owned(), |it| format!("Kernel {}", demangle(it)))
     }
 
     fn device_name(&self) -> String {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use fatlink_image_format::{self as format, PropertySets, names};
+use fatlink_image_format::{self as format, PropertySets, demangle, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Image;
 use crate::constants::Condition;
-use crate::explain::readable;
 use crate::plan::{Piece, Setting, assess};
 
 const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
@@ -93,7 +92,7 @@ pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, String> {
             let exporter = usable(&|providers| providers.of_symbol.get(symbol))
                 .into_iter()
                 .min_by(|a, b| key(a).cmp(&key(b)).then_with(|| a.image.canonical_order(&b.image)))
-                .ok_or_else(|| readable(symbol))?;
+                .ok_or_else(|| demangle(symbol))?;
             admit(&exporter.image, &mut pending, &mut defined);
             found.push(exporter);
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::config::ConfigFiles;
 use crate::console::{self, count};
-use crate::files::{self, Contents};
+use crate::files;
 use crate::{Outcome, UsageError};
 
 #[derive(clap::Args)]
@@ -65,20 +65,12 @@ struct Answer<'a> {
     certain: bool,
 }
 
-struct Bytes(Contents);
-
-impl AsRef<[u8]> for Bytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
 pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     let table = Arc::new(config.load()?);
     let named =
         |name: &String| internal::device(name, &table).map_err(|it| UsageError(it.to_string()));
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
-    let selector = internal::selector([(&*args.file, Bytes(files::read(&args.file)?))], &table)?;
+    let selector = internal::selector([(&*args.file, files::read(&args.file)?)], &table)?;
 
     let (mut kernels, file) = (selector.kernels(), args.file.display());
     ensure!(

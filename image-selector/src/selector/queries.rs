@@ -1,6 +1,8 @@
 //! Choosing and loading.
 
-use crate::explain::{Question, readable, targets_of};
+use fatlink_image_format::demangle;
+
+use crate::explain::{Question, targets_of};
 use crate::kernel_index::GroupId;
 use crate::memo::Way;
 use crate::plan::{Candidate, Plan, Setting};
@@ -166,7 +168,7 @@ impl Selector {
     ) -> Result<Place> {
         self.find(snapshot, kernel).map_err(|not_found| {
             let error = |kind, predicate: String| {
-                let error = Error::new(kind, format!("Kernel {} {predicate}", readable(kernel)));
+                let error = Error::new(kind, format!("Kernel {} {predicate}", demangle(kernel)));
                 error.about(Some(kernel), device.map(Device::name))
             };
             if let NotFound::Several = not_found {

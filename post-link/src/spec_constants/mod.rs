@@ -6,6 +6,7 @@ mod shape;
 mod site;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use fatlink_bitcode::{Graph, Keep, Layout, Linkage, Module, Slicer, Subset, SymbolId, SymbolKind};
 use fatlink_image_format::PropertySets;
@@ -45,14 +46,14 @@ impl Program {
         let mut all = BTreeMap::new();
         for function in readers(module, &self.graph) {
             for site in Site::all(module, &module.listing(function))? {
-                if !all.contains_key(&site.name) {
+                if let Entry::Vacant(slot) = all.entry(site.name.clone()) {
                     let shape = shape::Shape::of(module, &self.layout, &site)?;
                     let constant = SpecConstant {
-                        name: site.name.clone(),
+                        name: site.name,
                         members: shape.members(),
                         default: shape.default[..shape.size].to_vec(),
                     };
-                    all.insert(site.name, constant);
+                    slot.insert(constant);
                 }
             }
         }
