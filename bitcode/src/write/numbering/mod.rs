@@ -1,53 +1,19 @@
 //! Finds everything that a subset uses, and gives each thing its number in the output.
 
+mod nodes;
+mod table;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::debug_lists::{LIST_FIELDS, UNIT_LIST_NAME};
 use super::{DebugInfo, Keep, Slicer, Subset};
-use crate::codes::{function, metadata};
+use crate::codes::function;
 use crate::ir::metadata::Role;
 use crate::ir::symbols::{Body, EXTERNAL_LINKAGE, Fields, INTERNAL_LINKAGE};
 use crate::ir::{LabelTable, Record, Span};
 use crate::operand::{Class, Form, Operand};
 use crate::{Attribute, AttributeListId, MetadataId, Module, SymbolId, Value};
-
-/// A map from the module's ids to the output's, which is cleared at the cost of what it holds.
-pub struct Table {
-    /// One more than the number; zero for what the output lacks.
-    slots: Vec<u32>,
-    pub order: Vec<u32>,
-}
-
-impl Table {
-    fn new(size: usize) -> Self {
-        Self { slots: vec![0; size], order: Vec::new() }
-    }
-
-    #[inline(always)]
-    pub fn has(&self, id: u32) -> bool {
-        self.slots[id as usize] != 0
-    }
-
-    #[inline(always)]
-    pub fn number(&self, id: u32) -> u32 {
-        self.slots[id as usize].wrapping_sub(1)
-    }
-
-    /// Whether it is new.
-    #[inline(always)]
-    fn add(&mut self, id: u32) -> bool {
-        let is_new = !self.has(id);
-        if is_new {
-            self.order.push(id);
-            self.slots[id as usize] = self.order.len() as u32;
-        }
-        is_new
-    }
-
-    fn clear(&mut self) {
-        self.order.drain(..).for_each(|id| self.slots[id as usize] = 0);
-    }
-}
+use table::Table;
 
 /// A symbol as the output has it.
 pub struct KeptSymbol {
@@ -173,8 +139,8 @@ impl<'m> Numbering<'m> {
         }
         self.named_lists = lists;
         self.visit_constants();
-        for (slot, &node) in (1..).zip(self.nodes.iter().flatten()) {
-            self.metadata.slots[node as usize] = slot;
+        for (number, &node) in (0..).zip(self.nodes.iter().flatten()) {
+            self.metadata.renumber(node, number);
         }
     }
 
@@ -278,7 +244,7 @@ impl<'m> Numbering<'m> {
             let siblings =
                 &mut self.labels_by_table[self.module.labels[id as usize].table as usize];
             siblings.push(id);
-            self.labels.slots[id as usize] = siblings.len() as u32;
+            self.labels.renumber(id, siblings.len() as u32 - 1);
         }
     }
 
@@ -332,94 +298,6 @@ impl<'m> Numbering<'m> {
             let entry = &self.module.constants[id as usize];
             self.add_type(entry.ty.0);
             self.add_all(entry.record.operands);
-        }
-    }
-
-    #[inline(always)]
-    fn add_metadata(&mut self, id: u32, form: Form) {
-        if !self.metadata.has(id) {
-            self.add_new_metadata(id, form);
-        }
-    }
-
-    /// Uniqued nodes come after their operands, as far as cycles allow.
-    fn add_new_metadata(&mut self, id: u32, form: Form) {
-        let module = self.module;
-        self.enter_node(id, form);
-        while let Some((id, next)) = self.node_stack.last_mut() {
-            let operands = module.operands(module.metadata[*id as usize].record);
-            let is_missing =
-                |part: &Operand| part.metadata().is_some_and(|part| !self.metadata.has(part.0));
-            if let Some(skipped) = operands[*next as usize..].iter().position(is_missing) {
-                let part = operands[*next as usize + skipped];
-                *next += skipped as u32 + 1;
-                self.enter_node(part.index(), part.form());
-            } else {
-                self.nodes[Role::Uniqued as usize].push(*id);
-                self.node_stack.pop();
-            }
-        }
-    }
-
-    fn enter_node(&mut self, id: u32, form: Form) {
-        let node = self.module.metadata[id as usize];
-        match node.role {
-            Role::FunctionLocal => return,
-            Role::Uniqued => self.node_stack.push((id, 0)),
-            Role::Constant => {
-                let value = self.module.operands(node.record)[1];
-                // Where null is allowed, it is what LLVM leaves of a deleted symbol.
-                if form == Form::PlusOne && self.weak(value) != value {
-                    return;
-                }
-                self.add_weakly(node.record);
-            }
-            Role::String | Role::Distinct => {}
-        }
-        self.metadata.add(id);
-        if node.role != Role::Uniqued {
-            self.nodes[node.role as usize].push(id);
-        }
-    }
-
-    fn visit_distinct_nodes(&mut self) {
-        let module = self.module;
-        while let Some(&id) = self.nodes[Role::Distinct as usize].get(self.distinct_visited) {
-            self.distinct_visited += 1;
-            let record = module.metadata[id as usize].record;
-            if record.code != metadata::COMPILE_UNIT || self.debug_info == DebugInfo::Whole {
-                self.add_all(record.operands);
-                continue;
-            }
-            self.unit_positions.insert(MetadataId(id), self.units.len());
-            self.units.push(Unit { node: MetadataId(id), lists: Default::default() });
-            for (field, &operand) in module.operands(record).iter().enumerate() {
-                if !LIST_FIELDS.contains(&field) {
-                    self.add(operand);
-                }
-            }
-        }
-    }
-
-    fn fill_unit_lists(&mut self) {
-        let index = &self.slicer.debug_lists;
-        let mut entered = FxHashSet::default();
-        let mut next = 0;
-        // An entry can bring more nodes, which are looked up in their turn.
-        while let Some(&node) = self.metadata.order.get(next) {
-            next += 1;
-            for listed in index.about(MetadataId(node)) {
-                if listed.needs_unit {
-                    self.add_metadata(listed.unit.0, Form::Plain);
-                    self.visit_distinct_nodes();
-                }
-                let Some(&unit) = self.unit_positions.get(&listed.unit) else { continue };
-                if entered.insert((unit, listed.list, listed.entry)) {
-                    self.units[unit].lists[listed.list].push(listed.entry);
-                    self.add_metadata(listed.entry.0, Form::Plain);
-                    self.visit_distinct_nodes();
-                }
-            }
         }
     }
 }
