@@ -32,6 +32,9 @@ fn idle_processors() -> Option<usize> {
     // The fourth field is RUNNABLE/ALL tasks, this one among them.
     let load = fs::read_to_string("/proc/loadavg").ok()?;
     let runnable: usize = load.split([' ', '/']).nth(3)?.parse().ok()?;
+    // `llvm-foreach` spins while it waits for us, which is no work to make way for.
+    let parent = fs::read_to_string(format!("/proc/{}/stat", parent_id())).ok()?;
+    let runnable = runnable.saturating_sub(parent.contains(") R ").into());
     let (ours, all) = (thread::available_parallelism().ok()?.get(), online_processors());
     Some(all.saturating_sub(runnable.max(1)).min(ours - 1))
 }
