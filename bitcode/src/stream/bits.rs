@@ -1,6 +1,5 @@
 //! Reading single fields. Past the end come zeros, so callers check once for each record.
 
-#[derive(Clone, Copy)]
 pub struct BitReader<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) position: usize,
@@ -31,7 +30,7 @@ impl<'a> BitReader<'a> {
     }
 
     #[cold]
-    fn last_word(self) -> u64 {
+    fn last_word(&self) -> u64 {
         let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
         rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
@@ -57,27 +56,6 @@ impl<'a> BitReader<'a> {
             }
             shift = shift.wrapping_add(width - 1);
         }
-    }
-
-    /// As `vbr(6)`, without a branch for each chunk.
-    #[inline(always)]
-    pub fn vbr6(&mut self) -> u64 {
-        let word = self.peek();
-        let last_chunk = !word & super::VBR6_CONTINUATIONS;
-        if last_chunk == 0 {
-            let value;
-            (value, self.position) = self.long_vbr6();
-            return value;
-        }
-        let width = last_chunk.trailing_zeros() + 1;
-        self.position += width as usize;
-        let chunks = word & ((1 << width) - 1);
-        (0..4).fold(0, |value, chunk| value | chunks >> chunk & 31 << (5 * chunk))
-    }
-
-    #[cold]
-    fn long_vbr6(mut self) -> (u64, usize) {
-        (self.vbr(6), self.position)
     }
 
     pub(super) fn align(&mut self) {

@@ -14,10 +14,6 @@ const DEFINE_ABBREVIATION: u64 = 2;
 const UNABBREVIATED: u64 = 3;
 const FIRST_ABBREVIATION: u64 = 4;
 const TOP_LEVEL_WIDTH: u32 = 2;
-/// Numbers of this many bits take at most four six-bit chunks, and have a fast path.
-const SHORT_VBR6_BITS: u32 = 20;
-/// The bits of those four chunks that say "more follows".
-const VBR6_CONTINUATIONS: u64 = 0x82_0820;
 
 mod encoding {
     pub const FIXED: u64 = 1;

@@ -217,16 +217,14 @@ impl<'a> StreamReader<'a> {
 
     #[inline]
     fn record(&mut self, block: &Block, id: u64) -> Result<u8> {
-        // A local copy stays in registers.
-        let (bits, operands) = (&mut { self.bits }, &mut self.operands);
+        let Self { bits, operands, .. } = self;
         operands.clear();
         self.blob = &[];
         let code;
         if id == UNABBREVIATED {
-            code = bits.vbr6();
+            code = bits.vbr(6);
             let count = length(bits, self.operands_left)?;
-            operands.resize(count, 0);
-            operands.iter_mut().for_each(|operand| *operand = bits.vbr6());
+            operands.extend((0..count).map(|_| bits.vbr(6)));
         } else {
             let index = (id - FIRST_ABBREVIATION) as usize;
             let abbreviation = match index.checked_sub(block.inherited) {
@@ -254,7 +252,6 @@ impl<'a> StreamReader<'a> {
                 }
             }
         }
-        self.bits = *bits;
         if bits.position > block.end {
             return Err(Error::damaged("a record runs past the end of its block"));
         }
@@ -265,7 +262,7 @@ impl<'a> StreamReader<'a> {
 
 #[inline(always)]
 fn length(bits: &mut BitReader, most: usize) -> Result<usize> {
-    let length = bits.vbr6() as usize;
+    let length = bits.vbr(6) as usize;
     if length > bits.bits_left().min(most) {
         return Err(Error::damaged("a record is longer than the file"));
     }
@@ -277,7 +274,6 @@ fn scalar(bits: &mut BitReader, field: Scalar) -> u64 {
     match field {
         Scalar::Literal(value) => value,
         Scalar::Fixed(width) => bits.fixed(width),
-        Scalar::Vbr(6) => bits.vbr6(),
         Scalar::Vbr(width) => bits.vbr(width),
         Scalar::Char6 => CHAR6[bits.fixed(6) as usize].into(),
     }

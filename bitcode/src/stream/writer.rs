@@ -87,27 +87,10 @@ impl StreamWriter {
         operands: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
     ) {
         let operands = operands.into_iter();
-        let (code, code_width) = short_vbr6(code.into());
-        self.fixed(UNABBREVIATED | code << WIDTH, WIDTH + code_width);
-        self.vbr6(operands.len() as u64);
-        for operand in operands {
-            self.vbr6(operand);
-        }
-    }
-
-    #[inline(always)]
-    fn vbr6(&mut self, value: u64) {
-        if value < 1 << SHORT_VBR6_BITS {
-            let (chunks, width) = short_vbr6(value);
-            self.fixed(chunks, width);
-        } else {
-            self.long_vbr6(value);
-        }
-    }
-
-    #[cold]
-    fn long_vbr6(&mut self, value: u64) {
-        self.vbr(value, 6);
+        self.fixed(UNABBREVIATED, WIDTH);
+        self.vbr(code.into(), 6);
+        self.vbr(operands.len() as u64, 6);
+        operands.for_each(|operand| self.vbr(operand, 6));
     }
 
     /// Any record, in a form that takes eight bits for an ASCII character instead of twelve.
@@ -168,12 +151,4 @@ impl StreamWriter {
         block.abbreviations += 1;
         FIRST_ABBREVIATION + block.abbreviations - 1
     }
-}
-
-/// All chunks at once, and their width. The length of an operand is too random to branch on.
-#[inline(always)]
-fn short_vbr6(value: u64) -> (u64, u32) {
-    let spread = (0..4).fold(0, |spread, chunk| spread | (value & 31 << (5 * chunk)) << chunk);
-    let before_last = (0..3).map(|chunk| u32::from(value >> (5 * chunk + 5) != 0)).sum::<u32>() * 6;
-    (spread | VBR6_CONTINUATIONS & ((1 << before_last) - 1), before_last + 6)
 }

@@ -80,8 +80,7 @@ pub fn resolve(settings: &[Setting], programs: &[Vec<SpecConstant>]) -> Result<B
 }
 
 fn source_name(id: &str) -> String {
-    let symbol = id.split_once("___").filter(|(prefix, _)| prefix.starts_with("uid"));
-    console::readable(symbol.map_or(id, |(_, symbol)| symbol))
+    console::escape(&fatlink_image_format::constant_name(id))
 }
 
 fn unknown(all: &[&SpecConstant]) -> String {

@@ -27,10 +27,16 @@ pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
         Request::Run(flags) => flags.settle()?,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };
-    let config =
-        ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() }.load()?;
+    let config = ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() };
     let input = files::read(flags.input())?;
-    let Err(error) = link(&flags, &config, &input) else { return Ok(ExitCode::SUCCESS) };
+    let (config, program) = std::thread::scope(|scope| {
+        let config = scope.spawn(|| config.load());
+        let program = parse(&flags, &input);
+        (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), program)
+    });
+    let config = config?;
+    let linked = program.map_err(Into::into).and_then(|program| link(&flags, &config, program));
+    let Err(error) = linked else { return Ok(ExitCode::SUCCESS) };
     match error.downcast::<Error>()? {
         Error::HandOver(reason) => hand_over::run(&flags, &config, &input, &reason),
         error => Err(error).with_context(|| flags.input().display().to_string()),
@@ -52,15 +58,17 @@ fn targets<'c>(
     flags.outputs().iter().map(target).collect()
 }
 
-fn link(flags: &Flags, config: &DeviceConfig, input: &[u8]) -> Result<()> {
+fn parse(flags: &Flags, input: &[u8]) -> Result<Program, Error> {
     if flags.openmp {
-        return Err(Error::HandOver("is OpenMP offload code".into()).into());
+        return Err(Error::HandOver("is OpenMP offload code".into()));
     }
     if hand_over::is_textual_ir(input) {
-        return Err(Error::HandOver("is textual IR".into()).into());
+        return Err(Error::HandOver("is textual IR".into()));
     }
-    let program = Program::parse(input)?;
+    Program::parse(input)
+}
 
+fn link(flags: &Flags, config: &DeviceConfig, program: Program) -> Result<()> {
     explain::print(&program, &flags.explain)?;
     if flags.ir_only {
         let codes = program
