@@ -138,18 +138,22 @@ impl Split {
         // Writers hold tables the size of the module, so there are only as many as run at once.
         let idle = std::sync::Mutex::new(Vec::new());
         let idle = || idle.lock().expect("nothing panics under the lock");
-        let build = |plan| {
+        let build = |plan: &Plan| {
             let spare = idle().pop();
             let mut writer = spare.unwrap_or_else(|| slicer.writer());
             let results = self.build_plan(plan, &mut writer, &consume);
             idle().push(writer);
-            results
+            Ok::<_, E>((plan.first_number, results?))
         };
-        let results: Result<Vec<_>, E> = match self.plans.as_slice() {
-            [only] => build(only).map(|results| vec![results]),
-            several => several.par_iter().map(build).collect(),
+        let mut plans = Vec::from_iter(&self.plans);
+        // Largest first, so that no thread is left alone with a big image at the end.
+        plans.sort_by_key(|plan| std::cmp::Reverse(plan.contents.symbols.len()));
+        let mut results = match plans[..] {
+            [only] => vec![build(only)?],
+            _ => plans.into_iter().par_bridge().map(build).collect::<Result<_, E>>()?,
         };
-        Ok(results?.into_iter().flatten().collect())
+        results.sort_unstable_by_key(|&(number, _)| number);
+        Ok(results.into_iter().flat_map(|(_, results)| results).collect())
     }
 
     fn build_plan<T, E: From<Error>>(
