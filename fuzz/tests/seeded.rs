@@ -66,7 +66,9 @@ fn split_tour(flags: &str) -> Scratch {
 fn bitcode() {
     let scratch = split_tour("");
     let source = repository().join("tests/fixtures/engine/vocabulary.ll");
-    scratch.command("llvm-as").arg(source).words("-o vocabulary.bc").succeeds();
+    // From a copy, so that the path of the checkout gets into no find.
+    scratch.write("vocabulary.ll", fs::read(source).unwrap());
+    scratch.command("llvm-as").arg("vocabulary.ll").succeeds();
     let mut seeds = files_in(scratch.root(), ".bc");
     // The rare records deserve half of the rounds.
     seeds.extend(vec![scratch.read("vocabulary.bc"); seeds.len()]);

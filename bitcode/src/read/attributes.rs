@@ -83,3 +83,15 @@ fn take_attribute(rest: &mut &[u64], type_count: usize) -> Result<Attribute> {
     let taken = rest.split_off(..length).ok_or_else(cut)?;
     Ok(attribute.unwrap_or_else(|| Attribute::Other(taken.into())))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_read_by_the_low_byte_of_each_character() {
+        let mut rest = &[form::KEY, 0x61, u64::MAX, 0x100, form::FLAG][..];
+        let expected = Attribute::Text { key: [0x61, 0xff].into(), value: [].into() };
+        assert_eq!((take_attribute(&mut rest, 0), rest), (Ok(expected), &[form::FLAG][..]));
+    }
+}
