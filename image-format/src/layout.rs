@@ -172,7 +172,6 @@ pub mod target_strings {
     pub const SPIRV: &str = "spir64";
     pub const INTEL_GPU: &str = "spir64_gen";
     pub const CPU: &str = "spir64_x86_64";
-    pub const FPGA: &str = "spir64_fpga";
     pub const NVIDIA: &str = "nvptx64";
     pub const AMD: &str = "amdgcn";
     pub const NATIVE_CPU: &str = "native_cpu";

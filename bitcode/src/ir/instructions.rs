@@ -10,7 +10,6 @@ pub struct CastKind(pub(crate) u32);
 
 impl CastKind {
     pub const TRUNCATE: Self = Self(0);
-    pub const ADDRESS_SPACE: Self = Self(12);
 }
 
 /// Alignments are in bytes.
