@@ -40,6 +40,7 @@ type ValueSetter<S> = fn(&mut S, Value) -> Result<(), String>;
 
 enum Setter<S> {
     Switch(fn(&mut S, bool)),
+    Optional(fn(&mut S, Value)),
     Value { placeholder: &'static str, set: ValueSetter<S> },
 }
 
@@ -69,9 +70,14 @@ impl<S> Flag<S> {
         Self { name, help, setter: Setter::Value { placeholder, set } }
     }
 
+    /// `-name` or `-name=VALUE`; never the next argument. Left out of `-help`.
+    pub const fn optional(name: &'static str, set: fn(&mut S, Value)) -> Self {
+        Self { name, help: "", setter: Setter::Optional(set) }
+    }
+
     fn spelling(&self) -> String {
         match self.setter {
-            Setter::Switch(_) => format!("-{}", self.name),
+            Setter::Switch(_) | Setter::Optional(_) => format!("-{}", self.name),
             Setter::Value { placeholder, .. } => format!("-{}={placeholder}", self.name),
         }
     }
@@ -127,6 +133,10 @@ impl<S: Default> Syntax<S> {
                 Setter::Switch(set) => {
                     let value = attached.unwrap_or_default();
                     (value, Value(value).boolean().map(|on| set(&mut state, on)))
+                }
+                Setter::Optional(set) => {
+                    set(&mut state, Value(attached.unwrap_or_default()));
+                    continue;
                 }
                 Setter::Value { set, .. } => {
                     let value = attached.or_else(|| arguments.next().map(OsString::as_os_str));

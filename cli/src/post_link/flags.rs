@@ -184,7 +184,12 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
         stock_switch!("Os", ""),
         stock_switch!("Oz", ""),
         stock_switch!("f", ""),
-        stock_switch!("ompoffload-link-entries", "", openmp),
+        Flag::optional("ompoffload-link-entries", |flags, Value(table)| {
+            flags.openmp = true;
+            let equals = if table.is_empty() { "" } else { "=" };
+            let parts = ["-ompoffload-link-entries".as_ref(), equals.as_ref(), table];
+            flags.for_stock.push(OsString::from_iter(parts));
+        }),
         stock_switch!("ompoffload-sort-entries", "", openmp),
         stock_switch!("ompoffload-make-globals-static", "", openmp),
         stock_switch!("ompoffload-explicit-simd", "", openmp),
