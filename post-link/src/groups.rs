@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fatlink_bitcode::SymbolId;
 
 use crate::annotations::{Note, attribute, is_mangled_builtin};
-use crate::{Options, Program, SplitMode};
+use crate::{ArgumentLimits, Options, Program, SplitMode};
 
 impl Program {
     fn is_entry_point(&self, symbol: SymbolId, options: &Options) -> bool {
@@ -54,6 +54,14 @@ impl Program {
                 && reached.into_iter().any(|symbol| self.source.has_image_scope(symbol))
         };
         if exceeded > 0 && must_stay() { 0 } else { exceeded }
+    }
+
+    /// For a hand-over: the stock tool knows no argument limits, so only its finest split keeps a
+    /// kernel over one from taking others with it. That split may refuse a variable of image scope.
+    pub fn needs_split_by_kernel(&self, limits: &ArgumentLimits) -> bool {
+        let Some(&limit) = limits.each.iter().min() else { return false };
+        self.kernels().any(|kernel| self.argument_bytes(kernel) > limit)
+            && !self.module().symbols().any(|symbol| self.source.has_image_scope(symbol))
     }
 
     pub(crate) fn runs_nowhere(&self, entry: SymbolId, options: &Options) -> bool {

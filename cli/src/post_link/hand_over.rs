@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{FileTable, PropertySets, PropertyValue, Requirements, names};
-use fatlink_post_link::{Program, placeholder_for};
+use fatlink_post_link::{Program, SplitMode, argument_limits, placeholder_for};
 
 use super::flags::Flags;
 use super::publish::{self, Piece, Publisher};
@@ -47,7 +47,14 @@ pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> 
         files::write(&source, input)?;
     }
     command.args(&flags.for_stock).arg(source);
-    if !flags.ir_only && flags.outputs().iter().any(|output| output.target.is_some()) {
+    let limits = argument_limits(targets.iter().flatten().copied());
+    let mut mode = flags.options.split;
+    if !flags.ir_only && survey.as_ref().is_some_and(|it| it.needs_split_by_kernel(&limits)) {
+        mode = SplitMode::Kernel;
+        command.arg("-split=kernel");
+    }
+    let asked_for_target = flags.outputs().iter().any(|output| output.target.is_some());
+    if !flags.ir_only && asked_for_target {
         command.args(["-properties", "-symbols"]);
     }
     let result = scratch.path().join(STEM);
@@ -73,14 +80,13 @@ pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> 
     }
     let table = FileTable::parse(&result)
         .with_context(|| format!("the stock {STOCK_TOOL} wrote a bad table"))?;
-    let asked_for_target = flags.outputs().iter().any(|output| output.target.is_some());
     let with_properties =
         flags.properties || (table.has_column(names::PROPERTIES_COLUMN) && !asked_for_target);
     let publisher = Publisher::new(flags, targets, with_properties);
     let written = (0..table.row_count())
         .map(|row| republish(&table, row, &argument_bytes, &publisher))
         .collect::<Result<Vec<_>>>()?;
-    publisher.report(&written).print(flags.options.split, survey.as_ref(), flags.strict)?;
+    publisher.report(&written).print(mode, survey.as_ref(), flags.strict)?;
     publisher.commit(written, || Ok(placeholder_for(&files::read(code_path(&table, 0)?)?)?))?;
     Ok(ExitCode::SUCCESS)
 }

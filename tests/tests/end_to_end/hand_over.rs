@@ -4,7 +4,7 @@ use std::process::Command;
 
 use fatlink_image_format::names;
 use fatlink_tests::post_link::{Build, Image, Listing, PostLink};
-use fatlink_tests::{Run, Scratch, fatlink_binary, repository};
+use fatlink_tests::{Dpcpp, Run, Scratch, fatlink_binary, repository};
 
 use crate::{assert_mentions, assert_one_error_line, build, file_names, image_of};
 
@@ -68,6 +68,39 @@ fn sanitizer_rows_are_filtered() {
     let scratch = Scratch::default();
     let images = handed_over_for_dg1(sanitizer().post_link(), &scratch);
     assert!(image_of(&images, "Tenth").is_placeholder());
+}
+
+#[test]
+fn a_kernel_over_the_argument_limit_takes_no_other_with_it() {
+    let scratch = Scratch::default();
+    let call = build("big_arguments.cpp", "spir64", "-DBYTES=5000").post_link();
+    let call = PostLink { target: Some("intel_gpu_dg1".into()), ..call };
+    // This flag changes nothing here, but only the stock tool knows that.
+    let said = allowed(call.command(&scratch)).arg("-ompoffload-sort-entries").succeeds().stderr;
+    assert_mentions(&said, &["handing over", "Wide", "the limit is 2048"]);
+    let images = Image::read_table(&scratch.path("out.table"));
+    assert!(image_of(&images, "Wide").is_placeholder());
+    assert!(!image_of(&images, "Small").is_placeholder());
+}
+
+#[test]
+fn openmp_code_comes_out_as_the_stock_tool_writes_it() {
+    let scratch = Scratch::default();
+    scratch.write(
+        "in.ll",
+        "target triple = \"spir64\"
+         %struct.__tgt_offload_entry = type { ptr addrspace(4), ptr addrspace(2), i64, i32, i32, i64 }
+         @entry = weak addrspace(1) constant %struct.__tgt_offload_entry zeroinitializer, section \"omp_offloading_entries\"",
+    );
+    for (value, table) in [("", "__omp_offloading_entries_table"), ("=own_table", "own_table")] {
+        let flags = format!("-ir-output-only --ompoffload-link-entries{value} in.ll -o");
+        let stock = Dpcpp::default().tools().join("sycl-post-link");
+        scratch.command(stock).words(&flags).arg("stock.bc").succeeds();
+        allowed(scratch.fatlink()).arg("post-link").words(&flags).arg("ours.bc").succeeds();
+        let text = |file| scratch.command("llvm-dis").args([file, "-o", "-"]).succeeds().stdout;
+        assert_mentions(&text("ours.bc"), &[&format!("@{table} =")]);
+        assert_eq!(text("ours.bc").replacen("ours.bc", "stock.bc", 1), text("stock.bc"));
+    }
 }
 
 #[test]
