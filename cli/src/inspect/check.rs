@@ -98,7 +98,14 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
         }
     }
     if !devices.is_empty() {
-        findings.extend(devices::findings(&inputs, &catalogs, &devices, args.native, &config)?);
+        findings.extend(devices::findings(
+            &inputs,
+            &held,
+            &catalogs,
+            &devices,
+            args.native,
+            &config,
+        )?);
     }
     findings.extend(clashes(&catalogs)?);
 

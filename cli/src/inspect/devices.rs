@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_selector::{Device, ErrorKind, Route, Selector, internal};
+use fatlink_offload_wrapper::{self as wrapper, Wrapped};
 
 use super::catalog::Catalog;
 use super::check::{Finding, Problem};
-use super::input::Input;
+use super::input::{Holdings, Input, SharedBytes};
 use crate::{UsageError, console};
 
 pub fn named(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, UsageError> {
@@ -19,12 +20,15 @@ pub fn named(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, Usa
 
 pub fn findings(
     inputs: &[Input],
+    holdings: &[Holdings],
     catalogs: &[Catalog],
     devices: &[Device],
     native: bool,
     config: &Arc<DeviceConfig>,
 ) -> Result<Vec<Finding>> {
-    let files = inputs.iter().map(Input::host_file).collect::<Result<Vec<_>>>()?;
+    let file =
+        |(input, held): (&Input, _)| input.host_file().map_or_else(|| wrapped(held, config), Ok);
+    let files = inputs.iter().zip(holdings).map(file).collect::<Result<Vec<_>>>()?;
     // One selector, so that a kernel finds its imports in any of the files. They go by number,
     // since their own names may be alike.
     let labels =
@@ -45,6 +49,31 @@ pub fn findings(
         }
     }
     Ok(findings)
+}
+
+/// The runtime library opens only host files, so other inputs are wrapped for it in memory.
+fn wrapped(held: &Holdings, config: &DeviceConfig) -> Result<SharedBytes> {
+    let images = held.images.iter().map(|image| {
+        let target = match &*image.target_string {
+            "" => config
+                .find(&internal::target_name(image, config))
+                .map_or("unknown", |device| device.family().runtime_target()),
+            stated => stated,
+        };
+        wrapper::Image {
+            format: image.format,
+            symbols: image.entries.iter().map(ToString::to_string).collect(),
+            properties: image.properties(),
+            compile_options: &image.compile_options,
+            link_options: &image.link_options,
+            ..wrapper::Image::new(target, wrapper::Code::Bytes(image.stored.into()))
+        }
+    });
+    let (images, mut object) = (Vec::from_iter(images), Vec::new());
+    Wrapped::new(&images, &wrapper::Options::default())
+        .and_then(|wrapped| wrapped.write_object(&mut object))
+        .with_context(|| held.path.display().to_string())?;
+    Ok(object.into())
 }
 
 fn judge(

@@ -28,6 +28,12 @@ pub fn check_work(path: &Path, sizes: impl Iterator<Item = u64>) -> Result<()> {
 #[derive(Clone)]
 pub struct SharedBytes(Arc<Contents>);
 
+impl From<Vec<u8>> for SharedBytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(Contents::Read(bytes)))
+    }
+}
+
 impl AsRef<[u8]> for SharedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.0
@@ -84,13 +90,10 @@ impl Input {
     }
 
     /// The file, if the runtime library can open it.
-    pub fn host_file(&self) -> Result<SharedBytes> {
+    pub fn host_file(&self) -> Option<SharedBytes> {
         match &self.form {
-            Form::Host(bytes, members) if members.is_empty() => Ok(SharedBytes(bytes.clone())),
-            _ => bail!(
-                "{}: --device takes no bare image, file table or thin archive",
-                self.path.display()
-            ),
+            Form::Host(bytes, members) if members.is_empty() => Some(SharedBytes(bytes.clone())),
+            _ => None,
         }
     }
 

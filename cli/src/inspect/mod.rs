@@ -89,7 +89,7 @@ pub fn inspect(mut args: InspectArgs, config: &ConfigFiles) -> Outcome {
 fn page(catalog: &Catalog, args: &InspectArgs) -> anyhow::Result<Page> {
     let mut page = Page::new(args.mangled);
     let wanted = &args.views;
-    views::summary(&mut page, catalog);
+    views::summary(&mut page, catalog, wanted.kernels);
     if wanted.kernels {
         views::kernels(page.gap(), catalog);
     }

@@ -12,7 +12,7 @@ use super::style::Align::{Left, Right};
 use super::style::{self, Cell, Page, Tone, join};
 use crate::console::count;
 
-pub fn summary(page: &mut Page, catalog: &Catalog) {
+pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
     let (all, targets) = (catalog.totals(), catalog.totals_by_target());
     let unpacked = match all.size > all.stored_size {
         true => format!(" ({} uncompressed)", style::bytes(all.size)),
@@ -45,12 +45,9 @@ pub fn summary(page: &mut Page, catalog: &Catalog) {
         ]
     });
     page.table(&columns, rows);
-    if targets.values().any(|totals| totals.kernels < catalog.kernels.len()) {
-        page.gap();
-        page.line(
-            "Some kernels have no code for some targets; --kernels shows which.",
-            Tone::Attention,
-        );
+    if !matrix_follows && targets.values().any(|totals| totals.kernels < catalog.kernels.len()) {
+        let hint = "Some kernels have no code for some targets; --kernels shows which.";
+        page.gap().line(hint, Tone::Attention);
     }
 }
 

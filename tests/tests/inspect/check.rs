@@ -100,6 +100,16 @@ fn every_kernel_must_run_on_every_device_and_natively_if_asked() {
     assert_eq!(on("--device nvidia_gpu_sm_86"), ["no-image small", "no-image shared"]);
     let text = scratch.fatlink().words("check fat.o --device intel_gpu_dg1").exits(1).stdout;
     assert_holds(&text, &["fat.o: kernel shared on intel_gpu_dg1:", "fp64", "failed: 1 problem"]);
+    scratch.command("ar").words("rcT thin.a fat.o").succeeds();
+    for (file, dg1, pvc) in [
+        ("thin.a", &["unsupported shared"][..], &["jit small", "jit shared"][..]),
+        ("gpu.table", &["unsupported shared"], &["no-image small", "no-image shared"]),
+        ("dg1 --kernel small", &[], &["no-image small"]),
+        ("k.spv --kernel small", &["jit small"], &["jit small"]),
+    ] {
+        assert_eq!(findings(&scratch, &format!("{file} --native --device intel_gpu_dg1")), dg1);
+        assert_eq!(findings(&scratch, &format!("{file} --native --device intel_gpu_pvc")), pvc);
+    }
     scratch.write("old/fat.o", scratch.read("fat.o"));
     assert_eq!(on("old/fat.o --device intel_gpu_dg1"), ["unsupported shared"; 2]);
     assert_holds(&refusal(&scratch, "check fat.o --kernel Absent"), &["Absent"]);

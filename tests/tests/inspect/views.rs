@@ -21,7 +21,9 @@ fn the_summary_and_the_matrix_show_placeholders_and_gaps() {
     assert_holds(&summary, &rows);
     assert!(!summary.contains("Halve") && !summary.contains('\x1b'), "{summary}");
     let matrix = ["spir64 intel_gpu_pvc intel_gpu_dg1 KERNEL", "\n- yes placeholder Third\n"];
-    assert_holds(&shown(&scratch, "fat.o --kernels"), &matrix);
+    let with_matrix = shown(&scratch, "fat.o --kernels");
+    assert_holds(&with_matrix, &matrix);
+    assert!(summary.contains("--kernels shows") && !with_matrix.contains("--kernels"));
     assert_holds(&shown(&scratch, "fat.o --kernels --mangled"), &["yes yes _ZTS5Halve"]);
     let needs = ["Needs fp64: 2 kernels\n Halve (on intel_gpu_pvc)\n Third\n"];
     assert_holds(&shown(&scratch, "fat.o --requirements"), &needs);
