@@ -19,6 +19,8 @@ pub(crate) struct Ledger {
     pub evictions: u64,
     /// At least the size of all entries; `None` if it has to be measured.
     pub bytes: Option<u64>,
+    /// When the folder was last listed, in days since 1970.
+    pub measured_on: u64,
 }
 
 pub(crate) fn path(folder: &Path) -> PathBuf {
@@ -58,12 +60,15 @@ impl Ledger {
         let text = text.and_then(|text| text.strip_prefix(HEADING)).unwrap_or_default();
         let mut numbers = text.split_whitespace().map(|word| word.parse().ok());
         let [hits, misses, evictions] = [(); 3].map(|()| numbers.next().flatten().unwrap_or(0));
-        Self { file, hits, misses, evictions, bytes: numbers.next().flatten() }
+        let (bytes, measured_on) =
+            (numbers.next().flatten(), numbers.next().flatten().unwrap_or(0));
+        Self { file, hits, misses, evictions, bytes, measured_on }
     }
 
     pub fn save(&self) -> io::Result<()> {
         let bytes = self.bytes.map_or("?".to_owned(), |bytes| bytes.to_string());
-        let line = format!("{HEADING} {} {} {} {bytes}", self.hits, self.misses, self.evictions);
+        let Self { hits, misses, evictions, measured_on, .. } = self;
+        let line = format!("{HEADING} {hits} {misses} {evictions} {bytes} {measured_on}");
         self.file.write_all_at(format!("{line:<0$}\n", LINE_BYTES - 1).as_bytes(), 0)
     }
 }

@@ -134,7 +134,10 @@ impl Store {
         let mut ledger = Ledger::lock(&self.folder)?;
         let booked = ledger.bytes.map(|total| total.saturating_add(bytes));
         ledger.bytes = booked.filter(|&total| total <= self.size_limit);
-        if ledger.bytes.is_none() {
+        // A store that never fills up must also lose what killed processes left in it.
+        let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / (24 * 3600);
+        if ledger.bytes.is_none() || ledger.measured_on != today {
+            ledger.measured_on = today;
             self.make_room(bytes, &mut ledger)?;
         }
         ledger.save()?;

@@ -84,6 +84,18 @@ fn what_was_used_longest_ago_is_evicted_with_abandoned_files() {
 }
 
 #[test]
+fn abandoned_files_go_within_a_day_from_a_store_that_has_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let old_line = format!("{:127}\n", "fatlink ledger 1: 0 0 0 0 20000");
+    fs::write(folder.path().join("fatlink.ledger"), old_line).unwrap();
+    let [old, new] = ["old", "new"].map(|it| folder.path().join(format!(".fatlink-partial-{it}")));
+    [&old, &new].iter().for_each(|path| fs::write(path, "half").unwrap());
+    backdate(&old, 2);
+    assert!(Store::new(folder.path(), 1 << 20).put(&key("a"), b"payload"));
+    assert_eq!([old.exists(), new.exists()], [false, true]);
+}
+
+#[test]
 fn clearing_spares_foreign_files() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::new(folder.path(), 1 << 20);

@@ -50,7 +50,7 @@ impl Linker<'_> {
         let mut modules = modules.to_vec();
         for library in &libraries {
             arguments.push(match library {
-                Library::File(path) => Argument::Library(path.clone()),
+                Library::File(path) => Argument::text(path),
                 Library::Extracted(bitcode) => {
                     modules.push(bitcode);
                     Argument::file(Slot::Input(modules.len() - 1))

@@ -153,8 +153,5 @@ fn argument(word: &str) -> Argument {
     let slots =
         [("{output}", Slot::Output), ("{input}", Slot::Input(0)), ("{second}", Slot::Input(1))];
     let file = |(name, slot)| Some(Argument::File(word.strip_suffix(name)?.to_owned(), slot));
-    // Such as a script or a file of settings, whose changes must reach the cache's key.
-    let named = || (word.starts_with('/') && Path::new(word).is_file()).then(|| word.into());
-    let plain = || named().map_or_else(|| Argument::text(word), Argument::Library);
-    slots.into_iter().find_map(file).unwrap_or_else(plain)
+    slots.into_iter().find_map(file).unwrap_or_else(|| Argument::text(word))
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use fatlink_device_config::Family;
 
 use super::inputs::device_sections;
-use crate::cache::Tool;
+use crate::cache::{Folder, Tool};
 use crate::{files, stock};
 
 /// In the order of DPC++'s driver. The portable bfloat16 library suits every Intel target.
@@ -59,7 +59,12 @@ impl Toolchain {
             }
             _ => stock::find(name)?,
         };
-        Ok(self.found.borrow_mut().entry(name.to_owned()).or_insert(Tool::new(path)).clone())
+        Ok(self
+            .found
+            .borrow_mut()
+            .entry(name.to_owned())
+            .or_insert(Tool::new(path, Folder::Empty))
+            .clone())
     }
 
     /// The libraries that this toolchain has for code of `family`; none if it is not DPC++.

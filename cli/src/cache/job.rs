@@ -24,8 +24,6 @@ pub enum Argument {
     Text(OsString),
     /// The file's name, after a prefix such as `-o=`.
     File(String, Slot),
-    /// A file of the toolchain.
-    Library(PathBuf),
 }
 
 impl Argument {
@@ -98,16 +96,15 @@ impl Job<'_> {
         key.add(self.tool.identity?.to_string());
         for argument in self.arguments {
             match argument {
-                Argument::Text(text) => key.add("text").add(text.as_bytes()),
-                Argument::File(prefix, Slot::Output) => key.add("output").add(prefix),
+                Argument::Text(text) if tool::is_uncacheable(text) => return None,
+                Argument::Text(text) => self.tool.folder.add_text(key.add("text"), text),
+                Argument::File(prefix, Slot::Output) => {
+                    key.add("output").add(prefix);
+                }
                 Argument::File(prefix, Slot::Input(index)) => {
-                    key.add("input").add(prefix).add(self.inputs[*index])
+                    key.add("input").add(prefix).add(self.inputs[*index]);
                 }
-                Argument::Library(path) => {
-                    tool::add_file(key.add("library"), path);
-                    &mut key
-                }
-            };
+            }
         }
         Some(key.finish())
     }
@@ -118,7 +115,6 @@ impl Job<'_> {
             Argument::File(prefix, slot) => {
                 [prefix.as_ref(), names.of(*slot).as_os_str()].into_iter().collect()
             }
-            Argument::Library(path) => path.into(),
         };
         self.arguments.iter().map(spell).collect()
     }

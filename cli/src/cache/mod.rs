@@ -11,7 +11,7 @@ use indicatif::BinaryBytes;
 use serde_json::json;
 
 pub use job::{Argument, Job, Names, Product, Slot};
-pub use tool::Tool;
+pub use tool::{Folder, Tool};
 
 use crate::config::ConfigFiles;
 use crate::post_link::report::short_name;

@@ -9,14 +9,14 @@ use std::process::{ExitCode, Output};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use fatlink_device_config::IpVersion;
+use fatlink_device_config::{DeviceConfig, IpVersion};
 use fatlink_store::{Area, Key, KeyBuilder, Store};
 
 use super::look_ahead::next_inputs;
 use super::narrow::{Narrowed, narrow};
 use super::request::{BackEnd, Request};
 use super::spirv_needs::{self, Kernel};
-use crate::cache::{Argument, Job, Names, Product, Tool};
+use crate::cache::{Argument, Folder, Job, Names, Product, Tool};
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, files, stock};
 
@@ -25,17 +25,18 @@ pub fn stand_in(back_end: BackEnd, words: &[OsString], config: &ConfigFiles) -> 
     let store = Store::from_environment(Area::BackEnds);
     let request =
         back_end.recognise(words).filter(|_| store.is_some() || back_end == BackEnd::Ocloc);
-    let readable = |request: Request| Some((plain_input(back_end, &request.names)?, request));
+    let is_special = |path: &Path| fs::symlink_metadata(path).is_ok_and(|facts| !facts.is_file());
+    let request = request.filter(|request| !is_special(&request.names.output));
+    let readable = |it: Request| Some((back_end.read_input(&it.names.inputs[0])?, it));
     let Some((input, Request { arguments, names })) = request.and_then(readable) else {
         let error = stock::command(&path).args(words).exec();
         return Err(error).with_context(|| format!("cannot start {}", path.display()));
     };
 
-    let runner = Runner { tool: Tool::new(path), store };
-    let ended = match back_end {
-        BackEnd::Ocloc => runner.run_narrowed(&arguments, &input, &names, config)?,
-        _ => runner.run(&arguments, &input, &names)?,
-    };
+    let devices = (back_end == BackEnd::Ocloc).then(|| config.load()).transpose()?;
+    let tool = Tool::new(path, Folder::Current);
+    let ended =
+        Runner { back_end, tool, store, asked: arguments, devices }.serve(&input, &names)?;
     console::print(&ended.stdout)?;
     let _ = std::io::Write::write_all(&mut std::io::stderr(), &ended.stderr);
     let Some(signal) = ended.status.signal() else {
@@ -45,17 +46,14 @@ pub fn stand_in(back_end: BackEnd, words: &[OsString], config: &ConfigFiles) -> 
     Ok(ExitCode::from(128 + signal as u8))
 }
 
-/// The input's bytes, unless a device or a pipe is involved.
-fn plain_input(back_end: BackEnd, names: &Names) -> Option<Vec<u8>> {
-    let is_special = |path: &Path| fs::symlink_metadata(path).is_ok_and(|facts| !facts.is_file());
-    let input = &names.inputs[0];
-    let bytes = (input.is_file() && !is_special(&names.output)).then(|| fs::read(input).ok())??;
-    bytes.starts_with(back_end.input_magic()).then_some(bytes)
-}
-
 struct Runner {
+    back_end: BackEnd,
     tool: Tool,
     store: Option<Store>,
+    /// The driver's arguments, which are the same for each of its images.
+    asked: Vec<Argument>,
+    /// Only `ocloc` has a list of devices to narrow.
+    devices: Option<DeviceConfig>,
 }
 
 impl Runner {
@@ -74,15 +72,17 @@ impl Runner {
         let upcoming = if cache.is_some() { next_inputs(&names.inputs[0]) } else { Vec::new() };
         thread::scope(|scope| {
             for next in upcoming {
-                scope.spawn(move || self.run_early(arguments, next));
+                scope.spawn(move || self.run_early(next));
             }
             self.compile(&job, cache, names)
         })
     }
 
     /// Only fills the cache. If it fails, the image's own shim will run into that and report it.
-    fn run_early(&self, arguments: &[Argument], path: PathBuf) -> Option<Output> {
-        let input = fs::read(&path).ok()?;
+    fn run_early(&self, path: PathBuf) -> Option<Output> {
+        let input = self.back_end.read_input(&path)?;
+        let narrowed = self.narrowed(&input).and_then(|(_, narrowed)| narrowed.arguments);
+        let arguments = narrowed.as_ref().unwrap_or(&self.asked);
         let job = Job { tool: &self.tool, arguments, inputs: &[&input] };
         let (store, key) = (self.store.as_ref()?, job.key()?);
         // Asking for an entry that is there would count as a hit.
@@ -113,16 +113,15 @@ impl Runner {
         Ok(ended)
     }
 
-    fn run_narrowed(
-        &self,
-        arguments: &[Argument],
-        input: &[u8],
-        names: &Names,
-        config: &ConfigFiles,
-    ) -> Result<Output> {
-        let kernels = spirv_needs::kernels(input).unwrap_or_default();
-        let Some(narrowed) = narrow(arguments, &kernels, &config.load()?, |it| self.members(it))
-        else {
+    fn narrowed(&self, input: &[u8]) -> Option<(Vec<Kernel>, Narrowed)> {
+        let (devices, kernels) = (self.devices.as_ref()?, spirv_needs::kernels(input)?);
+        let narrowed = narrow(&self.asked, &kernels, devices, |family| self.members(family))?;
+        Some((kernels, narrowed))
+    }
+
+    fn serve(&self, input: &[u8], names: &Names) -> Result<Output> {
+        let arguments = &self.asked;
+        let Some((kernels, narrowed)) = self.narrowed(input) else {
             return self.run(arguments, input, names);
         };
         if let Some(arguments) = &narrowed.arguments {
@@ -177,4 +176,41 @@ fn left_out(kernels: &[Kernel], narrowed: &Narrowed) -> String {
         narrowed.left_out.join(", "),
         unmet.join(" and "),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::Slot;
+
+    #[test]
+    fn an_image_that_is_compiled_early_gets_its_own_device_list() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut asked = ["-c", r#"echo "$3" > "$1""#].map(Argument::text).to_vec();
+        asked.extend([Slot::Input(0), Slot::Output].map(Argument::file));
+        asked.extend(["-device", "pvc,dg1"].map(Argument::text));
+        let store = Store::new(folder.path().join("cache"), 1 << 20);
+        let runner = Runner {
+            back_end: BackEnd::Ocloc,
+            tool: Tool::new("/bin/sh".into(), Folder::Current),
+            store: Some(store.clone()),
+            asked,
+            devices: Some(DeviceConfig::builtin()),
+        };
+        for (sub_group_size, devices) in [(8, "dg1\n"), (16, "pvc,dg1\n")] {
+            // OpEntryPoint, and its OpExecutionMode SubgroupSize.
+            let words: [u32; 8] = [0x4_000f, 6, 1, b'k'.into(), 0x4_0010, 1, 35, sub_group_size];
+            let mut input = spirv_needs::empty_module();
+            input.extend(words.into_iter().flat_map(u32::to_le_bytes));
+            let [path, output] = ["next.spv", "next.out"].map(|name| folder.path().join(name));
+            fs::write(&path, &input).unwrap();
+
+            runner.run_early(path.clone()).unwrap();
+            assert!(runner.run_early(path.clone()).is_none());
+            runner.serve(&input, &Names { inputs: vec![path], output: output.clone() }).unwrap();
+            assert_eq!(fs::read_to_string(output).unwrap(), devices);
+        }
+        let statistics = store.statistics().unwrap();
+        assert_eq!((statistics.misses, statistics.hits), (2, 2));
+    }
 }

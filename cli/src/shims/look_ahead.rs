@@ -10,37 +10,64 @@ use std::{env, fs, thread};
 /// The inputs after `input` in the list that the driver's `llvm-foreach` is working through, at
 /// most one for each idle processor.
 pub fn next_inputs(input: &Path) -> Vec<PathBuf> {
-    // Make has already shared out the processors.
-    let under_make = env::var("MAKEFLAGS").is_ok_and(|flags| flags.contains("-j"));
-    let list = driver_list().filter(|_| !under_make).unwrap_or_default();
-    let names = list.split(|&byte| byte == b'\n').filter(|name| !name.is_empty());
-    let after = names.map(OsStr::from_bytes).skip_while(|&name| name != input).skip(1);
-    after.take(idle_processors().unwrap_or(0)).map(PathBuf::from).collect()
+    let find = || {
+        let line = fs::read(format!("/proc/{}/cmdline", parent_id())).ok()?;
+        let list = fs::read(list_to_share(&line, &env::var("MAKEFLAGS").unwrap_or_default())?);
+        let load = fs::read_to_string("/proc/loadavg").ok()?;
+        let parent = fs::read_to_string(format!("/proc/{}/stat", parent_id())).ok()?;
+        // The load is that of the whole machine, of which we may have only a part.
+        let idle = online_processors().saturating_sub(busy_processors(&load, &parent)?);
+        let spare = idle.min(thread::available_parallelism().ok()?.get() - 1);
+        Some(after(input, &list.ok()?).take(spare).map(PathBuf::from).collect())
+    };
+    find().unwrap_or_default()
 }
 
-fn driver_list() -> Option<Vec<u8>> {
-    let line = fs::read(format!("/proc/{}/cmdline", parent_id())).ok()?;
+/// The list in the parent's command line, unless make or the user has shared out the processors.
+fn list_to_share<'a>(line: &'a [u8], make_flags: &str) -> Option<&'a OsStr> {
     let words: Vec<_> = line.split(|&byte| byte == 0).collect();
-    // With `-fsycl-max-parallel-link-jobs`, the user has said how many should run.
-    let is_serial = !words.iter().any(|word| word.starts_with(b"--jobs"));
+    let is_set = make_flags.contains("-j") || words.iter().any(|word| word.starts_with(b"--jobs"));
     let list = words.iter().find_map(|word| word.strip_prefix(b"--in-file-list="))?;
-    (words[0].ends_with(b"llvm-foreach") && is_serial)
-        .then(|| fs::read(OsStr::from_bytes(list)).ok())?
+    (words[0].ends_with(b"llvm-foreach") && !is_set).then(|| OsStr::from_bytes(list))
 }
 
-fn idle_processors() -> Option<usize> {
+fn after<'a>(input: &'a Path, list: &'a [u8]) -> impl Iterator<Item = &'a OsStr> {
+    let names = list.split(|&byte| byte == b'\n').filter(|name| !name.is_empty());
+    names.map(OsStr::from_bytes).skip_while(move |&name| name != input).skip(1)
+}
+
+fn busy_processors(load: &str, parent_status: &str) -> Option<usize> {
     // The fourth field is RUNNABLE/ALL tasks, this one among them.
-    let load = fs::read_to_string("/proc/loadavg").ok()?;
     let runnable: usize = load.split([' ', '/']).nth(3)?.parse().ok()?;
     // `llvm-foreach` spins while it waits for us, which is no work to make way for.
-    let parent = fs::read_to_string(format!("/proc/{}/stat", parent_id())).ok()?;
-    let runnable = runnable.saturating_sub(parent.contains(") R ").into());
-    let (ours, all) = (thread::available_parallelism().ok()?.get(), online_processors());
-    Some(all.saturating_sub(runnable.max(1)).min(ours - 1))
+    Some(runnable.saturating_sub(parent_status.contains(") R ").into()).max(1))
 }
 
-/// Those of the whole machine, to which the load refers.
 fn online_processors() -> usize {
     // SAFETY: sysconf touches no memory of ours.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_drivers_serial_loop_is_helped() {
+        let is_helped = |line: &str, make_flags| {
+            list_to_share(line.replace(' ', "\0").as_bytes(), make_flags) == Some("list".as_ref())
+        };
+        assert!(is_helped("/bin/llvm-foreach --in-file-list=list -- ocloc", "k"));
+        assert!(!is_helped("/bin/llvm-foreach --in-file-list=list -- ocloc", "k -j8"));
+        assert!(!is_helped("/bin/llvm-foreach --in-file-list=list --jobs=1 -- ocloc", ""));
+        assert!(!is_helped("/bin/sh --in-file-list=list", "") && !is_helped("", ""));
+    }
+
+    #[test]
+    fn later_inputs_go_to_processors_that_do_no_real_work() {
+        let later = |input: &str| after(input.as_ref(), b"a\nb\nc\n").count();
+        assert_eq!(["a", "c", "absent"].map(later), [2, 0, 0]);
+        let busy = |parent| busy_processors("0.5 0.4 0.3 3/90 1234", parent);
+        assert_eq!(["7 (llvm-foreach) R 1", "7 (llvm-foreach) S 1"].map(busy), [Some(2), Some(3)]);
+    }
 }

@@ -2,6 +2,7 @@
 //! that have no other effect. Any other command line is not ours to cache.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -56,12 +57,12 @@ impl BackEnd {
         }
     }
 
-    /// Source text may include other files, so only self-contained forms are cached.
-    pub fn input_magic(self) -> &'static [u8] {
-        match self {
-            Self::LlvmSpirv => b"BC\xc0\xde",
-            Self::Ocloc | Self::OpenclAot => b"\x03\x02\x23\x07",
-        }
+    /// The bytes of an input that is a plain file and leads the tool to no other. Source text may
+    /// include files, so it is not one.
+    pub fn read_input(self, path: &Path) -> Option<Vec<u8>> {
+        let magic = if self == Self::LlvmSpirv { b"BC\xc0\xde" } else { b"\x03\x02\x23\x07" };
+        let is_alone = path.is_file() && !(self == Self::Ocloc && has_side_file(path));
+        is_alone.then(|| fs::read(path).ok())?.filter(|bytes| bytes.starts_with(magic))
     }
 
     pub fn recognise(self, words: &[OsString]) -> Option<Request> {
@@ -78,9 +79,7 @@ impl BackEnd {
         let has = |text| line.arguments.contains(&Argument::text(text));
         let is_plain = match self {
             Self::LlvmSpirv => true,
-            Self::Ocloc => {
-                has("-spirv_input") && has("-output_no_suffix") && !has_side_file(&input)
-            }
+            Self::Ocloc => has("-spirv_input") && has("-output_no_suffix"),
             Self::OpenclAot => has("--device=cpu") || has("-device=cpu"),
         };
         let names = Names { inputs: vec![input], output };
@@ -100,12 +99,12 @@ impl Line {
         let mut words = words.iter();
         while let Some(word) = words.next() {
             if word == "-o" {
-                self.text(word)?;
+                self.text(word);
                 self.file("", Slot::Output, words.next()?)?;
             } else if let Some(name) = word.as_bytes().strip_prefix(b"-o=") {
                 self.file("-o=", Slot::Output, OsStr::from_bytes(name))?;
             } else if word.as_bytes().starts_with(b"-") {
-                is_known(word.to_str()?.trim_start_matches('-')).then(|| self.text(word))??;
+                is_known(word.to_str()?.trim_start_matches('-')).then(|| self.text(word))?;
             } else {
                 self.file("", Slot::Input(0), word)?;
             }
@@ -116,22 +115,21 @@ impl Line {
     fn read_ocloc(&mut self, words: &[OsString]) -> Option<()> {
         let mut words = words.iter();
         while let Some(word) = words.next() {
-            self.text(word)?;
+            self.text(word);
             match word.to_str()? {
                 "-file" => self.file("", Slot::Input(0), words.next()?)?,
                 "-output" => self.file("", Slot::Output, words.next()?)?,
                 flag => {
                     let (_, values) = OCLOC_FLAGS.iter().find(|(known, _)| *known == flag)?;
-                    (0..*values).try_for_each(|_| self.text(words.next()?))?;
+                    (0..*values).try_for_each(|_| words.next().map(|value| self.text(value)))?;
                 }
             }
         }
         Some(())
     }
 
-    fn text(&mut self, word: &OsStr) -> Option<()> {
+    fn text(&mut self, word: &OsStr) {
         self.arguments.push(Argument::text(word));
-        (!word.to_string_lossy().to_ascii_lowercase().contains("dump")).then_some(())
     }
 
     fn file(&mut self, prefix: &str, slot: Slot, name: &OsStr) -> Option<()> {
@@ -181,7 +179,6 @@ mod tests {
             (BackEnd::LlvmSpirv, "@flags -o a.spv"),
             (BackEnd::OpenclAot, "-o=a --device=cpu b c"),
             (BackEnd::OpenclAot, "-o=a --device=gpu b"),
-            (BackEnd::OpenclAot, "-o=a --device=cpu b --bo=-dump-opt-llvm=c"),
             (BackEnd::Ocloc, "-output a -file b -spirv_input -device dg1"),
             (BackEnd::Ocloc, "-output a -file b -output_no_suffix -spirv_input -gen_file"),
         ] {

@@ -65,12 +65,19 @@ fn the_largest_image_goes_first_and_options_meet_no_shell() {
 }
 
 #[test]
-fn a_changed_script_is_run_again() {
+fn a_changed_script_or_variable_means_a_new_run() {
     let scratch = with_back_end(r#"cp "$1" "$3""#, "");
     let rows = || table(&mut bundle(&scratch, FLAGS));
     assert_eq!([rows(), rows()], [["mine 4 0 0"], ["mine 0 4 0"]]);
     scratch.write("my back end", r#"cat "$1" > "$3""#);
     assert_eq!(rows(), ["mine 4 0 0"]);
+    // It might start any back end.
+    for variable in ["IGC_EnableDPEmulation", "CL_CONFIG_USE_VECTORIZER"] {
+        assert_eq!(table(bundle(&scratch, FLAGS).env(variable, "1")), ["mine 4 0 0"]);
+    }
+    // This one is not where the back end runs, so the shims must not find the result under it.
+    scratch.write("cl.cfg", "CL_CONFIG_USE_VECTORIZER = False");
+    assert_eq!(rows(), ["mine 0 4 0"]);
 }
 
 #[test]

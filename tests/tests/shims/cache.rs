@@ -39,6 +39,39 @@ fn input_arguments_environment_runtime_and_tool_are_all_in_the_key() {
 }
 
 #[test]
+fn files_that_an_argument_a_variable_or_the_runtime_reads_are_in_the_key() {
+    let fake = Fake::new(COPIES);
+    let runtime = fake.scratch.write("runtime/libintelocl.so", "");
+    fake.scratch.write("vendors/cpu.icd", runtime.to_str().unwrap());
+    let compile = || {
+        let mut command = fake.compile("first");
+        command.arg("--bo=-w -x=other.txt");
+        command.arg(format!("--bo=-P{}", fake.scratch.path("a b/absolute").display()));
+        command.env("CL_CONFIG_REPLACE_IR_AFTER_OPTIMIZER", "other.ll");
+        command.env("OCL_ICD_VENDORS", "vendors").succeeds();
+    };
+    let files = ["other.txt", "a b/absolute", "other.ll", "cl.cfg", "runtime/cl.cfg"];
+    for file in files.into_iter().chain(["runtime/clbltfnl9.rtl", "runtime/libcommon_clang.so"]) {
+        let before = fake.runs();
+        for contents in ["old", "new", "new"] {
+            fake.scratch.write(file, contents);
+            compile();
+        }
+        assert_eq!(fake.runs() - before, 2, "{file}");
+    }
+}
+
+#[test]
+fn options_with_side_effects_are_never_served_from_the_cache() {
+    for option in ["--bo=-dump-opt-llvm=x", "--bo=-igc_opts ShaderOverride=1"] {
+        let fake = Fake::new(COPIES);
+        fake.compile("first").arg(option).succeeds();
+        fake.compile("first").arg(option).succeeds();
+        assert_eq!(fake.runs(), 2, "{option}");
+    }
+}
+
+#[test]
 fn failures_and_untouched_outputs_are_not_stored() {
     for (body, status) in
         [(format!("{COPIES}; exit 3"), 3), ("kill -9 $$".into(), 137), ("".into(), 0)]

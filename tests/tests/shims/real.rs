@@ -106,3 +106,21 @@ fn sub_group_sizes_narrow_the_list_by_the_configuration_that_the_folder_was_made
     );
     assert!(scratch.read("k.bin").starts_with(b"\x7fELF"));
 }
+
+#[test]
+fn a_variable_that_changes_the_cpus_code_changes_what_the_shim_gives() {
+    let scratch = Scratch::default();
+    scratch.write("k.cl", "kernel void k(global int *p) { for (int i = 0; i < 4; i++) *p += i; }");
+    scratch.stock("clang").words("-cc1 -triple spir64 -O1 -emit-llvm-bc k.cl").succeeds();
+    scratch.stock("llvm-spirv").words("k.bc -o kernels.spv").succeeds();
+    scratch.fatlink().words("shims --dir shims").succeeds();
+    let compile = |mut tool: Command, options| {
+        tool.env("OPENCL_PROGRAM_COMPILE_OPTIONS", options);
+        tool.words("-o=kernels.out --device=cpu kernels.spv").succeeds();
+        scratch.read("kernels.out")
+    };
+    let shim = || scratch.program("shims/opencl-aot");
+    let [plain, unoptimized] = ["", "-cl-opt-disable"].map(|options| compile(shim(), options));
+    assert!(plain != unoptimized);
+    assert!(unoptimized == compile(scratch.command("opencl-aot"), "-cl-opt-disable"));
+}
