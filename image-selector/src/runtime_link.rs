@@ -1,7 +1,11 @@
-//! Finds the SYCL runtime's registration functions, for those who stand in front of them.
+//! Finds what belongs to a SYCL runtime in this process: its registration functions, for those who
+//! stand in front of them, and the OpenCL loader that it ships.
 
 use std::ffi::{CStr, CString, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use libloading::os::unix::Library;
 
 use crate::process::{self, Module};
 
@@ -17,12 +21,23 @@ pub fn next_definition(symbol: &CStr, descriptor: *const c_void) -> Option<Regis
     Some(unsafe { std::mem::transmute::<*mut c_void, Registration>(found) })
 }
 
+fn is_runtime(module: &&Module) -> bool {
+    module.name.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libsycl"))
+}
+
+/// Where to open a driver's library. The first one of a name serves the whole process, so opening
+/// the system's OpenCL loader would rob a runtime of its own, and of the devices behind it.
+pub fn driver_path(file: &str) -> PathBuf {
+    let modules = process::modules();
+    // SAFETY: `RTLD_NOLOAD` only finds what is loaded, so no constructor runs.
+    let loaded = unsafe { Library::open(Some(file), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    let mut shipped = modules.iter().filter(is_runtime).map(|it| it.name.with_file_name(file));
+    shipped.find(|path| loaded.is_err() && path.is_file()).unwrap_or_else(|| file.into())
+}
+
 /// A plug-in opened with `RTLD_LOCAL` brings a runtime that `RTLD_NEXT` does not reach.
 fn in_local_runtime(symbol: &CStr, descriptor: *const c_void) -> Option<*mut c_void> {
     let modules = process::modules();
-    let is_runtime = |module: &&Module| {
-        module.name.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libsycl"))
-    };
     let runtimes = modules.iter().filter(is_runtime);
     let in_a_runtime = |found: &*mut c_void| {
         runtimes.clone().any(|runtime| runtime.addresses.contains(&found.addr()))

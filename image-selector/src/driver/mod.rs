@@ -56,7 +56,7 @@ macro_rules! driver_functions {
                 }
                 // SAFETY: the library is the vendor's driver, and the types follow its header.
                 let open = || unsafe {
-                    let library = libloading::Library::new($file)?;
+                    let library = libloading::Library::new(crate::runtime_link::driver_path($file))?;
                     Ok(Api { $($name: *library.get(stringify!($name))?,)* _library: library })
                 };
                 // Opened outside the cell: a thread that runs a library's constructor holds the
