@@ -92,6 +92,15 @@ impl Code {
         }
     }
 
+    pub fn in_words(&self, table: &DeviceConfig) -> String {
+        match self {
+            Self::IntelGpu(version) => format!("code for IP version {version}"),
+            Self::Cubin(capability) => format!("a cubin for {capability}"),
+            Self::Ptx { capability, .. } => format!("PTX for {capability}"),
+            _ => format!("code for {}", self.target(table)),
+        }
+    }
+
     /// The canonical `-fsycl-targets` name.
     pub fn target(&self, table: &DeviceConfig) -> String {
         match self {

@@ -73,9 +73,11 @@ impl<'a> Question<'a> {
         )
     }
 
-    fn failure<'c>(&'c self, candidate: &'c Candidate) -> Option<&'c String> {
+    fn failure(&self, candidate: &Candidate) -> Option<String> {
         let recent = self.failures.iter().find(|(failed, _)| std::ptr::eq(*failed, candidate));
-        recent.map(|(_, message)| message).or(candidate.refused.get())
+        let lasting =
+            || Some(candidate.image.refusal(self.device, candidate.is_portable)?.to_string());
+        recent.map(|(_, message)| message.clone()).or_else(lasting)
     }
 
     /// `None` if it merely lost, or is plainly for another device.
@@ -111,7 +113,7 @@ impl<'a> Question<'a> {
                 .error(ErrorKind::Driver, &format!("cannot be loaded on {device}{objections}"));
         }
         let unmet = plan.candidates.iter().find_map(|candidate| match candidate.refusal()? {
-            Refusal::Unmet(unmet) => Some(unmet),
+            Refusal::Unmet(unmet) if candidate.condition.holds(self.constants) => Some(unmet),
             _ => None,
         });
         let Some(unmet) = unmet else {

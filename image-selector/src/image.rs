@@ -3,12 +3,16 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{self as format, Content, ReadError, Requirements};
+use rustc_hash::FxHashMap;
 
+use crate::Device;
 use crate::code::{Code, Label};
+use crate::device::Fingerprint;
 use crate::library::Library;
 use crate::load::LoadedPrograms;
 
@@ -25,6 +29,8 @@ pub struct Facts {
     pub requirements: Requirements,
     pub is_placeholder: bool,
     pub loaded: LoadedPrograms,
+    /// What drivers said, by device and by whether they were given the portable code.
+    refusals: Mutex<FxHashMap<(Fingerprint, bool), Arc<str>>>,
     codes: OnceLock<Identified>,
     target: OnceLock<String>,
 }
@@ -39,6 +45,7 @@ impl Facts {
             requirements: Requirements::from_properties(&image.properties()),
             is_placeholder: image.is_placeholder(),
             loaded: LoadedPrograms::default(),
+            refusals: Mutex::default(),
             codes: OnceLock::new(),
             target: OnceLock::new(),
         }
@@ -100,6 +107,22 @@ impl Image {
     pub(crate) fn codes(&self) -> &Identified {
         let facts = self.facts();
         facts.codes.get_or_init(|| identify(self.stored(), &facts.label, &self.library.table))
+    }
+
+    /// What the driver said when it refused this code for good.
+    #[inline]
+    pub(crate) fn refusal(&self, device: &Device, is_portable: bool) -> Option<Arc<str>> {
+        if !self.library.has_refusals.load(Relaxed) {
+            return None;
+        }
+        let refusals = self.facts().refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        refusals.get(&(*device.fingerprint(), is_portable)).cloned()
+    }
+
+    pub(crate) fn refuse(&self, device: &Device, is_portable: bool, message: &str) {
+        let mut refusals = self.facts().refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        refusals.insert((*device.fingerprint(), is_portable), message.into());
+        self.library.has_refusals.store(true, Relaxed);
     }
 
     /// As exact a name as can be had without decompressing.

@@ -7,13 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Image;
 use crate::constants::Condition;
-use crate::plan::{Piece, Setting, assess};
+use crate::plan::{Piece, Refusal, Setting, assess, because};
 
 const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
 /// In [`DEVICE_LIBRARY`]: 1 if the conversions use the device's own instructions.
 const NATIVE_BFLOAT16: &str = "bfloat16";
-/// Each value lists the sets that the image defines or calls.
-const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
 
 /// Which images of a library offer what, by index.
 #[derive(Default)]
@@ -26,8 +24,9 @@ fn keys<'a>(properties: &'a PropertySets, set: &str) -> impl Iterator<Item = &'a
     properties.set(set).into_iter().flat_map(|set| set.keys())
 }
 
+/// The sets that an image defines or calls.
 fn virtual_sets(properties: &PropertySets) -> impl Iterator<Item = &str> {
-    let values = properties.set(VIRTUAL_FUNCTIONS).into_iter().flat_map(|set| set.values());
+    let values = properties.set(names::VIRTUAL_FUNCTIONS).into_iter().flat_map(|set| set.values());
     values.filter_map(|value| value.as_str()).flat_map(|list| list.split(','))
 }
 
@@ -54,21 +53,31 @@ impl Providers {
     }
 }
 
-/// Everything that `main` reaches, or the name of a symbol that nothing usable exports.
-pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, String> {
+/// A kernel needs whatever the functions that it calls need.
+fn not_exported(symbol: &str, refusals: impl Iterator<Item = Refusal>) -> Refusal {
+    let unmet = refusals.filter_map(|refusal| match refusal {
+        Refusal::Unmet(unmet) => Some(unmet),
+        _ => None,
+    });
+    let missing =
+        || because(format!("imports {}, which no usable image exports", demangle(symbol)));
+    unmet.min().map_or_else(missing, Refusal::Unmet)
+}
+
+/// Everything that `main` reaches.
+pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, Refusal> {
     let Some(libraries) = setting.libraries else { return Ok(Vec::new()) };
-    let is_portable = main.code.is_portable();
-    let usable = |list: &dyn Fn(&Providers) -> Option<&Vec<u32>>| {
+    let (is_portable, device) = (main.code.is_portable(), setting.device.description());
+    let assessed = |list: &dyn Fn(&Providers) -> Option<&Vec<u32>>| {
         let images = libraries.iter().flat_map(|library| {
             list(library.providers()).into_iter().flatten().map(|&index| Image::new(library, index))
         });
         let is_wanted = |image: &Image| {
             let is_native_bfloat16 = image.stored().property(DEVICE_LIBRARY, NATIVE_BFLOAT16);
             let is_native_bfloat16 = is_native_bfloat16.and_then(|it| it.as_u32()) == Some(1);
-            Condition::of(image).is_always() && (setting.device.has_bfloat16 || !is_native_bfloat16)
+            Condition::of(image).is_always() && (device.has_bfloat16 || !is_native_bfloat16)
         };
-        let assessed = images.filter(is_wanted).map(|it| assess(&it, is_portable, setting.device));
-        assessed.flatten().collect::<Vec<_>>()
+        images.filter(is_wanted).map(|it| assess(&it, is_portable, device)).collect::<Vec<_>>()
     };
 
     let mut found: Vec<Piece> = Vec::new();
@@ -89,10 +98,13 @@ pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, String> {
                 let is_foreign = !Arc::ptr_eq(&piece.image.library, &importer.library);
                 (is_foreign, piece.fit.route, piece.fit.distance)
             };
-            let exporter = usable(&|providers| providers.of_symbol.get(symbol))
-                .into_iter()
+            let (usable, refused): (Vec<_>, Vec<_>) =
+                assessed(&|providers| providers.of_symbol.get(symbol))
+                    .into_iter()
+                    .partition(Result::is_ok);
+            let exporter = (usable.into_iter().flatten())
                 .min_by(|a, b| key(a).cmp(&key(b)).then_with(|| a.image.canonical_order(&b.image)))
-                .ok_or_else(|| demangle(symbol))?;
+                .ok_or_else(|| not_exported(symbol, refused.into_iter().filter_map(Result::err)))?;
             admit(&exporter.image, &mut pending, &mut defined);
             found.push(exporter);
         }
@@ -101,7 +113,7 @@ pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, String> {
             if !linked_sets.insert(set.to_owned()) {
                 continue;
             }
-            for piece in usable(&|providers| providers.of_virtual_set.get(set)) {
+            for piece in assessed(&|it| it.of_virtual_set.get(set)).into_iter().flatten() {
                 if piece.image != main.image && found.iter().all(|it| it.image != piece.image) {
                     admit(&piece.image, &mut pending, &mut defined);
                     found.push(piece);

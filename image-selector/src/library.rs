@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use fatlink_device_config::DeviceConfig;
@@ -33,6 +34,8 @@ pub struct Library {
     pub table: Arc<DeviceConfig>,
     contents: Contents,
     pub kernels: KernelIndex,
+    /// Whether a driver has refused any of its images, which is rare.
+    pub has_refusals: AtomicBool,
     facts: Box<[OnceLock<Box<Facts>>]>,
     constants: OnceLock<BTreeMap<String, Constant>>,
     providers: OnceLock<Providers>,
@@ -65,6 +68,7 @@ impl Library {
             path: path.to_owned(),
             table: Arc::clone(table),
             kernels: KernelIndex::new(&binary.images),
+            has_refusals: AtomicBool::new(false),
             facts: binary.images.iter().map(|_| OnceLock::new()).collect(),
             constants: OnceLock::new(),
             providers: OnceLock::new(),

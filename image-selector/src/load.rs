@@ -1,11 +1,12 @@
 //! Hands a choice to its driver, and keeps what JIT makes of it.
 
 use std::borrow::Cow;
-use std::ffi::c_void;
-use std::fmt;
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::{env, fmt};
 
-use fatlink_image_format::{Content, SpecConstants, names};
+use fatlink_image_format::{Content, PropertySets, SpecConstants, names};
 use fatlink_store::{Key, KeyBuilder, Store};
 
 use crate::code::Code;
@@ -18,7 +19,6 @@ use crate::{Choice, Constants, Device, Image, Result, options};
 #[derive(Clone)]
 pub struct Program {
     loaded: Arc<Loaded>,
-    choice: Choice,
     buffer: Option<Arc<[u8]>>,
 }
 
@@ -26,7 +26,9 @@ struct Loaded {
     /// Before the context, so that it is dropped first.
     program: driver::Program,
     context: Arc<Context>,
-    is_portable: bool,
+    choice: Choice,
+    /// A copy, because the file of a library that was closed may be written anew.
+    properties: PropertySets,
     /// For each piece.
     constants: Vec<SpirvValues>,
     was_cached: bool,
@@ -59,6 +61,10 @@ fn values(image: &Image, constants: Option<&Constants>) -> Result<(Vec<u8>, Spir
     Ok((buffer, by_id))
 }
 
+fn identity(piece: &Piece) -> (&Image, usize) {
+    (&piece.image, piece.member)
+}
+
 fn unit<'a>(
     piece: &'a Piece,
     constants: &SpirvValues,
@@ -78,15 +84,16 @@ fn unit<'a>(
         Code::Cubin(_) | Code::Ptx { .. } => {
             if let Some(narrowed) = cuda::only_member(&unit.code, piece.member) {
                 unit.code = Cow::Owned(narrowed);
-            } else if !matches!(piece.image.codes(), Ok(Some(_))) {
-                // The driver takes no length, and would read past the end of what it cannot parse.
-                let message = "not passed on, as it is no cubin, fatbin or PTX".to_owned();
-                return Err(DriverError { message, blames_image: true });
             }
         }
         _ => {}
     }
     Ok(unit)
+}
+
+/// Intel's CPU and GPU drivers take options from these variables.
+fn steers_compiler(variable: &OsStr) -> bool {
+    ["CL_CONFIG_", "IGC_"].iter().any(|prefix| variable.as_bytes().starts_with(prefix.as_bytes()))
 }
 
 fn cache_key(units: &[Unit], device: &Device) -> Key {
@@ -96,6 +103,12 @@ fn cache_key(units: &[Unit], device: &Device) -> Key {
     let mut key = KeyBuilder::new("jit 1");
     key.add(device.name()).add(device.target()).add(&description.driver_version);
     key.add(cpu).add(version.to_le_bytes());
+    let mut settings: Vec<_> = env::vars_os().filter(|(name, _)| steers_compiler(name)).collect();
+    settings.sort_unstable();
+    key.add((settings.len() as u64).to_le_bytes());
+    for (name, value) in settings {
+        key.add(name.as_bytes()).add(value.as_bytes());
+    }
     for unit in units {
         key.add(&unit.code).add(&unit.compile_options).add(&unit.link_options);
         key.add((unit.constants.len() as u64).to_le_bytes());
@@ -143,40 +156,38 @@ impl Program {
         cache: Option<&Store>,
     ) -> Result<std::result::Result<Self, DriverError>> {
         let main = &choice.0.main;
-        let pieces = || std::iter::once(main).chain(&choice.0.imports);
         let compiled_in = |piece: &Piece| match piece.code {
             Code::Spirv { .. } => values(&piece.image, constants).map(|(_, by_id)| by_id),
             _ => Ok(Vec::new()),
         };
         let (buffer, _) = values(&main.image, constants)?;
-        let constants = pieces().map(compiled_in).collect::<Result<Vec<_>>>()?;
-        let is_portable = main.code.is_portable();
+        let constants = choice.pieces().map(compiled_in).collect::<Result<Vec<_>>>()?;
 
         // Held during the build, so that threads which want one image compile it once.
         let mut known = main.image.facts().loaded.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|loaded| loaded.strong_count() > 0);
         let existing = known.iter().filter_map(Weak::upgrade).find(|loaded| {
             Arc::ptr_eq(&loaded.context, context)
-                && (loaded.is_portable, &loaded.constants) == (is_portable, &constants)
+                && loaded.choice.pieces().map(identity).eq(choice.pieces().map(identity))
+                && loaded.constants == constants
         });
         let build = || {
-            let units = pieces().zip(&constants).map(|(piece, values)| unit(piece, values, device));
+            let units =
+                choice.pieces().zip(&constants).map(|(piece, values)| unit(piece, values, device));
             let units = units.collect::<std::result::Result<Vec<_>, _>>()?;
-            let (program, was_cached) = match cache.filter(|_| is_portable) {
+            let (program, was_cached) = match cache.filter(|_| main.code.is_portable()) {
                 Some(cache) => compile(&units, device, context, cache)?,
                 None => (context.build(&units)?, false),
             };
-            let context = Arc::clone(context);
-            let loaded = Arc::new(Loaded { program, context, is_portable, constants, was_cached });
+            let (context, choice) = (Arc::clone(context), choice.clone());
+            let properties = main.image.stored().properties();
+            let loaded =
+                Arc::new(Loaded { program, context, choice, properties, constants, was_cached });
             known.push(Arc::downgrade(&loaded));
             Ok(loaded)
         };
         let buffer = (!buffer.is_empty()).then(|| buffer.into());
-        Ok(existing.map_or_else(build, Ok).map(|loaded| Self {
-            loaded,
-            choice: choice.clone(),
-            buffer,
-        }))
+        Ok(existing.map_or_else(build, Ok).map(|loaded| Self { loaded, buffer }))
     }
 
     /// The driver's own `cl_program` or `CUmodule`, which lives as long as this program.
@@ -186,7 +197,7 @@ impl Program {
 
     /// What was loaded.
     pub fn choice(&self) -> &Choice {
-        &self.choice
+        &self.loaded.choice
     }
 
     /// Whether the code came from the JIT cache.
@@ -197,8 +208,8 @@ impl Program {
     /// Whether the compiler removed an argument of the kernel. A launch leaves such an argument
     /// out, and the later ones move up.
     pub fn is_argument_removed(&self, kernel: &str, index: usize) -> bool {
-        let mask = self.choice.image().stored().property(names::KERNEL_PARAM_OPT, kernel);
-        mask.as_ref().and_then(|mask| mask.as_array()?.bits().nth(index)).unwrap_or(false)
+        let mask = self.loaded.properties.get(names::KERNEL_PARAM_OPT, kernel);
+        mask.and_then(|mask| mask.as_array()?.bits().nth(index)).unwrap_or(false)
     }
 
     /// The bytes that a launch copies to the device for the `kernel_handler` argument, unless that
@@ -210,6 +221,6 @@ impl Program {
 
 impl fmt::Debug for Program {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.debug_struct("Program").field("image", self.choice.image()).finish_non_exhaustive()
+        out.debug_struct("Program").field("image", self.choice().image()).finish_non_exhaustive()
     }
 }

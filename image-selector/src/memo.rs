@@ -28,15 +28,13 @@ pub struct Plans {
     gists: Box<[AtomicU8]>,
 }
 
+/// Zero until it is known.
 mod gist {
-    pub const NOT_YET: u8 = 0;
     pub const NO: u8 = 1;
     pub const NATIVE: u8 = 2;
     pub const JIT: u8 = 3;
     /// Added if the answer holds only at the constants' defaults.
     pub const AT_DEFAULTS: u8 = 4;
-    /// For good: a driver has refused an image.
-    pub const ASK_THE_PLAN: u8 = 8;
 }
 
 /// How a kernel would run.
@@ -95,7 +93,8 @@ impl Plans {
         all[image.index as usize].get_or_init(|| Plan::new([image.clone()], device.description()))
     }
 
-    /// [`Way::of`] the group's plan, which `plan` is seldom asked for.
+    /// [`Way::of`] the group's plan, which `plan` is seldom asked for. It holds only until a
+    /// driver refuses one of the library's images.
     #[inline]
     pub fn way<'p>(
         &self,
@@ -120,17 +119,12 @@ impl Plans {
     ) -> Option<Way> {
         let (way, cell) = (Way::of(plan, setting, constants), &self.gists[group.0 as usize]);
         let is_general = plan.candidates.iter().all(|candidate| candidate.condition.is_always());
-        if cell.load(Ordering::Relaxed) == gist::NOT_YET && (is_general || constants.is_none()) {
+        if is_general || constants.is_none() {
             let answer =
                 way.map_or(gist::NO, |way| if way == Way::Jit { gist::JIT } else { gist::NATIVE });
             let learnt = if is_general { answer } else { answer | gist::AT_DEFAULTS };
-            let _ =
-                cell.compare_exchange(gist::NOT_YET, learnt, Ordering::Relaxed, Ordering::Relaxed);
+            cell.store(learnt, Ordering::Relaxed);
         }
         way
-    }
-
-    pub fn forget_gist(&self, group: GroupId) {
-        self.gists[group.0 as usize].store(gist::ASK_THE_PLAN, Ordering::Relaxed);
     }
 }

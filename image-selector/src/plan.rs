@@ -14,7 +14,7 @@ use crate::constants::Condition;
 use crate::device::Description;
 use crate::fit::{self, Fit, Misfit, Route};
 use crate::library::Library;
-use crate::{Constants, Image, imports};
+use crate::{Constants, Device, Image, imports};
 
 /// An image that a device can run, and how. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -56,8 +56,11 @@ impl Choice {
 
     /// What is not known about the device or the code, and could still stop the kernel.
     pub fn doubt(&self) -> Option<&str> {
-        let pieces = std::iter::once(&self.0.main).chain(&self.0.imports);
-        pieces.filter_map(|piece| piece.fit.doubt.as_deref()).next()
+        self.pieces().find_map(|piece| piece.fit.doubt.as_deref())
+    }
+
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        std::iter::once(&self.0.main).chain(&self.0.imports)
     }
 }
 
@@ -70,7 +73,7 @@ pub enum Refusal {
     NoCode,
 }
 
-fn because(clause: String) -> Refusal {
+pub fn because(clause: String) -> Refusal {
     Refusal::Misfit(Misfit::Because(clause))
 }
 
@@ -91,8 +94,6 @@ pub struct Candidate {
     pub condition: Condition,
     promise: Rank,
     verdict: OnceLock<Result<(Rank, Choice), Refusal>>,
-    /// What the driver said when it refused the code for good.
-    pub refused: OnceLock<String>,
     reported: AtomicBool,
 }
 
@@ -106,7 +107,7 @@ pub struct Plan {
 /// What a verdict depends on, besides the image.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
-    pub device: &'a Description,
+    pub device: &'a Device,
     /// Where imports may come from; `None` leaves them to someone else.
     pub libraries: Option<&'a [Arc<Library>]>,
 }
@@ -156,10 +157,30 @@ pub fn assess(image: &Image, is_portable: bool, device: &Description) -> Result<
     };
     let (codes, doubt) = match image.codes() {
         Ok(Some(codes)) => (codes, None),
-        Ok(None) => (&facts.label.codes, Some("the code is in no format that fatlink knows")),
+        // A newer driver may know a native format that we do not. SPIR-V and CUDA have no others.
+        Ok(None)
+            if matches!(
+                facts.label.codes[..],
+                [Code::Cpu(_) | Code::IntelProduct(_) | Code::Amd(_)]
+            ) =>
+        {
+            (&facts.label.codes, Some("the code is in no format that fatlink knows"))
+        }
+        Ok(None) => return Err(because("is in no format that fatlink knows".to_owned())),
         Err(damage) => return Err(because(format!("is damaged at {damage}"))),
     };
-    let (member, mut fit) = nearest(codes, is_portable, device).map_err(Refusal::Misfit)?;
+    let (member, mut fit) = nearest(codes, is_portable, device).map_err(|misfit| {
+        let seems_to_fit = !facts.label.codes.is_empty() || image.target() == device.entry.name;
+        match misfit {
+            _ if codes.is_empty() => because("holds no code that a driver loads".to_owned()),
+            Misfit::OtherDevice if seems_to_fit => {
+                let codes: Vec<_> =
+                    codes.iter().map(|it| it.in_words(&image.library.table)).collect();
+                because(format!("holds only {}", codes.join(" and ")))
+            }
+            misfit => Refusal::Misfit(misfit),
+        }
+    })?;
     SpecConstants::from_properties(&image.stored().properties())
         .map_err(|damage| because(format!("has a damaged {damage}")))?;
     fit.doubt = fit.doubt.or(doubt.or(unknown).map(str::to_owned));
@@ -186,7 +207,6 @@ impl Candidate {
             },
             condition,
             verdict: OnceLock::new(),
-            refused: OnceLock::new(),
             reported: AtomicBool::new(false),
         })
     }
@@ -196,10 +216,8 @@ impl Candidate {
     }
 
     fn judge(&self, setting: Setting) -> Result<(Rank, Choice), Refusal> {
-        let main = assess(&self.image, self.is_portable, setting.device)?;
-        let imports = imports::resolve(&main, setting).map_err(|symbol| {
-            because(format!("imports {symbol}, which no usable image exports"))
-        })?;
+        let main = assess(&self.image, self.is_portable, setting.device.description())?;
+        let imports = imports::resolve(&main, setting)?;
         let Fit { route, distance, ref doubt } = main.fit;
         let rank = Rank { route, distance, is_doubtful: doubt.is_some(), ..self.promise };
         let label = &self.image.facts().label;
@@ -217,6 +235,10 @@ impl Candidate {
     /// `None` also if the candidate was never judged.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.verdict.get()?.as_ref().err()
+    }
+
+    fn is_refused(&self, device: &Device) -> bool {
+        self.image.refusal(device, self.is_portable).is_some()
     }
 
     /// True once only.
@@ -253,7 +275,7 @@ impl Plan {
             if !beats(candidate.promise) {
                 break;
             }
-            if candidate.refused.get().is_none()
+            if !candidate.is_refused(setting.device)
                 && admits(candidate)
                 && let Ok(ranked) = candidate.ranked(setting)
                 && beats(ranked.0)
@@ -278,8 +300,9 @@ impl Plan {
         setting: Setting,
         constants: Option<&Constants>,
     ) -> Option<(&'p Candidate, &'p Choice)> {
-        let admitted =
-            plans.flat_map(|plan| &plan.candidates).filter(|it| it.condition.holds(constants));
+        let admits =
+            |it: &&Candidate| it.condition.holds(constants) && !it.is_refused(setting.device);
+        let admitted = plans.flat_map(|plan| &plan.candidates).filter(admits);
         let most_promising = admitted.clone().min_by_key(|candidate| candidate.promise);
         let mut best: Option<(&Candidate, &(Rank, Choice))> = None;
         for candidate in most_promising.into_iter().chain(admitted) {

@@ -118,7 +118,7 @@ impl Snapshot {
             let stamp = file.path.metadata().ok().as_ref().map(stamp);
             let is_same = |known: &&Scanned| {
                 (&known.module.addresses, known.file.inode) == (&module.addresses, file.inode)
-                    && (file.is_deleted || (&known.file.path, known.stamp) == (&file.path, stamp))
+                    && (file.is_deleted || known.stamp == stamp)
             };
             let read = || {
                 let library = read_module(module, &file, table);
@@ -155,7 +155,7 @@ impl Snapshot {
     }
 
     pub fn setting<'a>(&'a self, device: &'a Device) -> Setting<'a> {
-        Setting { device: device.description(), libraries: Some(&self.libraries) }
+        Setting { device, libraries: Some(&self.libraries) }
     }
 
     #[inline]

@@ -200,7 +200,7 @@ size_t fatlink_constants_name(const fatlink_constants *constants,
                               size_t size);
 
 /**
- * The size of a constant in bytes; 0 when `index` is past the last.
+ * The size of a constant in bytes; 0 when `index` is past the last, or libraries disagree about it.
  */
 size_t fatlink_constants_size(const fatlink_constants *constants, size_t index);
 
@@ -374,7 +374,8 @@ const void *fatlink_program_constants_buffer(const fatlink_program *program, siz
 void fatlink_program_free(fatlink_program *program);
 
 /**
- * Whether fatlink_select would succeed. Once warm, it allocates nothing for either answer.
+ * Whether fatlink_select would succeed, be it with a doubt. Once warm, it allocates nothing for
+ * either answer.
  */
 bool fatlink_is_compatible(const fatlink_selector *selector,
                            fatlink_string kernel,
@@ -446,7 +447,8 @@ size_t fatlink_choice_doubt(const fatlink_choice *choice, char *buffer, size_t s
 void fatlink_choice_free(fatlink_choice *choice);
 
 /**
- * Takes the images of a program, library, object or archive. The file is never loaded or run.
+ * Takes the images of a program, library, object or archive. The file is never loaded or run. It is
+ * mapped, so it must not be written in place while they are in use.
  */
 fatlink_status fatlink_selector_open(fatlink_string path,
                                      fatlink_selector **out,
@@ -491,7 +493,8 @@ fatlink_status fatlink_selector_set_fallback(const fatlink_selector *selector,
 
 /**
  * Sends traces and warnings to `report` in place of standard error. It is called on the thread
- * of the query, and must not unwind.
+ * of the query, and must not unwind. Kernels and selectors that are made from this one keep using
+ * `report` and `data` until they too are freed.
  */
 fatlink_status fatlink_selector_set_reporter(const fatlink_selector *selector,
                                              void (*report)(const char *line, void *data),

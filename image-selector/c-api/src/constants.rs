@@ -68,7 +68,7 @@ pub unsafe extern "C" fn fatlink_constants_name(
     })
 }
 
-/// The size of a constant in bytes; 0 when `index` is past the last.
+/// The size of a constant in bytes; 0 when `index` is past the last, or libraries disagree about it.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_constants_size(
     constants: Option<&fatlink_constants>,

@@ -56,7 +56,8 @@ pub fn deliver(
     Ok(())
 }
 
-/// Whether fatlink_select would succeed. Once warm, it allocates nothing for either answer.
+/// Whether fatlink_select would succeed, be it with a doubt. Once warm, it allocates nothing for
+/// either answer.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_is_compatible(
     selector: Option<&fatlink_selector>,

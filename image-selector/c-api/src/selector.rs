@@ -30,7 +30,8 @@ fn hand_out(
     Ok(())
 }
 
-/// Takes the images of a program, library, object or archive. The file is never loaded or run.
+/// Takes the images of a program, library, object or archive. The file is never loaded or run. It is
+/// mapped, so it must not be written in place while they are in use.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_selector_open(
     path: fatlink_string,
@@ -112,7 +113,8 @@ pub extern "C" fn fatlink_selector_set_fallback(
 }
 
 /// Sends traces and warnings to `report` in place of standard error. It is called on the thread
-/// of the query, and must not unwind.
+/// of the query, and must not unwind. Kernels and selectors that are made from this one keep using
+/// `report` and `data` until they too are freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fatlink_selector_set_reporter(
     selector: Option<&fatlink_selector>,

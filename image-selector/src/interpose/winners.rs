@@ -61,7 +61,8 @@ fn devices_for(library: &Arc<Library>, fallback: Fallback) -> Vec<Device> {
     devices
 }
 
-/// Whether the runtime may reach, through Level Zero or HIP, a GPU that we cannot ask.
+/// Whether the runtime may reach a device that we cannot ask: through Level Zero or HIP, or through
+/// an OpenCL loader that we did not find.
 fn has_hidden_device(family: Family, devices: &[Device]) -> bool {
     static INTEL_GPUS: OnceLock<usize> = OnceLock::new();
     let count_intel_gpus = || {
@@ -83,7 +84,8 @@ fn has_hidden_device(family: Family, devices: &[Device]) -> bool {
             *INTEL_GPUS.get_or_init(count_intel_gpus) > devices.iter().filter(is_identified).count()
         }
         Family::Amd | Family::NativeCpu => true,
-        Family::Spirv | Family::Cpu | Family::Nvidia => false,
+        Family::Cpu => devices.iter().all(|it| it.description().entry.family() != Family::Cpu),
+        Family::Spirv | Family::Nvidia => false,
     }
 }
 
@@ -129,7 +131,7 @@ impl<'a> Winners<'a> {
         for device in &self.devices {
             let plan =
                 Plan::new(images().filter(|it| runtime_accepts(it, device)), device.description());
-            let setting = Setting { device: device.description(), libraries: None };
+            let setting = Setting { device, libraries: None };
             let question = Question::new(reported_kernel, device, None);
             let say = |level, text: &dyn Fn() -> String| {
                 if reported_kernel.is_some() {

@@ -38,6 +38,7 @@ struct Inner {
 
 impl Selector {
     /// The images of a program, library, object or archive. The file is never loaded or run.
+    /// It is mapped, so it must not be written in place while they are in use.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let bytes = File::open(path).and_then(library::map);
@@ -52,7 +53,8 @@ impl Selector {
         Self::read(name.as_ref(), Box::new(bytes))
     }
 
-    /// The images of this program and its libraries, following `dlopen` and `dlclose`.
+    /// The images of this program and its libraries, following `dlopen` and `dlclose`. Their files
+    /// are mapped as by [`Self::open`].
     pub fn process() -> Result<Self> {
         Ok(Self::new(Source::process(shared_table()?), Fallback::from_environment()?))
     }

@@ -1,5 +1,7 @@
 //! Choosing and loading.
 
+use std::sync::atomic::Ordering;
+
 use fatlink_image_format::demangle;
 
 use crate::explain::{Question, targets_of};
@@ -22,7 +24,8 @@ enum NotFound {
 }
 
 impl Selector {
-    /// Whether [`Self::select`] would succeed. Once warm, it allocates nothing for either answer.
+    /// Whether [`Self::select`] would succeed, be it with a [doubt](Choice::doubt). Once warm, it
+    /// allocates nothing for either answer.
     pub fn is_compatible(
         &self,
         kernel: &str,
@@ -128,22 +131,14 @@ impl Selector {
                     self.choose(plan, setting, Question { failures: &failures, ..question })?;
                 match Program::load(choice, device, context, constants, self.0.cache.as_ref())? {
                     Ok(program) => return Ok(program),
-                    Err(error) if error.blames_image => {
-                        candidate.refused.get_or_init(|| error.message);
-                        self.forget_gist(kernel, device);
+                    // With imports, the fault may be that of a library that is later replaced.
+                    Err(error) if error.blames_image && choice.0.imports.is_empty() => {
+                        candidate.image.refuse(device, candidate.is_portable, &error.message);
                     }
                     Err(error) => failures.push((candidate, error.message)),
                 }
             }
         })
-    }
-
-    fn forget_gist(&self, kernel: &str, device: &Device) {
-        self.0.source.with(|snapshot| {
-            if let Ok((library, group)) = self.find(snapshot, kernel) {
-                snapshot.plans(library, device).forget_gist(group);
-            }
-        });
     }
 
     pub(crate) fn with_plan<T>(
@@ -199,6 +194,10 @@ impl Selector {
         constants: Option<&Constants>,
     ) -> bool {
         let plan = || (snapshot.plan(library, group, device), snapshot.setting(device));
+        if snapshot.libraries[library].has_refusals.load(Ordering::Relaxed) {
+            let (plan, setting) = plan();
+            return self.allows(Way::of(plan, setting, constants));
+        }
         self.allows(snapshot.plans(library, device).way(group, constants, plan))
     }
 

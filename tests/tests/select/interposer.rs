@@ -45,6 +45,18 @@ fn preloading_cures_an_avx512_program_on_a_cpu_without_it() {
 }
 
 #[test]
+fn a_program_that_finds_its_runtime_by_run_path_keeps_that_runtimes_opencl_loader() {
+    let (scratch, libraries) = (Scratch::default(), Dpcpp::default().root().join("lib"));
+    let flags = format!("{AVX512} -Wl,--enable-new-dtags,-rpath,{}", libraries.display());
+    let mut program = on_avx2(&scratch, stock_link(&case("mixed_fp64.cpp"), BOTH, &flags));
+    // Only the runtime's loader heeds this variable.
+    program.env("OCL_ICD_FILENAMES", libraries.join("intel-ocl-cpu/libintelocl.so"));
+    program.env_remove("LD_LIBRARY_PATH").env_remove("OCL_ICD_VENDORS");
+    let ran = program.env("LD_PRELOAD", interposer()).succeeds();
+    assert!(ran.stdout.ends_with(CURED), "{ran:?}");
+}
+
+#[test]
 fn linking_cures_code_for_a_cpu_that_is_newer_than_this_one() {
     let scratch = Scratch::default();
     let object = Dpcpp::default().compile(&case("mixed_fp64.cpp"), &format!("-c -fPIC {BOTH}"));
@@ -123,4 +135,9 @@ fn each_kernel_keeps_only_its_winner_and_its_fallback() {
         "spir64_x86_64 3: for_gpu",
     ];
     assert_eq!(lines, [&passed[..], &["unregistered"; 2]].concat());
+
+    // With no CPU to ask, none of its images is held back.
+    let mut blind = scratch.program("program");
+    let listing = blind.env("OCL_ICD_VENDORS", "none").env("LD_PRELOAD", interposer()).succeeds();
+    assert_eq!(listing.stdout.matches("spir64_x86_64").count(), 6, "{listing:?}");
 }

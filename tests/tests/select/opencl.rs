@@ -62,11 +62,12 @@ fn jit_results_are_cached_and_a_damaged_one_is_rebuilt() {
     assert_eq!(routes(run("")), "JIT, JIT, JIT");
     assert_eq!(routes(run("")), "cached JIT, cached JIT, cached JIT");
 
-    let mut other_device = scratch.program("example");
-    assert_eq!(
-        routes(other_device.env("CL_CONFIG_CPU_TARGET_ARCH", "corei7").ran()),
-        "JIT, JIT, JIT"
-    );
+    for (name, value) in
+        [("CL_CONFIG_CPU_TARGET_ARCH", "corei7"), ("CL_CONFIG_USE_VECTORIZER", "false")]
+    {
+        let ran = scratch.program("example").envs(WITHOUT_AVX512).env(name, value).ran();
+        assert_eq!(routes(ran), "JIT, JIT, JIT", "{name}");
+    }
 }
 
 #[test]

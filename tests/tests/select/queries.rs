@@ -106,7 +106,10 @@ fn an_image_is_compatible_only_if_all_that_it_imports_is() {
     ];
     let on_gpu = |name| selector(&cycle).select(KERNEL, &device(name), None);
     assert!(on_gpu("intel_gpu_pvc").is_ok());
-    let error = on_gpu("intel_gpu_dg1").unwrap_err().to_string();
+    let error = on_gpu("intel_gpu_dg1").unwrap_err();
+    assert_eq!(Vec::from_iter(error.unmet_requirements()), ["aspect::fp64"]);
+    let error = selector(&cycle[..2]).select(KERNEL, &device("intel_gpu_pvc"), None);
+    let error = error.unwrap_err().to_string();
     assert!(
         error.ends_with("the spir64 image imports g, which no usable image exports"),
         "{error}"

@@ -111,4 +111,31 @@ fn code_that_no_driver_takes_is_never_chosen() {
     assert_eq!(on_nvidia(&[embedded_ir], "90"), "NoImage");
     assert_eq!(outcome(&[with_code("spir64", bitcode())], "intel_gpu_pvc"), "NoImage");
     assert_eq!(on_nvidia(&[nvidia("90").padded_to(40), nvidia("80")], "90"), "Jit sm_80");
+    let junk = |target| with_code(target, b"junk".to_vec());
+    assert_eq!(on_nvidia(&[junk("nvptx64").labelled("nvidia_gpu_sm_90")], "90"), "NoImage");
+    assert_eq!(outcome(&[junk("spir64")], "intel_gpu_pvc"), "NoImage");
+}
+
+#[test]
+fn an_image_whose_target_fits_and_whose_code_does_not_says_so() {
+    let junk = |target| with_code(target, b"junk".to_vec());
+    let labelled = |code| fatbin(code).labelled("nvidia_gpu_sm_86");
+    for (image, name, ending) in [
+        (
+            with_code("spir64", b"BC\xc0\xde".to_vec()),
+            "intel_gpu_pvc",
+            "holds no code that a driver loads",
+        ),
+        (junk("spir64"), "intel_gpu_pvc", "is in no format that fatlink knows"),
+        (junk("spir64_gen"), "intel_gpu_pvc", "is in no format that fatlink knows"),
+        (labelled("sm_86"), "nvidia_gpu_sm_90", "holds only a cubin for sm_86"),
+        (
+            labelled("sm_90 compute_90"),
+            "nvidia_gpu_sm_86",
+            "holds only a cubin for sm_90 and PTX for sm_90",
+        ),
+    ] {
+        let error = selector(&[image]).select(KERNEL, &device(name), None).unwrap_err().to_string();
+        assert!(error.ends_with(ending), "{error}");
+    }
 }
