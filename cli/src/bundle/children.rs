@@ -8,10 +8,14 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+
+/// A later signal ends the process at once. `timeout` sends two, to its child and to its group.
+const SAME_REQUEST: Duration = Duration::from_secs(1);
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static GROUPS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
@@ -24,10 +28,11 @@ pub fn watch_for_signals() -> io::Result<()> {
     let mut signals =
         Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)))?;
     std::thread::spawn(move || {
+        let mut first = None;
         for signal in &mut signals {
-            let is_second = SIGNAL.swap(signal, Ordering::SeqCst) != 0;
+            SIGNAL.store(signal, Ordering::SeqCst);
             groups().iter().copied().for_each(kill_group);
-            if is_second {
+            if first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST {
                 die_if_interrupted();
             }
         }

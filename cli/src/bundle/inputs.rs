@@ -1,48 +1,66 @@
 //! The input modules, and which of them serve each target.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use fatlink_bitcode::{AttributeSlot, Module, SymbolKind};
 use fatlink_device_config::{Architecture, Capability, Device, Family};
-use indexmap::IndexMap;
 use memchr::memmem;
 use object::{Object, ObjectSection};
 
 /// Where `icpx -fsycl -c` puts each target's device code.
 const DEVICE_SECTIONS: &str = "__CLANG_OFFLOAD_BUNDLE__sycl-";
+const SOURCE_FILE: &str = "sycl-module-id";
 const CONSTANT_READERS: [&str; 2] = ["2020SpecConstantValue", "llvm.sycl.alloca"];
 
 pub struct Input {
     /// For messages.
     pub name: String,
     pub bitcode: Vec<u8>,
+    /// The position of its file on the command line. An object holds one form for each target.
+    file: usize,
+    source_file: Option<String>,
+    /// The functions that other modules and the host know it by.
+    entry_points: BTreeSet<String>,
     /// The triple's first part.
     architecture: String,
-    /// LLVM's `target-cpu`.
+    /// Such as `sm_86` or `pvc`.
     processor: Option<String>,
-    /// Equal for inputs that were compiled from one source file for different targets.
-    origin: String,
     pub ptx_version: Option<String>,
+    /// The N of the front end's `-ON`, which only DPC++ records.
+    pub level: Option<u8>,
+    pub has_debug_info: bool,
     pub reads_constants: bool,
     pub calls_libraries: bool,
-    pub is_sycl: bool,
 }
 
-/// How well an input suits a target; more is better.
-type Rank = (bool, Option<Capability>);
+/// How well an input suits a target; more is better. The names only make the order total.
+type Rank<'a> = (Closeness, Option<Capability>, &'a str, Option<&'a str>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Closeness {
+    OtherDevice,
+    OtherFamily,
+    AnyDevice,
+    SameFamily,
+    SameDevice,
+}
 
 /// The modules in a bitcode file or in an object of `icpx -fsycl -c`.
-pub fn modules_in(path: &Path, bytes: &[u8]) -> Result<Vec<Input>> {
+pub fn modules_in(file: usize, path: &Path, bytes: &[u8]) -> Result<Vec<Input>> {
     let name = path.display().to_string();
     if !bytes.starts_with(b"\x7fELF") {
-        return Ok(vec![Input::new(name.clone(), bytes).context(name)?]);
+        return Ok(vec![Input::new(file, name.clone(), None, bytes).context(name)?]);
     }
     let sections = device_sections(bytes).context(name.clone())?;
     ensure!(!sections.is_empty(), "{name}: holds no device IR; compile it with icpx -fsycl -c");
-    let read = |(triple, bitcode)| {
+    let read = |(triple, bitcode): (&str, _)| {
         let name = format!("{name} ({triple})");
-        Input::new(name.clone(), bitcode).context(name)
+        // An Intel GPU is named only here, though the front end compiled for that one.
+        let processor = triple.split('-').skip(3).find(|part| !part.is_empty());
+        Input::new(file, name.clone(), processor, bitcode).context(name)
     };
     sections.into_iter().map(read).collect()
 }
@@ -59,7 +77,7 @@ pub fn device_sections(object: &[u8]) -> Result<Vec<(&str, &[u8])>> {
 }
 
 impl Input {
-    fn new(name: String, bitcode: &[u8]) -> Result<Self> {
+    fn new(file: usize, name: String, processor: Option<&str>, bitcode: &[u8]) -> Result<Self> {
         // What only the stock tool can read still tells its triple.
         let (module, is_whole) = match Module::parse(bitcode) {
             Err(fatlink_bitcode::Error::Unsupported(_)) => (Module::parse_emptied(bitcode)?, false),
@@ -75,36 +93,40 @@ impl Input {
         let functions = module.symbols().filter(|&it| module.kind(it) == SymbolKind::Function);
         let (defined, declared): (Vec<_>, Vec<_>) =
             functions.partition(|&it| module.is_defined(it));
+        let text = |function, key| module.text_attribute(function, AttributeSlot::Own, key);
         let attribute = |key| {
-            let of = |&function| module.text_attribute(function, AttributeSlot::Own, key);
-            defined.iter().find_map(of).map(|text| String::from_utf8_lossy(text).into_owned())
+            let found = defined.iter().find_map(|&function| text(function, key));
+            found.map(|text| String::from_utf8_lossy(text).into_owned())
         };
-        let function_names = || {
-            let mut names: Vec<_> = defined.iter().map(|&function| module.name(function)).collect();
-            names.sort_unstable();
-            if names.is_empty() { name.clone() } else { names.join(" ") }
-        };
-        let source_file = attribute("sycl-module-id");
+        let source_file = attribute(SOURCE_FILE);
+        let is_entry_point = |&&it: &&_| source_file.is_none() || text(it, SOURCE_FILE).is_some();
+        let entry_points = defined.iter().filter(is_entry_point);
         let features = attribute("target-features").unwrap_or_default();
-        // On SPIR the back ends supply every mangled function; the libraries' have C names.
-        let built_in: &[_] = if architecture.starts_with("spir") {
-            &["llvm.", "_Z", "__spirv_"]
-        } else {
-            &["llvm."]
+        // SPIR's back ends supply OpenCL C's mangled functions, but not those of C++'s library.
+        let is_built_in = |name: &str| {
+            name.starts_with("llvm.")
+                || architecture.starts_with("spir")
+                    && (name.contains("__spirv_")
+                        || source_file.is_none() && name.starts_with("_Z"))
         };
-        let is_built_in =
-            |&function| built_in.iter().any(|it| module.name(function).starts_with(it));
         Ok(Self {
-            processor: attribute("target-cpu"),
-            is_sycl: source_file.is_some(),
-            origin: source_file.unwrap_or_else(function_names),
+            processor: attribute("target-cpu").or(processor.map(str::to_owned)),
+            entry_points: entry_points.map(|&it| module.name(it).to_owned()).collect(),
             ptx_version: features.split(',').find(|it| it.starts_with("+ptx")).map(str::to_owned),
+            level: attribute("sycl-optlevel").and_then(|level| level.parse().ok()),
+            has_debug_info: module.named_metadata("llvm.dbg.cu").is_some_and(|it| !it.is_empty()),
             reads_constants: CONSTANT_READERS.iter().any(|name| mentions(bitcode, name)),
-            calls_libraries: !is_whole || !declared.iter().all(is_built_in),
+            calls_libraries: !is_whole || !declared.iter().all(|&it| is_built_in(module.name(it))),
             bitcode: bitcode.to_vec(),
+            source_file,
             architecture,
+            file,
             name,
         })
+    }
+
+    pub fn is_sycl(&self) -> bool {
+        self.source_file.is_some()
     }
 
     /// [`Family::Spirv`] for all SPIR code.
@@ -113,23 +135,44 @@ impl Input {
     }
 
     /// The error says why the front end's output rules the target out.
-    fn rank(&self, device: &Device) -> Result<Rank, String> {
+    fn rank(&self, device: &Device) -> Result<Rank<'_>, String> {
         let built_for = self.processor.as_deref();
-        let other_processor = || format!("was compiled for {}", built_for.unwrap_or_default());
-        match &device.architecture {
-            Architecture::Nvidia(wanted) => match built_for.and_then(Capability::parse) {
-                Some(own) if own > *wanted || !own.ptx_runs_on(*wanted) => Err(other_processor()),
-                own => Ok((true, own)),
-            },
-            Architecture::Amd(wanted) if built_for.is_some_and(|own| own != wanted) => {
-                Err(other_processor())
+        let capability = built_for.and_then(Capability::parse);
+        let is_ruled_out = match &device.architecture {
+            Architecture::Nvidia(wanted) => {
+                capability.is_some_and(|own| own > *wanted || !own.ptx_runs_on(*wanted))
             }
-            _ if self.architecture == "spir64" && self.reads_constants && is_native(device) => Err(
-                "was compiled for JIT, so its kernels take no buffer of specialization constants"
-                    .into(),
-            ),
-            _ => Ok((self.architecture == device.runtime_target(), None)),
+            Architecture::Amd(wanted) => built_for.is_some_and(|own| own != wanted),
+            _ => false,
+        };
+        if is_ruled_out {
+            return Err(format!("was compiled for {}", built_for.unwrap_or_default()));
         }
+        if self.architecture == "spir64" && self.reads_constants && is_native(device) {
+            let cause = "so its kernels take no buffer of specialization constants";
+            return Err(format!("was compiled for JIT, {cause}"));
+        }
+        let gpu_names = [device.name.strip_prefix("intel_gpu_"), device.ocloc_device()];
+        let closeness = match built_for {
+            _ if self.family() != Family::Spirv => Closeness::SameFamily,
+            Some(_) if gpu_names.contains(&built_for) => Closeness::SameDevice,
+            Some(_) => Closeness::OtherDevice,
+            None if self.architecture == device.runtime_target() => Closeness::SameFamily,
+            None if self.architecture == "spir64" => Closeness::AnyDevice,
+            None => Closeness::OtherFamily,
+        };
+        Ok((closeness, capability, &self.architecture, built_for))
+    }
+
+    /// Whether `better`, the inputs that suit a target better, hold this one's code in other forms.
+    /// A file name is not enough to tell: it may be relative, or be compiled with other macros.
+    fn is_replaced_by<'a>(&self, better: impl Iterator<Item = &'a Self>) -> bool {
+        let forms: Vec<_> = better
+            .filter(|it| it.file == self.file || it.source_file == self.source_file)
+            .collect();
+        let is_defined = |name| forms.iter().any(|it| it.entry_points.contains(name));
+        forms.iter().any(|it| it.file == self.file)
+            || !self.entry_points.is_empty() && self.entry_points.iter().all(is_defined)
     }
 }
 
@@ -153,6 +196,7 @@ fn code_family(architecture: &str) -> Option<Family> {
 }
 
 /// The positions of the inputs to link for `device`: of each source file, the best suited.
+/// Those that suit best come first, as the first of two inline definitions wins.
 pub fn serving(device: &Device, inputs: &[Input]) -> Result<Vec<usize>> {
     let (family, kind, flag) = match device.family() {
         Family::Nvidia => (Family::Nvidia, "NVPTX", device.name.as_str()),
@@ -160,28 +204,22 @@ pub fn serving(device: &Device, inputs: &[Input]) -> Result<Vec<usize>> {
         _ => (Family::Spirv, "SPIR", device.runtime_target()),
     };
     let cure = format!("compile with icpx -fsycl -fsycl-targets={flag}");
-    let mut sources = IndexMap::<_, Vec<_>>::new();
-    for (position, input) in inputs.iter().enumerate().filter(|(_, it)| it.family() == family) {
-        sources.entry(&input.origin).or_default().push((position, input, input.rank(device)));
-    }
+    let own = inputs.iter().enumerate().filter(|(_, input)| input.family() == family);
+    let mut ranked: Vec<_> = own.map(|(position, it)| (position, it, it.rank(device))).collect();
     ensure!(
-        !sources.is_empty(),
+        !ranked.is_empty(),
         "no input is {kind} code; {cure} -fsycl-device-only, and add that file"
     );
+    ranked.sort_by_key(|(.., rank)| Reverse(rank.clone().ok()));
 
-    let mut chosen = Vec::new();
-    for forms in sources.values() {
-        let ranked = forms.iter().filter_map(|(_, input, rank)| Some((rank.as_ref().ok()?, input)));
-        let Some((_, best)) = ranked.max_by_key(|&(rank, _)| rank) else {
-            let (_, input, reason) = &forms[0];
-            bail!("{} {}; {cure} instead", input.name, reason.clone().err().unwrap_or_default());
-        };
-        // One source file may be compiled several times with different macros.
-        let is_alike =
-            |it: &Input| (&it.architecture, &it.processor) == (&best.architecture, &best.processor);
-        let alike = forms.iter().filter(|(_, input, rank)| rank.is_ok() && is_alike(input));
-        chosen.extend(alike.map(|(position, ..)| *position));
+    let mut chosen: Vec<(usize, Rank)> = Vec::new();
+    for (position, input, rank) in ranked {
+        let better = chosen.iter().filter(|(_, other)| Ok(other) != rank.as_ref());
+        match rank {
+            _ if input.is_replaced_by(better.map(|&(other, _)| &inputs[other])) => {}
+            Ok(rank) => chosen.push((position, rank)),
+            Err(reason) => bail!("{} {reason}; {cure} instead", input.name),
+        }
     }
-    chosen.sort_unstable();
-    Ok(chosen)
+    Ok(chosen.into_iter().map(|(position, _)| position).collect())
 }

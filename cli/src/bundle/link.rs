@@ -4,10 +4,17 @@ use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
 
-use super::inputs::Input;
+use super::inputs::{Input, mentions};
 use super::toolchain::{Library, Toolchain};
 use super::workshop::{Step, Workshop};
 use crate::cache::{Argument, Slot};
+
+/// The table that marks instrumented code, and the library that the code calls.
+const SANITIZERS: [(&str, &str); 3] = [
+    ("__AsanKernelMetadata", "asan"),
+    ("__MsanKernelMetadata", "msan"),
+    ("__TsanKernelMetadata", "tsan"),
+];
 
 pub struct Linker<'a> {
     pub toolchain: &'a Toolchain,
@@ -23,9 +30,11 @@ impl Linker<'_> {
                 .into(),
         };
         if let Some(caller) = inputs.iter().find(|input| input.calls_libraries) {
-            let libraries = self.toolchain.device_libraries(caller.family())?;
+            let sanitizer = SANITIZERS.into_iter().find(|(table, _)| mentions(&module, table));
+            let sanitizer = sanitizer.map(|(_, library)| library);
+            let libraries = self.toolchain.device_libraries(caller.family(), sanitizer)?;
             ensure!(
-                !libraries.is_empty() || !caller.is_sycl,
+                !libraries.is_empty() || !caller.is_sycl(),
                 "DPC++'s device libraries are not near {}; put icpx on PATH",
                 self.toolchain.tool("llvm-link")?.path.display()
             );

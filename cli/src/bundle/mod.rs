@@ -58,6 +58,9 @@ pub struct BundleArgs {
     /// Add native images with this specialization constant built in; NAME may be an index
     #[arg(long = "spec", value_name = "NAME=VALUE")]
     settings: Vec<constants::Setting>,
+    /// Round float division and square root correctly, as -foffload-fp32-prec-div and -sqrt do
+    #[arg(long)]
+    precise_div_sqrt: bool,
     /// Run at most this many back ends at once [default: one for each processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -137,20 +140,27 @@ fn build(
 ) -> Result<()> {
     let linker = Linker { toolchain: &Toolchain::new(args.cuda_path.clone())?, workshop };
     let mut inputs = Vec::new();
-    for (path, bytes) in args.inputs.iter().zip(contents) {
+    for (file, (path, bytes)) in args.inputs.iter().zip(contents).enumerate() {
         let is_text = path.extension().is_some_and(|extension| extension == "ll");
         let assembled = is_text.then(|| linker.assemble(bytes)).transpose();
         let assembled = assembled.with_context(|| path.display().to_string())?;
-        inputs.extend(inputs::modules_in(path, assembled.as_deref().unwrap_or(bytes))?);
+        inputs.extend(inputs::modules_in(file, path, assembled.as_deref().unwrap_or(bytes))?);
     }
     let split = match args.split {
         Grouping::Auto => SplitMode::Source,
         Grouping::Kernel => SplitMode::Kernel,
         Grouping::Off => SplitMode::Off,
     };
-    let (targets, settings, fallback) = (&args.targets, &args.settings, !args.no_fallback);
-    let plan = plan::Request { config, inputs: &inputs, targets, fallback, split, settings }
-        .plan(&linker)?;
+    let request = plan::Request {
+        config,
+        inputs: &inputs,
+        targets: &args.targets,
+        fallback: !args.no_fallback,
+        precise_div_sqrt: args.precise_div_sqrt,
+        split,
+        settings: &args.settings,
+    };
+    let plan = request.plan(&linker)?;
 
     let mut graph = Graph::default();
     let entries = rows::entries(&plan, &mut graph);

@@ -10,11 +10,10 @@ use fatlink_post_link::{
 use indexmap::{IndexMap, IndexSet};
 
 use super::constants::{self, Baked, Setting};
-use super::inputs::{self, Input, is_native, mentions};
+use super::inputs::{self, Input, is_native};
 use super::link::Linker;
 use super::recipe::{Recipe, Traits};
 use super::split::{self, Pieces};
-use super::translator::ACCURACY_INTRINSICS;
 use crate::UsageError;
 
 const FALLBACK: &str = "spir64";
@@ -24,6 +23,7 @@ pub struct Request<'a> {
     pub inputs: &'a [Input],
     pub targets: &'a [String],
     pub fallback: bool,
+    pub precise_div_sqrt: bool,
     pub split: SplitMode,
     pub settings: &'a [Setting],
 }
@@ -137,12 +137,7 @@ impl<'a> Request<'a> {
         }
         let positions = inputs::serving(device, self.inputs)?;
         let inputs = self.at(&positions);
-        let traits = Traits {
-            ptx_version: inputs.iter().filter_map(|input| input.ptx_version.as_deref()).max(),
-            states_accuracy: inputs
-                .iter()
-                .any(|input| mentions(&input.bitcode, ACCURACY_INTRINSICS)),
-        };
+        let traits = Traits::of(&inputs, self.precise_div_sqrt);
         let has_spirv_constants =
             !is_native(device) && inputs.iter().any(|input| input.reads_constants);
         let recipe = Recipe::new(device, &traits, linker.toolchain)?;

@@ -6,20 +6,74 @@ use anyhow::{Context, Result, bail};
 use fatlink_device_config::{Architecture, Device, Family};
 
 use super::graph::{Graph, RunId, Source};
+use super::inputs::{Input, is_native, mentions};
 use super::toolchain::Toolchain;
-use super::translator;
+use super::translator::{self, ACCURACY_INTRINSICS};
 use super::workshop::Step;
 use crate::cache::{Argument, Slot};
 
-/// Each step reads the output of the one before, or with two inputs those of the last two.
-pub struct Recipe(Vec<Step>);
+/// DPC++'s driver lets the back end choose the number of registers on PVC.
+const AUTOMATIC_REGISTERS: &str = "-ze-intel-enable-auto-large-GRF-mode";
+const LINE_INFO: &str = "-lineinfo";
 
-/// What the back ends have to know of the code itself.
-#[derive(Default)]
+pub struct Recipe {
+    /// Each reads the output of the one before, or with two inputs those of the last two.
+    steps: Vec<Step>,
+    /// For the compiler that SPIR-V meets at run time.
+    pub jit_options: String,
+}
+
+/// What the back ends have to know of the code itself. The driver has it from its command line.
 pub struct Traits<'a> {
     /// LLVM's feature for the PTX version that the front end assumed, such as `+ptx87`.
-    pub ptx_version: Option<&'a str>,
-    pub states_accuracy: bool,
+    ptx_version: Option<&'a str>,
+    level: u8,
+    has_debug_info: bool,
+    is_sycl: bool,
+    states_accuracy: bool,
+    precise_div_sqrt: bool,
+}
+
+impl<'a> Traits<'a> {
+    pub fn of(inputs: &[&'a Input], precise_div_sqrt: bool) -> Self {
+        let inputs = || inputs.iter();
+        Self {
+            ptx_version: inputs().filter_map(|it| it.ptx_version.as_deref()).max(),
+            // Among optimized code, that of `-O0` is marked function by function.
+            level: inputs().filter_map(|it| it.level).max().unwrap_or(2).min(3),
+            has_debug_info: inputs().any(|it| it.has_debug_info),
+            is_sycl: inputs().any(|it| it.is_sycl()),
+            states_accuracy: inputs().any(|it| mentions(&it.bitcode, ACCURACY_INTRINSICS)),
+            precise_div_sqrt,
+        }
+    }
+
+    /// For the OpenCL compiler behind `ocloc` or `opencl-aot`.
+    fn build_options(&self, device: &Device) -> String {
+        let own = device.aot_toolchain_options.as_deref().unwrap_or_default();
+        let sets_registers = own.contains("GRF") || own.contains("register-file");
+        let is_pvc = device.ocloc_device() == Some("pvc");
+        let is_gpu = device.family() == Family::IntelGpu;
+        chosen([
+            (self.has_debug_info, "-g"),
+            (self.level == 0, "-cl-opt-disable"),
+            (self.precise_div_sqrt && is_gpu, "-ze-fp32-correctly-rounded-divide-sqrt"),
+            (self.is_sycl && is_pvc && !sets_registers, AUTOMATIC_REGISTERS),
+        ])
+    }
+
+    /// The runtime takes the level from each image's properties.
+    fn jit_options(&self) -> String {
+        chosen([
+            (self.has_debug_info, "-g"),
+            (self.is_sycl, &format!("-ftarget-register-alloc-mode=pvc:{AUTOMATIC_REGISTERS}")),
+            (self.precise_div_sqrt, "-foffload-fp32-prec-div -foffload-fp32-prec-sqrt"),
+        ])
+    }
+}
+
+fn chosen<const N: usize>(options: [(bool, &str); N]) -> String {
+    Vec::from_iter(options.into_iter().filter(|it| it.0).map(|it| it.1)).join(" ")
 }
 
 impl Recipe {
@@ -29,16 +83,27 @@ impl Recipe {
             anyhow::Ok(Step::new(toolchain.tool(tool)?, arguments, inputs, output))
         };
         let configured = |default_tool, line, input| {
-            configured_step(device, toolchain, default_tool, line, input)
+            configured_step(
+                device,
+                toolchain,
+                default_tool,
+                line,
+                input,
+                &traits.build_options(device),
+            )
         };
         let translate = || {
             let keeps_accuracy = traits.states_accuracy && device.family() == Family::Cpu;
             anyhow::Ok(translator::step(toolchain.tool("llvm-spirv")?, keeps_accuracy))
         };
-        let compile = "-O2 -fsycl-is-device -fgpu-rdc -faltmathlib=LibDeviceIMFAltMathLibrary \
-                       -o {output} -x ir {input}";
+        let level = traits.level;
+        let compile = format!(
+            "-O{level}{} -fsycl-is-device -fgpu-rdc -faltmathlib=LibDeviceIMFAltMathLibrary \
+             -o {{output}} -x ir {{input}}",
+            if level >= 2 { " -vectorize-loops -vectorize-slp" } else { "" }
+        );
 
-        Ok(Self(match &device.architecture {
+        let steps = match &device.architecture {
             Architecture::Generic(Family::Spirv) if device.aot_toolchain.is_none() => {
                 vec![translate()?]
             }
@@ -65,11 +130,13 @@ impl Recipe {
                 let version = traits.ptx_version.map(|it| format!(" -target-feature {it}"));
                 let to_ptx = format!(
                     "-cc1 -triple nvptx64-nvidia-cuda -target-cpu {sm}{} -S \
-                     -mllvm -enable-memcpyopt-without-libcalls {compile}",
+                     -fno-dwarf-directory-asm -mllvm -enable-memcpyopt-without-libcalls {compile}",
                     version.unwrap_or_default()
                 );
-                let assemble =
-                    format!("-m64 -O2 --gpu-name {sm} --output-file {{output}} {{input}}");
+                let assemble = format!(
+                    "-m64 -O{level}{} --gpu-name {sm} --output-file {{output}} {{input}}",
+                    if traits.has_debug_info { format!(" {LINE_INFO}") } else { String::new() }
+                );
                 let number = sm.to_string().replace("sm_", "");
                 let pack = format!(
                     "-64 --create {{output}} --image3=kind=ptx,sm={number},file={{input}} \
@@ -88,7 +155,7 @@ impl Recipe {
                 let link = format!(
                     "-flavor gnu -m elf64_amdgpu --no-undefined -shared \
                      -plugin-opt=-amdgpu-internalize-symbols -plugin-opt=mcpu={processor} \
-                     -plugin-opt=O2 -o {{output}} {{input}}"
+                     -plugin-opt=O{level} -o {{output}} {{input}}"
                 );
                 let pack = format!(
                     "-type=o -bundle-align=4096 \
@@ -107,7 +174,9 @@ impl Recipe {
             Architecture::Generic(Family::NativeCpu) => {
                 bail!("its kernels are part of the host program; link them with icpx")
             }
-        }))
+        };
+        let jit_options = if is_native(device) { String::new() } else { traits.jit_options() };
+        Ok(Self { steps, jit_options })
     }
 
     /// Adds the runs for one image, and returns them in order.
@@ -118,8 +187,21 @@ impl Recipe {
             made.push(Source::OutputOf(run));
             run
         };
-        self.0.iter().map(add).collect()
+        self.steps.iter().map(add).collect()
     }
+}
+
+/// `ptxas` refuses to optimize an image with full debug info, which only its PTX reveals.
+pub fn suited_to(input: &[u8], mut arguments: Vec<Argument>) -> Vec<Argument> {
+    let is_for_debugger = |line: &[u8]| line.starts_with(b".target") && line.ends_with(b"debug");
+    if let Some(at) = arguments.iter().position(|it| it.as_text() == Some(LINE_INFO))
+        && input.split(|&byte| byte == b'\n').any(is_for_debugger)
+    {
+        let flags = ["-g", "--dont-merge-basicblocks", "--return-at-end"];
+        arguments.splice(at..=at, flags.map(Argument::text));
+        arguments.retain(|it| !matches!(it.as_text(), Some("-O0" | "-O1" | "-O2" | "-O3")));
+    }
+    arguments
 }
 
 fn tool_name(device: &Device) -> Option<&str> {
@@ -134,15 +216,28 @@ fn configured_step(
     default_tool: &str,
     line: &str,
     input: &str,
+    build_options: &str,
 ) -> Result<Step> {
     let options = device.aot_toolchain_options.as_deref().unwrap_or_default();
-    let words = shlex::split(options).context("its aot-toolchain-options have an open quote")?;
+    let mut words =
+        shlex::split(options).context("its aot-toolchain-options have an open quote")?;
     if options.contains("{second}")
         || options.matches("{input}").count() != options.matches("{output}").count()
     {
         bail!("its aot-toolchain-options must name both {{input}} and {{output}}, or neither");
     }
-    let standard = line.split(' ').filter(|_| !options.contains("{input}"));
+    let is_whole = options.contains("{input}");
+    match (default_tool, words.iter().rposition(|word| word == "-options")) {
+        _ if is_whole || build_options.is_empty() => {}
+        // Only the last `-options` counts.
+        ("ocloc", Some(at)) if at + 1 < words.len() => {
+            words[at + 1].insert_str(0, &format!("{build_options} "));
+        }
+        ("ocloc", _) => words.extend(["-options".into(), build_options.into()]),
+        ("opencl-aot", _) => words.insert(0, format!("--bo={build_options}")),
+        _ => {}
+    }
+    let standard = line.split(' ').filter(|_| !is_whole);
     let arguments = standard.chain(words.iter().map(String::as_str)).map(argument).collect();
     let tool = toolchain.tool(device.aot_toolchain.as_deref().unwrap_or(default_tool))?;
     Ok(Step::new(tool, arguments, &[input], "image.out"))

@@ -18,6 +18,7 @@ const VARIANT_TARGET: &str = "fatlink_variant";
 pub struct Entry<'a> {
     pub device: &'a Device,
     pub piece: &'a Piece,
+    jit_options: &'a str,
     pub row: Row,
     /// Empty for a placeholder.
     pub runs: Vec<RunId>,
@@ -44,7 +45,8 @@ pub fn entries<'a>(plan: &'a Plan, graph: &mut Graph<'a>) -> Vec<Entry<'a>> {
                 (false, false) => Vec::new(),
                 (false, true) => continue,
             };
-            entries.push(Entry { device: target.device, piece, row, runs });
+            let (device, jit_options) = (target.device, &target.recipe.jit_options);
+            entries.push(Entry { device, piece, jit_options, row, runs });
         }
     }
     entries
@@ -79,6 +81,7 @@ impl<'a> Entry<'a> {
             device => device.runtime_target(),
         };
         Image {
+            compile_options: self.jit_options,
             symbols: self.piece.symbols.clone(),
             properties: self.row.properties.clone(),
             ..Image::new(target, Code::Bytes(self.code(graph)))

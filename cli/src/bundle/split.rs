@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use fatlink_device_config::Family;
-use fatlink_image_format::{FileTable, PropertySets, Requirements, names};
+use fatlink_image_format::{FileTable, PropertySets, PropertyValue, Requirements, names};
 use fatlink_post_link::{
     Emit, Error, Options, Program, SpecConstantMode, Split, SplitMode, Variant,
 };
@@ -75,9 +75,14 @@ pub fn hand_over(
     files::write(&folder.path().join("linked.bc"), module)?;
     let flags = "-O2 -properties -symbols -device-globals -emit-only-kernels-as-entry-points \
         -emit-exported-symbols -emit-imported-symbols -split-esimd -lower-esimd -o images.table linked.bc";
+    // The stock tool knows nothing of argument sizes.
+    let survey = Program::survey(module);
+    let argument_bytes = survey.as_ref().map(Program::all_argument_bytes).unwrap_or_default();
+    let is_over = |it: &Program| it.needs_split_by_kernel(&options.argument_limits);
+    let mode = if survey.as_ref().is_some_and(is_over) { SplitMode::Kernel } else { options.split };
     let optional = [
-        ("-split=auto", options.split == SplitMode::Source),
-        ("-split=kernel", options.split == SplitMode::Kernel),
+        ("-split=auto", mode == SplitMode::Source),
+        ("-split=kernel", mode == SplitMode::Kernel),
         ("-spec-const=native", options.spec_constants == Some(SpecConstantMode::Native)),
         ("-spec-const=emulation", options.spec_constants == Some(SpecConstantMode::Emulation)),
         ("-emit-param-info", options.emit.param_info),
@@ -94,15 +99,18 @@ pub fn hand_over(
             let cell = |column| {
                 anyhow::Ok(fs::read(folder.path().join(table.cell(row, column).context(column)?))?)
             };
-            let properties =
+            let mut properties =
                 PropertySets::parse(str::from_utf8(&cell(names::PROPERTIES_COLUMN)?)?)?;
+            let symbols = String::from_utf8(cell(names::SYMBOLS_COLUMN)?)?;
+            for (kernel, &bytes) in
+                symbols.lines().filter_map(|it| argument_bytes.get_key_value(it))
+            {
+                properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
+            }
             Ok(Piece {
                 is_baked: false,
                 bitcode: cell(names::CODE_COLUMN)?,
-                symbols: str::from_utf8(&cell(names::SYMBOLS_COLUMN)?)?
-                    .lines()
-                    .map(str::to_owned)
-                    .collect(),
+                symbols: symbols.lines().map(str::to_owned).collect(),
                 needs: Requirements::from_properties(&properties),
                 properties,
             })

@@ -68,7 +68,7 @@ impl Toolchain {
     }
 
     /// The libraries that this toolchain has for code of `family`; none if it is not DPC++.
-    pub fn device_libraries(&self, family: Family) -> Result<Vec<Library>> {
+    pub fn device_libraries(&self, family: Family, extra: Option<&str>) -> Result<Vec<Library>> {
         let linker = self.tool("llvm-link")?.path.canonicalize()?;
         let mut folders = linker.ancestors().skip(2).take(2).map(|folder| folder.join("lib"));
         let has = |folder: &PathBuf, name| folder.join(name).exists();
@@ -80,8 +80,9 @@ impl Toolchain {
         };
         let mut paths = Vec::new();
         if let Some(folder) = &folder {
-            let parts =
-                |extension| PARTS.split(' ').map(move |it| format!("libsycl-{it}.{extension}"));
+            let parts = |extension| {
+                PARTS.split(' ').chain(extra).map(move |it| format!("libsycl-{it}.{extension}"))
+            };
             let mut names: Vec<_> = match family {
                 _ if !has(folder, "libsycl-crt.bc") => parts("o").collect(),
                 Family::Nvidia | Family::Amd => vec![format!("devicelib-{triple}.bc")],

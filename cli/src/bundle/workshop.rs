@@ -15,7 +15,7 @@ use fatlink_store::{Area, Store};
 use indexmap::IndexSet;
 use tempfile::TempDir;
 
-use super::{children, translator};
+use super::{children, recipe, translator};
 use crate::cache::{Argument, Job, Names, Product, Tool};
 
 const MAX_MESSAGE_LINES: usize = 20;
@@ -69,7 +69,8 @@ impl Workshop {
 
     pub fn run(&self, step: &Step, inputs: &[&[u8]]) -> Result<Made, Failure> {
         let unknown = || self.unknown_extensions.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut arguments = translator::without_extensions(&step.arguments, &unknown());
+        let known = translator::without_extensions(&step.arguments, &unknown());
+        let mut arguments = recipe::suited_to(inputs[0], known);
         loop {
             let folder = self.folder().join(self.runs.fetch_add(1, Ordering::Relaxed).to_string());
             let job = Job { tool: &step.tool, arguments: &arguments, inputs };

@@ -1,9 +1,9 @@
 //! Which inputs serve which targets, and what is said when none does.
 
-use fatlink_tests::{Run, Scratch, cuda_flag};
+use fatlink_tests::{Dpcpp, Run, Scratch, cuda_flag};
 
 use crate::programs::build;
-use crate::{assert_says, bundle, table, with_opencl_kernels};
+use crate::{assert_says, bundle, codes, holds, sycl_module, table, with_opencl_kernels};
 
 #[test]
 fn one_translation_serves_every_intel_target_and_a_placeholder_needs_no_run() {
@@ -40,6 +40,62 @@ fn of_a_source_compiled_twice_each_target_takes_the_form_that_suits_it() {
     let refusal = command.args(&jit.objects).exits(1).stderr;
     assert_says(&refusal, &["was compiled for JIT", "-fsycl-targets=spir64_x86_64 instead"]);
     assert_eq!(command.args(&aot.objects).succeeds().stderr, "");
+}
+
+#[test]
+fn each_intel_gpu_gets_the_form_that_was_compiled_for_it() {
+    let scratch = Scratch::default();
+    let source = "#include <sycl/sycl.hpp>
+        #if __SYCL_TARGET_INTEL_GPU_PVC__
+        #define MARK 0x11111111
+        #elif __SYCL_TARGET_INTEL_GPU_DG1__
+        #define MARK 0x22222222
+        #else
+        #define MARK 0x33333333
+        #endif
+        void run(sycl::queue &q, int *p) { q.single_task([=] { *p = MARK; }); }";
+    let flags = "-c -fsycl-targets=spir64,intel_gpu_pvc,intel_gpu_dg1";
+    let object = Dpcpp::default().compile(&scratch.write("marks.cpp", source), flags);
+    let targets = "--targets intel_gpu_dg1,intel_gpu_pvc,intel_gpu_skl";
+    bundle(&scratch, targets).arg(object).succeeds();
+    let mark = |code: &Vec<u8>| [0x11, 0x22, 0x33].into_iter().find(|&it| holds(code, &[it; 4]));
+    assert_eq!(Vec::from_iter(codes(&scratch).iter().flat_map(mark)), [0x22, 0x11, 0x33, 0x33]);
+}
+
+#[test]
+fn a_source_file_of_the_same_name_with_other_kernels_is_not_passed_over() {
+    let scratch = Scratch::default();
+    scratch.write("a.ll", sycl_module("spir64", "first", 2, "", ""));
+    scratch.write("b.ll", sycl_module("spir64_gen", "second", 2, "", ""));
+    let rows = table(&mut bundle(&scratch, "a.ll b.ll --targets spir64 --split kernel"));
+    assert_eq!(rows, ["spir64 2 0 0"]);
+}
+
+#[test]
+fn a_mangled_function_comes_from_the_device_libraries_too() {
+    let scratch = Scratch::default();
+    let (function, text) = ("@_ZSt21__glibcxx_assert_failPKciS0_S0_", "ptr addrspace(4)");
+    let call =
+        format!("call spir_func void {function}({text} null, i32 1, {text} null, {text} null)");
+    let declaration = format!("declare spir_func void {function}({text}, i32, {text}, {text})");
+    scratch.write("k.ll", sycl_module("spir64", "checked", 2, &call, &declaration));
+    assert_eq!(bundle(&scratch, "k.ll --targets spir64").succeeds().stderr, "");
+    assert!(holds(&codes(&scratch)[0], b"__devicelib_assert_fail"));
+}
+
+#[test]
+fn after_a_hand_over_a_kernel_over_the_argument_limit_is_left_out_alone() {
+    let scratch = Scratch::default();
+    let wide = "define spir_kernel void @wide(ptr byval([5000 x i8]) %p) #0 { ret void }
+        define spir_kernel void @simd() #0 !sycl_explicit_simd !{} { ret void }";
+    scratch.write("k.ll", sycl_module("spir64_gen", "small", 2, "", wide));
+    scratch.write(
+        "c.yaml",
+        "intel_gpu_dg1: {aot-toolchain: cp, aot-toolchain-options: '{input} {output}'}",
+    );
+    let mut command = bundle(&scratch, "k.ll --targets intel_gpu_dg1 --device-config c.yaml");
+    let rows = table(command.env_remove("FATLINK_HANDOVER"));
+    assert_eq!(rows, ["intel_gpu_dg1 2 0 1", "spir64 3 0 0"]);
 }
 
 #[test]

@@ -6,11 +6,13 @@ mod inputs;
 #[allow(dead_code, reason = "only the installed C library is needed here")]
 #[path = "../select/support.rs"]
 mod libfatlink;
+mod options;
 mod programs;
 mod scheduling;
 
 use std::process::Command;
 
+use fatlink_image_format::Binary;
 use fatlink_tests::{Run, Scratch, case};
 
 /// A scratch folder with `k.bc`: four OpenCL C kernels, of which one needs fp64.
@@ -20,6 +22,26 @@ fn with_opencl_kernels() -> Scratch {
     clang.words("-x cl -cl-std=CL2.0 -target spir64 -O2 -c -emit-llvm -o k.bc");
     clang.arg(case("clang/kernels.cl")).succeeds();
     scratch
+}
+
+/// Textual IR with one kernel, marked as DPC++ marks those of a file `k.cpp`.
+fn sycl_module(triple: &str, kernel: &str, level: u8, body: &str, rest: &str) -> String {
+    format!(
+        "target triple = \"{triple}-unknown-unknown\"
+         define weak_odr spir_kernel void @{kernel}(ptr addrspace(1) %p) #0 {{\n{body}\nret void\n}}
+         attributes #0 = {{ \"sycl-module-id\"=\"k.cpp\" \"sycl-optlevel\"=\"{level}\" }}\n{rest}"
+    )
+}
+
+/// The code of each image in `device.o`.
+fn codes(scratch: &Scratch) -> Vec<Vec<u8>> {
+    let object = scratch.read("device.o");
+    let images = Binary::read(&object).unwrap().images;
+    images.iter().map(|image| image.code().unwrap().to_vec()).collect()
+}
+
+fn holds(code: &[u8], part: &[u8]) -> bool {
+    code.windows(part.len()).any(|window| window == part)
 }
 
 /// Writes `device.o`, and its temporary files in `tmp`.

@@ -106,6 +106,14 @@ fn esimd_is_split_by_the_stock_tool() {
 }
 
 #[test]
+fn sanitized_code_gets_its_library() {
+    let (scratch, build) = (Scratch::default(), build("handover/sanitizer.cpp", "spir64"));
+    let mut command = bundle(&scratch, "--targets spir64");
+    command.args(&build.objects).env_remove("FATLINK_HANDOVER").succeeds();
+    assert_eq!(run(&scratch, &build).stdout, "4.5 0.9\n");
+}
+
+#[test]
 fn an_older_translator_gets_only_the_extensions_that_it_knows() {
     let dpcpp = Dpcpp("2024.2.1");
     let (scratch, build) =

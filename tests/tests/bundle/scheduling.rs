@@ -140,9 +140,12 @@ fn ctrl_c_leaves_no_children_and_no_files() {
     unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, restore) };
     let mut running = command.arg("-j2").spawn().unwrap();
     eventually(|| scratch.text("log").lines().count() == 2);
-    // SAFETY: kill touches no memory, and the process is our own child.
-    unsafe { libc::kill(running.id() as i32, libc::SIGINT) };
-    assert_eq!(running.wait().unwrap().signal(), Some(libc::SIGINT));
+    // Two at once are one request, as when `timeout` signals both its child and its group.
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: kill touches no memory, and the process is our own child.
+        unsafe { libc::kill(running.id() as i32, signal) };
+    }
+    assert!(matches!(running.wait().unwrap().signal(), Some(libc::SIGINT | libc::SIGTERM)));
 
     // A process that has died but was not yet waited for has an empty command line.
     let is_gone = |id| fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty();
