@@ -198,7 +198,10 @@ intel_gpu_mtl_h:
   compatible-binaries: 12.70.4
 intel_gpu_arl_h: {extends: [.xe-lpg, .xmx8], ip-versions: [12.74.4, 12.74.0]}
 
-intel_gpu_bmg_g21: {extends: [.xe2, .xmx16], ip-versions: &bmg-g21 [20.1.4, 20.1.0, 20.1.1]}
+intel_gpu_bmg_g21:
+  extends: [.xe2, .xmx16]
+  ip-versions: &bmg-g21 [20.1.4, 20.1.0, 20.1.1]
+  compatible-binaries: [20.1.4, 20.1.1]
 # The source lists no matrix shapes for bmg_g31 and wcl, and later runtimes may offer some.
 intel_gpu_bmg_g31: {extends: .xe2, ip-versions: 20.2.0, compatible-binaries: *bmg-g21}
 intel_gpu_lnl_m:

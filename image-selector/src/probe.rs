@@ -190,7 +190,9 @@ fn intel_gpu(version: Option<IpVersion>, table: &DeviceConfig) -> config::Device
         let family = Family::IntelGpu;
         return starting_point(family.runtime_target(), Architecture::Generic(family), table);
     };
-    let entry = starting_point(&intel_target(version, table), Architecture::IntelGpu, table);
+    let mut entry = starting_point(&intel_target(version, table), Architecture::IntelGpu, table);
+    // Of a GPU's steppings, the driver lets only revision 0 load the others' code.
+    entry.compatible_binaries.retain(|code| version.revision() == 0 || !code.same_product(version));
     config::Device { ip_versions: vec![version], ..entry }
 }
 
@@ -258,4 +260,19 @@ fn describe_cuda(device: &cuda::Device, table: &DeviceConfig) -> Option<Descript
 /// PTX is numbered four majors behind CUDA, and CUDA 12.6 brought no new one.
 fn newest_ptx((major, minor): (u16, u16)) -> (u16, u16) {
     (major.saturating_sub(4), minor - u16::from(major == 12 && minor >= 6))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probed_stepping_takes_the_binaries_that_its_driver_takes() {
+        let version = |text| IpVersion::parse(text).unwrap();
+        let table = crate::device::shared_table().unwrap();
+        let takes = |gpu, code| intel_gpu(Some(version(gpu)), table).accepts_binary(version(code));
+        assert!(takes("20.1.0", "20.1.4") && takes("20.4.4", "20.1.4"));
+        assert!(!takes("20.1.1", "20.1.4") && !takes("20.1.4", "20.1.0"));
+        assert!(!takes("12.60.0", "12.60.7"));
+    }
 }
