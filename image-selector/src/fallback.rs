@@ -28,6 +28,11 @@ pub enum Fallback {
 pub type Reporter = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl Fallback {
+    #[inline]
+    pub(crate) fn accepts_in_silence(self, route: Route) -> bool {
+        self == Self::Allow || self != Self::Trace && route != Route::Jit
+    }
+
     /// A misspelt value is an error, so that it cannot allow what was meant to be forbidden.
     pub(crate) fn from_environment() -> Result<Self> {
         let value = env::var_os(VARIABLE).unwrap_or_default();

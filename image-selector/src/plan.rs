@@ -45,6 +45,7 @@ impl Choice {
     }
 
     /// Whether its code is native, and how near.
+    #[inline]
     pub fn route(&self) -> Route {
         self.0.main.fit.route
     }
@@ -102,6 +103,7 @@ pub struct Plan {
     pub candidates: Box<[Candidate]>,
     /// Those that their labels rule out.
     pub others: Box<[Image]>,
+    usual: OnceLock<Option<Choice>>,
 }
 
 /// What a verdict depends on, besides the image.
@@ -260,7 +262,7 @@ impl Plan {
             }
         }
         candidates.sort_by(Candidate::order);
-        Self { candidates: candidates.into(), others: others.into() }
+        Self { candidates: candidates.into(), others: others.into(), usual: OnceLock::new() }
     }
 
     /// The best of the candidates that `admits` lets through.
@@ -292,6 +294,12 @@ impl Plan {
         constants: Option<&Constants>,
     ) -> Option<(&Candidate, &Choice)> {
         self.best_where(setting, |candidate| candidate.condition.holds(constants))
+    }
+
+    /// [`Self::best`] at the constants' defaults. It holds only until a driver refuses an image.
+    #[inline]
+    pub fn usual(&self, setting: Setting) -> Option<&Choice> {
+        self.usual.get_or_init(|| Some(self.best(setting, None)?.1.clone())).as_ref()
     }
 
     /// What [`Self::best`] would give for one plan of all their images, with nothing allocated.

@@ -88,7 +88,8 @@ fn main() -> ExitCode {
                 row.map(|time| format!(" {time:.1} ns |")).concat()
             );
             // `sycl::is_compatible` also takes a kernel that was looked up before.
-            missed.extend((it.sycl < SPEED_UP_GOAL * it.by_handle).then_some("speed-up"));
+            let slowest = it.by_handle.max(it.select);
+            missed.extend((it.sycl < SPEED_UP_GOAL * slowest).then_some("speed-up"));
             [it.by_handle, it.by_handle_all, it.select, it.by_name]
         });
         let grows = few.iter().zip(many).any(|(few, many)| many > GROWTH_GOAL * few);

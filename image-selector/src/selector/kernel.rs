@@ -41,13 +41,15 @@ impl Kernel {
     }
 
     /// As [`Selector::select`].
+    #[inline]
     pub fn select(&self, device: &Device, constants: Option<&Constants>) -> Result<Choice> {
-        let question = Question::new(Some(&self.name), device, constants);
         self.selector.0.source.with(|snapshot| {
-            let closed = || question.no_image("none", "; its library was closed");
+            let closed = || {
+                Question::new(Some(&self.name), device, constants)
+                    .no_image("none", "; its library was closed")
+            };
             let library = snapshot.position(&self.library).ok_or_else(closed)?;
-            let plan = snapshot.plan(library, self.group, device);
-            Ok(self.selector.choose(plan, snapshot.setting(device), question)?.1.clone())
+            self.selector.select_at(snapshot, (library, self.group), &self.name, device, constants)
         })
     }
 }

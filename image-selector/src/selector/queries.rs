@@ -45,9 +45,10 @@ impl Selector {
         device: &Device,
         constants: Option<&Constants>,
     ) -> Result<Choice> {
-        let question = Question::new(Some(kernel), device, constants);
-        self.with_plan(question, |plan, setting| {
-            Ok(self.choose(plan, setting, question)?.1.clone())
+        self.0.source.with(|snapshot| {
+            let locate = |_| self.locate(snapshot, kernel, Some(device));
+            let place = self.find(snapshot, kernel).or_else(locate)?;
+            self.select_at(snapshot, place, kernel, device, constants)
         })
     }
 
@@ -199,6 +200,26 @@ impl Selector {
             return self.allows(Way::of(plan, setting, constants));
         }
         self.allows(snapshot.plans(library, device).way(group, constants, plan))
+    }
+
+    #[inline]
+    pub(super) fn select_at(
+        &self,
+        snapshot: &Snapshot,
+        (library, group): Place,
+        kernel: &str,
+        device: &Device,
+        constants: Option<&Constants>,
+    ) -> Result<Choice> {
+        let (plan, setting) = (snapshot.plan(library, group, device), snapshot.setting(device));
+        if constants.is_none()
+            && !snapshot.libraries[library].has_refusals.load(Ordering::Relaxed)
+            && let Some(choice) = plan.usual(setting)
+            && self.0.fallback.accepts_in_silence(choice.route())
+        {
+            return Ok(choice.clone());
+        }
+        Ok(self.choose(plan, setting, Question::new(Some(kernel), device, constants))?.1.clone())
     }
 
     pub(crate) fn choose<'p>(
