@@ -8,10 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use fatlink_bitcode::{AttributeSlot, Module, SymbolKind};
 use fatlink_device_config::{Architecture, Capability, Device, Family};
 use memchr::memmem;
+use object::archive::{MAGIC, THIN_MAGIC};
 use object::{Object, ObjectSection};
 
 /// Where `icpx -fsycl -c` puts each target's device code.
 const DEVICE_SECTIONS: &str = "__CLANG_OFFLOAD_BUNDLE__sycl-";
+/// It holds one byte for each object that was compiled.
+const HOST_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__host-";
 const SOURCE_FILE: &str = "sycl-module-id";
 const CONSTANT_READERS: [&str; 2] = ["2020SpecConstantValue", "llvm.sycl.alloca"];
 
@@ -51,11 +54,17 @@ enum Closeness {
 /// The modules in a bitcode file or in an object of `icpx -fsycl -c`.
 pub fn modules_in(file: usize, path: &Path, bytes: &[u8]) -> Result<Vec<Input>> {
     let name = path.display().to_string();
+    let is_archive = [MAGIC, THIN_MAGIC].iter().any(|magic| bytes.starts_with(magic));
+    ensure!(!is_archive, "{name}: is an archive; pass the objects that it was made of");
     if !bytes.starts_with(b"\x7fELF") {
         return Ok(vec![Input::new(file, name.clone(), None, bytes).context(name)?]);
     }
     let sections = device_sections(bytes).context(name.clone())?;
     ensure!(!sections.is_empty(), "{name}: holds no device IR; compile it with icpx -fsycl -c");
+    ensure!(
+        !is_merged(bytes),
+        "{name}: holds the device code of several objects, as after ld -r; pass those objects"
+    );
     let read = |(triple, bitcode): (&str, _)| {
         let name = format!("{name} ({triple})");
         // An Intel GPU is named only here, though the front end compiled for that one.
@@ -63,6 +72,13 @@ pub fn modules_in(file: usize, path: &Path, bytes: &[u8]) -> Result<Vec<Input>> 
         Input::new(file, name.clone(), processor, bitcode).context(name)
     };
     sections.into_iter().map(read).collect()
+}
+
+fn is_merged(object: &[u8]) -> bool {
+    let counts_several = |it: object::Section| {
+        it.size() > 1 && it.name().is_ok_and(|it| it.starts_with(HOST_SECTION))
+    };
+    object::File::parse(object).is_ok_and(|file| file.sections().any(counts_several))
 }
 
 /// Each target's triple and code.
