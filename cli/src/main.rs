@@ -14,6 +14,7 @@ mod prune;
 mod select;
 mod shims;
 mod stock;
+mod stock_row;
 mod wrap;
 
 use std::ffi::OsString;

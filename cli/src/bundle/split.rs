@@ -5,13 +5,14 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use fatlink_device_config::Family;
-use fatlink_image_format::{FileTable, PropertySets, PropertyValue, Requirements, names};
+use fatlink_image_format::{FileTable, PropertySets, Requirements};
 use fatlink_post_link::{
     Emit, Error, Options, Program, SpecConstantMode, Split, SplitMode, Variant,
 };
 
 use super::children;
 use super::workshop::Workshop;
+use crate::stock_row::StockRow;
 use crate::{files, stock};
 
 const STOCK_TOOL: &str = "sycl-post-link";
@@ -75,7 +76,6 @@ pub fn hand_over(
     files::write(&folder.path().join("linked.bc"), module)?;
     let flags = "-O2 -properties -symbols -device-globals -emit-only-kernels-as-entry-points \
         -emit-exported-symbols -emit-imported-symbols -split-esimd -lower-esimd -o images.table linked.bc";
-    // The stock tool knows nothing of argument sizes.
     let survey = Program::survey(module);
     let argument_bytes = survey.as_ref().map(Program::all_argument_bytes).unwrap_or_default();
     let is_over = |it: &Program| it.needs_split_by_kernel(&options.argument_limits);
@@ -96,21 +96,12 @@ pub fn hand_over(
     let read = || {
         let table = FileTable::parse(&fs::read(folder.path().join("images.table"))?)?;
         let piece = |row| {
-            let cell = |column| {
-                anyhow::Ok(fs::read(folder.path().join(table.cell(row, column).context(column)?))?)
-            };
-            let mut properties =
-                PropertySets::parse(str::from_utf8(&cell(names::PROPERTIES_COLUMN)?)?)?;
-            let symbols = String::from_utf8(cell(names::SYMBOLS_COLUMN)?)?;
-            for (kernel, &bytes) in
-                symbols.lines().filter_map(|it| argument_bytes.get_key_value(it))
-            {
-                properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
-            }
+            let StockRow { code, symbols, properties } =
+                StockRow::read(&table, row, folder.path(), &argument_bytes)?;
             Ok(Piece {
                 is_baked: false,
-                bitcode: cell(names::CODE_COLUMN)?,
-                symbols: symbols.lines().map(str::to_owned).collect(),
+                bitcode: fs::read(code)?,
+                symbols,
                 needs: Requirements::from_properties(&properties),
                 properties,
             })

@@ -1,17 +1,17 @@
 //! Lets the stock tool split, with no target so that it drops nothing, and then filters its rows.
 
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::{FileTable, PropertySets, PropertyValue, Requirements, names};
+use fatlink_image_format::{FileTable, Requirements, names};
 use fatlink_post_link::{Program, SplitMode, argument_limits, placeholder_for};
 
 use super::flags::Flags;
 use super::publish::{self, Piece, Publisher};
+use crate::stock_row::StockRow;
 use crate::{Outcome, console, files, stock};
 
 const STOCK_TOOL: &str = "sycl-post-link";
@@ -83,46 +83,23 @@ pub fn run(flags: &Flags, config: &DeviceConfig, input: &[u8], reason: &str) -> 
     let with_properties =
         flags.properties || (table.has_column(names::PROPERTIES_COLUMN) && !asked_for_target);
     let publisher = Publisher::new(flags, targets, with_properties);
+    let row = |index| StockRow::read(&table, index, Path::new(""), &argument_bytes);
     let written = (0..table.row_count())
-        .map(|row| republish(&table, row, &argument_bytes, &publisher))
+        .map(|index| republish(index, row(index)?, &publisher))
         .collect::<Result<Vec<_>>>()?;
     publisher.report(&written).print(mode, survey.as_ref(), flags.strict)?;
-    publisher.commit(written, || Ok(placeholder_for(&files::read(code_path(&table, 0)?)?)?))?;
+    publisher.commit(written, || Ok(placeholder_for(&files::read(&row(0)?.code)?)?))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn code_path(table: &FileTable, row: usize) -> Result<&Path> {
-    table
-        .cell(row, names::CODE_COLUMN)
-        .with_context(|| format!("the stock {STOCK_TOOL} wrote a row without code"))
-}
-
-fn republish(
-    table: &FileTable,
-    row: usize,
-    argument_bytes: &HashMap<&str, u32>,
-    publisher: &Publisher,
-) -> Result<publish::Written> {
-    let text = |column| {
-        let contents = table.cell(row, column).map(files::read).transpose()?;
-        anyhow::Ok(String::from_utf8_lossy(contents.as_deref().unwrap_or_default()).into_owned())
-    };
-    let path = code_path(table, row)?;
-    let label =
-        path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(STEM)?.strip_prefix('_'));
-    let mut properties = PropertySets::parse(&text(names::PROPERTIES_COLUMN)?)
-        .with_context(|| format!("the stock {STOCK_TOOL} wrote bad properties"))?;
-    let symbols = text(names::SYMBOLS_COLUMN)?;
-    for (kernel, &bytes) in
-        symbols.lines().filter_map(|symbol| argument_bytes.get_key_value(symbol))
-    {
-        properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
-    }
+fn republish(index: usize, row: StockRow, publisher: &Publisher) -> Result<publish::Written> {
+    let stem = row.code.file_stem().and_then(OsStr::to_str);
+    let label = stem.and_then(|stem| stem.strip_prefix(STEM)?.strip_prefix('_'));
     publisher.write(Piece {
-        label: label.map_or_else(|| row.to_string(), str::to_owned),
-        code: &files::read(path)?,
-        symbols: symbols.lines().collect(),
-        needs: Requirements::from_properties(&properties),
-        properties,
+        label: label.map_or_else(|| index.to_string(), str::to_owned),
+        code: &files::read(&row.code)?,
+        symbols: row.symbols.iter().map(String::as_str).collect(),
+        needs: Requirements::from_properties(&row.properties),
+        properties: row.properties,
     })
 }
