@@ -70,6 +70,7 @@ const CALLEE: Slot = Slot::CalleeAndArguments;
 
 pub const SYMBOL_ATTACHMENTS: &Shape = shape!(*KIND NODE);
 pub const INSTRUCTION_ATTACHMENTS: &Shape = shape!(INSTRUCTION * KIND NODE);
+pub const TUPLE: &Shape = shape!(*M);
 pub const NAMED_METADATA: &Shape = shape!(*NODE);
 pub const VALUE_NAME: &Shape = shape!(ABS * L);
 pub const BLOCK_NAME: &Shape = shape!(L * L);
@@ -140,7 +141,7 @@ pub fn of_metadata(code: u8, operands: &[u64]) -> Option<&'static Shape> {
     let version = operands.first().map_or(0, |flags| flags >> 1);
     Some(match (code, version) {
         (md::VALUE, _) => shape!(T ABS),
-        (md::NODE | md::DISTINCT_NODE, _) => shape!(*M),
+        (md::NODE | md::DISTINCT_NODE, _) => TUPLE,
         (md::ARG_LIST, _) => shape!(*NODE),
         (md::LOCATION, 0) => shape!(L L L NODE M ? L L L),
         (md::GENERIC_DEBUG, 0) => shape!(L L L * M),
@@ -175,7 +176,7 @@ pub fn of_metadata(code: u8, operands: &[u64]) -> Option<&'static Shape> {
     })
 }
 
-#[inline]
+#[inline(always)]
 pub fn of_instruction(code: u8, operands: &[u64]) -> Option<&'static Shape> {
     use crate::codes::call_flag::{EXPLICIT_TYPE, FAST_MATH};
     use function::*;

@@ -4,6 +4,7 @@ use crate::ir::instructions::is_instruction;
 use crate::ir::symbols::Body;
 use crate::ir::{Record, Span};
 use crate::operand::{Class, Form, Operand};
+use crate::schema::Shape;
 use crate::stream::{Block, Entry};
 use crate::{Error, Result, SymbolId, schema};
 
@@ -108,9 +109,15 @@ impl Reader<'_> {
     #[inline]
     fn instruction(&mut self, code: u8) -> Result<()> {
         use function::*;
-        let shape = schema::of_instruction(code, &self.stream.operands);
-        let record =
-            self.decode(code, shape.ok_or_else(|| unknown_record(code, "instruction"))?, 0)?;
+        macro_rules! decode {
+            ($($common:ident)*) => {
+                match code {
+                    $($common => self.decode_inline(code, self.instruction_shape($common)?),)*
+                    _ => self.decode(code, self.instruction_shape(code)?, 0),
+                }
+            };
+        }
+        let record = decode!(BINOP CMP2 CAST BR PHI GEP LOAD STORE DEBUG_LOC)?;
         let defines_value = match code {
             CALL => self.call_has_result(record),
             RET | BR | SWITCH | UNREACHABLE | STORE | STOREATOMIC | FENCE => false,
@@ -123,6 +130,12 @@ impl Reader<'_> {
         self.scope.next_value += u32::from(defines_value);
         self.module.body_records.push(Record { defines_value, ..record });
         Ok(())
+    }
+
+    #[inline(always)]
+    fn instruction_shape(&self, code: u8) -> Result<&'static Shape> {
+        schema::of_instruction(code, &self.stream.operands)
+            .ok_or_else(|| unknown_record(code, "instruction"))
     }
 
     fn call_has_result(&self, call: Record) -> bool {
@@ -165,7 +178,7 @@ impl Reader<'_> {
                 self.module.symbols[id.index()].attachments = self.attachments(0)?;
                 continue;
             }
-            let record = self.decode(code, schema::INSTRUCTION_ATTACHMENTS, 0)?;
+            let record = self.decode_inline(code, schema::INSTRUCTION_ATTACHMENTS)?;
             if self.module.operands(record)[0].index() >= instruction_count {
                 return Err(Error::damaged("metadata is attached to an undefined instruction"));
             }

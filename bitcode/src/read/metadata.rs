@@ -86,9 +86,15 @@ impl Reader<'_> {
     }
 
     /// Decodes the current record, less its first `skipped` operands.
-    #[inline]
+    #[inline(never)]
     pub(super) fn decode(&mut self, code: u8, shape: &Shape, skipped: usize) -> Result<Record> {
         self.scope.decode(&mut self.module, code, shape, &self.stream.operands[skipped..])
+    }
+
+    /// For the commonest records: given a constant shape, this compiles to code for that shape.
+    #[inline(always)]
+    pub(super) fn decode_inline(&mut self, code: u8, shape: &Shape) -> Result<Record> {
+        self.scope.decode(&mut self.module, code, shape, &self.stream.operands)
     }
 
     pub(super) fn attachments(&mut self, skipped: usize) -> Result<Span> {
@@ -106,9 +112,12 @@ impl Reader<'_> {
     }
 
     fn metadata_node(&mut self, code: u8) -> Result<()> {
-        let shape = schema::of_metadata(code, &self.stream.operands)
-            .ok_or_else(|| unknown_record(code, "metadata"))?;
-        let record = self.decode(code, shape, 0)?;
+        let record = if matches!(code, metadata::NODE | metadata::DISTINCT_NODE) {
+            self.decode_inline(code, schema::TUPLE)?
+        } else {
+            let shape = schema::of_metadata(code, &self.stream.operands);
+            self.decode(code, shape.ok_or_else(|| unknown_record(code, "metadata"))?, 0)?
+        };
         let role = match (code, self.module.operands(record)) {
             (metadata::VALUE, [_, value]) if value.class() == Class::Local => Role::FunctionLocal,
             (metadata::VALUE, &[_, value]) => {

@@ -20,6 +20,7 @@ use crate::{Error, Module, Result, SymbolId, Value};
 
 /// Spans are 32 bits wide, and a byte of input gives at most four operands.
 const MAX_INPUT_BYTES: usize = (1 << 30) - (1 << 20);
+const MAX_RESERVED_FOR_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Extent {
@@ -78,10 +79,19 @@ impl Module {
             awaiting_body: VecDeque::new(),
             attribute_groups: FxHashMap::default(),
         };
+        reader.module.reserve_for(bytes.len());
         match reader.file() {
             Ok(()) => Ok(reader.module),
             Err(error) => Err(error.at(reader.stream.byte_offset())),
         }
+    }
+
+    /// Spares the large arrays their moves while they grow. Room that stays unused is never touched.
+    fn reserve_for(&mut self, file_bytes: usize) {
+        let bytes = file_bytes.min(MAX_RESERVED_FOR_BYTES);
+        self.operands.reserve(bytes);
+        self.body_records.reserve(bytes / 8);
+        self.metadata.reserve(bytes / 16);
     }
 }
 

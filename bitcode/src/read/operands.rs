@@ -35,7 +35,7 @@ struct Decoder<'a> {
 
 impl Scope {
     /// Appends the operands to the module's array.
-    #[inline]
+    #[inline(always)]
     pub fn decode(
         &mut self,
         module: &mut Module,

@@ -1,5 +1,6 @@
 //! Reading single fields. Past the end come zeros, so callers check once for each record.
 
+#[derive(Clone, Copy)]
 pub struct BitReader<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) position: usize,
@@ -30,7 +31,7 @@ impl<'a> BitReader<'a> {
     }
 
     #[cold]
-    fn last_word(&self) -> u64 {
+    fn last_word(self) -> u64 {
         let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
         rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }

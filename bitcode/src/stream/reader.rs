@@ -85,7 +85,7 @@ impl<'a> StreamReader<'a> {
     }
 
     /// `None` at the end of the block.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, block: &mut Block) -> Result<Option<Entry>> {
         loop {
             match self.bits.fixed(block.width) {
@@ -98,7 +98,7 @@ impl<'a> StreamReader<'a> {
     }
 
     /// For blocks that hold no blocks.
-    #[inline]
+    #[inline(always)]
     pub fn next_record(&mut self, block: &mut Block) -> Result<Option<u8>> {
         match self.next(block)? {
             Some(Entry::Block(_)) => Err(Error::damaged("a block where a record belongs")),
@@ -215,16 +215,33 @@ impl<'a> StreamReader<'a> {
         Ok(Abbreviation { code: fields.remove(0), fields, tail })
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, block: &Block, id: u64) -> Result<u8> {
-        let Self { bits, operands, .. } = self;
+        // A copy stays in registers; the field would be stored after every operand.
+        let mut bits = self.bits;
+        let code = self.fields(&mut bits, block, id);
+        self.bits.position = bits.position;
+        let code = code?;
+        if bits.position > block.end {
+            return Err(Error::damaged("a record runs past the end of its block"));
+        }
+        self.charge(self.operands.len() + 1)?;
+        u8::try_from(code).map_err(|_| Error::unsupported(format!("unknown record {code}")))
+    }
+
+    /// Returns the record's code.
+    #[inline(always)]
+    fn fields(&mut self, bits: &mut BitReader<'a>, block: &Block, id: u64) -> Result<u64> {
+        let operands = &mut self.operands;
         operands.clear();
         self.blob = &[];
         let code;
         if id == UNABBREVIATED {
             code = bits.vbr(6);
             let count = length(bits, self.operands_left)?;
-            operands.extend((0..count).map(|_| bits.vbr(6)));
+            for _ in 0..count {
+                operands.push(bits.vbr(6));
+            }
         } else {
             let index = (id - FIRST_ABBREVIATION) as usize;
             let abbreviation = match index.checked_sub(block.inherited) {
@@ -234,12 +251,16 @@ impl<'a> StreamReader<'a> {
                 }
             };
             code = scalar(bits, abbreviation.code);
-            operands.extend(abbreviation.fields.iter().map(|&field| scalar(bits, field)));
+            for &field in &abbreviation.fields {
+                operands.push(scalar(bits, field));
+            }
             match abbreviation.tail {
                 Tail::None => {}
                 Tail::Array(element) => {
                     let count = length(bits, self.operands_left)?;
-                    operands.extend((0..count).map(|_| scalar(bits, element)));
+                    for _ in 0..count {
+                        operands.push(scalar(bits, element));
+                    }
                 }
                 Tail::Blob => {
                     let size = length(bits, usize::MAX)?;
@@ -252,11 +273,7 @@ impl<'a> StreamReader<'a> {
                 }
             }
         }
-        if bits.position > block.end {
-            return Err(Error::damaged("a record runs past the end of its block"));
-        }
-        self.charge(self.operands.len() + 1)?;
-        u8::try_from(code).map_err(|_| Error::unsupported(format!("unknown record {code}")))
+        Ok(code)
     }
 }
 

@@ -47,6 +47,20 @@ impl StreamWriter {
         }
     }
 
+    /// [`Self::vbr`] in chunks of six bits, with no loop for the usual sizes.
+    #[inline(always)]
+    pub fn vbr6(&mut self, value: u64) {
+        if value < 1 << 5 {
+            self.fixed(value, 6);
+        } else if value < 1 << 15 {
+            let chunks = value & 0x1f | 0x20 | (value & 0x3e0) << 1 | (value & 0x7c00) << 2;
+            let has_third = value >= 1 << 10;
+            self.fixed(chunks | u64::from(has_third) << 11, if has_third { 18 } else { 12 });
+        } else {
+            self.vbr(value, 6);
+        }
+    }
+
     #[inline(always)]
     pub fn vbr(&mut self, mut value: u64, width: u32) {
         let more = 1 << (width - 1);
@@ -87,10 +101,16 @@ impl StreamWriter {
         operands: impl IntoIterator<Item = u64, IntoIter: ExactSizeIterator>,
     ) {
         let operands = operands.into_iter();
+        self.start_record(code, operands.len());
+        operands.for_each(|operand| self.vbr6(operand));
+    }
+
+    /// `count` calls of [`Self::vbr6`] follow.
+    #[inline(always)]
+    pub fn start_record(&mut self, code: u8, count: usize) {
         self.fixed(UNABBREVIATED, WIDTH);
-        self.vbr(code.into(), 6);
-        self.vbr(operands.len() as u64, 6);
-        operands.for_each(|operand| self.vbr(operand, 6));
+        self.vbr6(code.into());
+        self.vbr6(count as u64);
     }
 
     /// Any record, in a form that takes eight bits for an ASCII character instead of twelve.

@@ -30,6 +30,18 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
+    /// As a function's own argument, the stream is known to alias nothing, and stays in registers.
+    #[inline(never)]
+    fn write(&self, stream: &mut StreamWriter, code: u8, operands: &[Operand]) {
+        stream.start_record(code, operands.len());
+        for &operand in operands {
+            match operand.of_class(Class::Literal) {
+                Some(number) => stream.vbr6(number.into()),
+                None => stream.vbr6(self.encode(operand)),
+            }
+        }
+    }
+
     #[inline(always)]
     fn encode(&self, operand: Operand) -> u64 {
         let (numbering, id) = (self.numbering, operand.index());
@@ -102,11 +114,9 @@ impl Emitter<'_> {
         self.stream.leave();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, record: Record) {
-        let operands = self.module.operands(record);
-        self.stream
-            .record(record.code, operands.iter().map(|&operand| self.encoder.encode(operand)));
+        self.encoder.write(self.stream, record.code, self.module.operands(record));
     }
 
     pub fn record_with(&mut self, code: u8, numbers: &[u64], operands: &[Operand]) {

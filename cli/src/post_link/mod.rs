@@ -30,7 +30,12 @@ pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let config = ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() };
     let input = files::read(flags.input())?;
     let (config, program) = std::thread::scope(|scope| {
-        let config = scope.spawn(|| config.load());
+        let config = scope.spawn(|| {
+            let config = config.load();
+            // Asking starts the pool, which is then ready for the first image.
+            rayon::current_num_threads();
+            config
+        });
         let program = parse(&flags, &input);
         (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), program)
     });

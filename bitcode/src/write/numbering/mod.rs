@@ -183,10 +183,12 @@ impl<'m> Numbering<'m> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_all(&mut self, operands: Span) {
         let module = self.module;
-        module.operands[operands.range()].iter().for_each(|&operand| self.add(operand));
+        for &operand in &module.operands[operands.range()] {
+            self.add(operand);
+        }
     }
 
     fn add_weakly(&mut self, record: Record) {

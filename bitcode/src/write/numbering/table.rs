@@ -7,7 +7,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(size: usize) -> Self {
-        Self { slots: vec![0; size], order: Vec::new() }
+        Self { slots: vec![0; size], order: Vec::with_capacity(size) }
     }
 
     #[inline(always)]
