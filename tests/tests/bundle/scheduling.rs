@@ -126,6 +126,16 @@ fn every_failure_is_reported_with_a_command_that_repeats_it() {
 
 #[test]
 fn ctrl_c_leaves_no_children_and_no_files() {
+    assert_cleans_up_after(&[libc::SIGINT]);
+}
+
+/// As when `timeout` signals both its child and its group.
+#[test]
+fn two_signals_at_once_are_one_request() {
+    assert_cleans_up_after(&[libc::SIGINT, libc::SIGTERM]);
+}
+
+fn assert_cleans_up_after(signals: &[i32]) {
     let scratch = with_back_end(r#"sleep 100 & echo $! >> "$LOG"; echo half > "$3"; wait"#, "");
     scratch.write("log", "");
     scratch.write("device.o", "old");
@@ -140,12 +150,11 @@ fn ctrl_c_leaves_no_children_and_no_files() {
     unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, restore) };
     let mut running = command.arg("-j2").spawn().unwrap();
     eventually(|| scratch.text("log").lines().count() == 2);
-    // Two at once are one request, as when `timeout` signals both its child and its group.
-    for signal in [libc::SIGINT, libc::SIGTERM] {
+    for &signal in signals {
         // SAFETY: kill touches no memory, and the process is our own child.
         unsafe { libc::kill(running.id() as i32, signal) };
     }
-    assert!(matches!(running.wait().unwrap().signal(), Some(libc::SIGINT | libc::SIGTERM)));
+    assert!(signals.contains(&running.wait().unwrap().signal().unwrap()));
 
     // A process that has died but was not yet waited for has an empty command line.
     let is_gone = |id| fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default().is_empty();
