@@ -1,4 +1,4 @@
-//! Names of property sets, their keys and table columns, for writers and readers to share.
+//! Names of property sets, their keys, table columns and compile options, for writers and readers to share.
 
 pub const CODE_COLUMN: &str = "Code";
 pub const PROPERTIES_COLUMN: &str = "Properties";
@@ -11,14 +11,22 @@ pub const KERNEL_PARAM_OPT: &str = "SYCL/kernel param opt";
 pub const EXPORTED_SYMBOLS: &str = "SYCL/exported symbols";
 pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
 pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
+pub const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
 pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
 
 /// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.
 pub const COMPILE_TARGET: &str = "compile_target";
+/// In [`DEVICE_LIBRARY`]: 1 if the conversions use the device's own instructions.
+pub const NATIVE_BFLOAT16: &str = "bfloat16";
 /// In [`MISC_PROPERTIES`].
 pub const IS_ESIMD_IMAGE: &str = "isEsimdImage";
 /// In [`MISC_PROPERTIES`].
 pub const SPEC_CONSTANTS_REPLACED: &str = "specConstsReplacedWithDefault";
+
+/// In an image's compile options: followed by `GPU:OPTION`, for that GPU's compiler alone.
+pub const REGISTER_MODE: &str = "-ftarget-register-alloc-mode=";
+/// Lets Intel's GPU compiler choose the number of registers, as DPC++'s driver does on PVC.
+pub const AUTOMATIC_REGISTERS: &str = "-ze-intel-enable-auto-large-GRF-mode";
 
 /// Our own facts about an image. The stock runtime ignores every `fatlink/` set.
 pub const IMAGE_FACTS: &str = "fatlink/image";

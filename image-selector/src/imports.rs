@@ -9,10 +9,6 @@ use crate::Image;
 use crate::constants::Condition;
 use crate::plan::{Piece, Refusal, Setting, assess, because};
 
-const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
-/// In [`DEVICE_LIBRARY`]: 1 if the conversions use the device's own instructions.
-const NATIVE_BFLOAT16: &str = "bfloat16";
-
 /// Which images of a library offer what, by index.
 #[derive(Default)]
 pub struct Providers {
@@ -73,7 +69,8 @@ pub fn resolve(main: &Piece, setting: Setting) -> Result<Vec<Piece>, Refusal> {
             list(library.providers()).into_iter().flatten().map(|&index| Image::new(library, index))
         });
         let is_wanted = |image: &Image| {
-            let is_native_bfloat16 = image.stored().property(DEVICE_LIBRARY, NATIVE_BFLOAT16);
+            let is_native_bfloat16 =
+                image.stored().property(names::DEVICE_LIBRARY, names::NATIVE_BFLOAT16);
             let is_native_bfloat16 = is_native_bfloat16.and_then(|it| it.as_u32()) == Some(1);
             Condition::of(image).is_always() && (device.has_bfloat16 || !is_native_bfloat16)
         };

@@ -4,13 +4,12 @@
 //! be made from properties.
 
 use fatlink_device_config::Family;
-use fatlink_image_format::{Image, names};
+use fatlink_image_format::Image;
+use fatlink_image_format::names::{self, AUTOMATIC_REGISTERS, REGISTER_MODE};
 
 use crate::device::Description;
 
-const REGISTER_MODE: &str = "-ftarget-register-alloc-mode=";
 const LARGE_REGISTERS: &str = "-ze-opt-large-register-file";
-const AUTOMATIC_REGISTERS: &str = "-ze-intel-enable-auto-large-GRF-mode";
 
 pub fn compile_options(image: &Image, device: &Description) -> String {
     let number = |key| image.property(names::MISC_PROPERTIES, key).and_then(|it| it.as_u32());

@@ -101,7 +101,7 @@ impl Bfloat16Library {
                 sets.insert(names::EXPORTED_SYMBOLS, module.name(function), PropertyValue::U32(1));
             }
         }
-        sets.insert("SYCL/devicelib metadata", "bfloat16", PropertyValue::U32(self as u32));
+        sets.insert(names::DEVICE_LIBRARY, names::NATIVE_BFLOAT16, PropertyValue::U32(self as u32));
         Ok(sets)
     }
 }

@@ -6,8 +6,12 @@ use crate::Error;
 use crate::annotations::{Annotated, Note, plain_name};
 use crate::release::Release;
 
-const SANITIZER_TABLES: [&str; 3] =
-    ["__AsanKernelMetadata", "__MsanKernelMetadata", "__TsanKernelMetadata"];
+/// The table that marks instrumented code, and the library that the code calls.
+pub const SANITIZERS: [(&str, &str); 3] = [
+    ("__AsanKernelMetadata", "asan"),
+    ("__MsanKernelMetadata", "msan"),
+    ("__TsanKernelMetadata", "tsan"),
+];
 
 pub fn check_release(release: Release) -> Result<(), Error> {
     let Release(year, update) = release;
@@ -29,7 +33,7 @@ pub fn check_features(source: &Annotated) -> Result<(), Error> {
 fn foreign_feature(source: &Annotated, symbol: SymbolId) -> Option<&'static str> {
     let name = source.module.name(symbol);
     if source.module.kind(symbol) == SymbolKind::Variable {
-        return SANITIZER_TABLES.contains(&name).then_some("a device sanitizer");
+        return SANITIZERS.iter().any(|&(table, _)| table == name).then_some("a device sanitizer");
     }
     match plain_name(name).unwrap_or_default() {
         name if name.starts_with("__regcall3____builtin_invoke_simd") => Some("invoke_simd"),

@@ -25,11 +25,13 @@ mod requirements;
 mod spec_constants;
 mod split;
 
+pub use annotations::attribute::{MODULE_ID, OPT_LEVEL};
 pub use arguments::Argument;
 pub use device_libraries::Bfloat16Library;
 pub use error::Error;
 pub use explain::{Cause, Explanation};
 pub use filter::{Row, Target, argument_limits, placeholder_for};
+pub use hand_over::SANITIZERS;
 pub use options::{ArgumentLimits, Emit, Options, SpecConstantMode, SplitMode};
 pub use program::Program;
 pub use spec_constants::{Scalar, SpecConstant, SpecMember};

@@ -7,15 +7,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use fatlink_bitcode::{AttributeSlot, Module, SymbolKind};
 use fatlink_device_config::{Architecture, Capability, Device, Family};
+use fatlink_image_format::layout::sections;
+use fatlink_post_link::{MODULE_ID, OPT_LEVEL};
 use memchr::memmem;
 use object::archive::{MAGIC, THIN_MAGIC};
 use object::{Object, ObjectSection};
 
-/// Where `icpx -fsycl -c` puts each target's device code.
-const DEVICE_SECTIONS: &str = "__CLANG_OFFLOAD_BUNDLE__sycl-";
 /// It holds one byte for each object that was compiled.
 const HOST_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__host-";
-const SOURCE_FILE: &str = "sycl-module-id";
 const CONSTANT_READERS: [&str; 2] = ["2020SpecConstantValue", "llvm.sycl.alloca"];
 
 pub struct Input {
@@ -85,7 +84,7 @@ fn is_merged(object: &[u8]) -> bool {
 pub fn device_sections(object: &[u8]) -> Result<Vec<(&str, &[u8])>> {
     let mut found = Vec::new();
     for section in object::File::parse(object)?.sections() {
-        if let Some(triple) = section.name()?.strip_prefix(DEVICE_SECTIONS) {
+        if let Some(triple) = section.name()?.strip_prefix(sections::CODE_PREFIX) {
             found.push((triple, section.data()?));
         }
     }
@@ -114,8 +113,8 @@ impl Input {
             let found = defined.iter().find_map(|&function| text(function, key));
             found.map(|text| String::from_utf8_lossy(text).into_owned())
         };
-        let source_file = attribute(SOURCE_FILE);
-        let is_entry_point = |&&it: &&_| source_file.is_none() || text(it, SOURCE_FILE).is_some();
+        let source_file = attribute(MODULE_ID);
+        let is_entry_point = |&&it: &&_| source_file.is_none() || text(it, MODULE_ID).is_some();
         let entry_points = defined.iter().filter(is_entry_point);
         let features = attribute("target-features").unwrap_or_default();
         // SPIR's back ends supply OpenCL C's mangled functions, but not those of C++'s library.
@@ -129,7 +128,7 @@ impl Input {
             processor: attribute("target-cpu").or(processor.map(str::to_owned)),
             entry_points: entry_points.map(|&it| module.name(it).to_owned()).collect(),
             ptx_version: features.split(',').find(|it| it.starts_with("+ptx")).map(str::to_owned),
-            level: attribute("sycl-optlevel").and_then(|level| level.parse().ok()),
+            level: attribute(OPT_LEVEL).and_then(|level| level.parse().ok()),
             has_debug_info: module.named_metadata("llvm.dbg.cu").is_some_and(|it| !it.is_empty()),
             reads_constants: CONSTANT_READERS.iter().any(|name| mentions(bitcode, name)),
             calls_libraries: !is_whole || !declared.iter().all(|&it| is_built_in(module.name(it))),

@@ -3,18 +3,12 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use fatlink_post_link::SANITIZERS;
 
 use super::inputs::{Input, mentions};
 use super::toolchain::{Library, Toolchain};
 use super::workshop::{Step, Workshop};
 use crate::cache::{Argument, Slot};
-
-/// The table that marks instrumented code, and the library that the code calls.
-const SANITIZERS: [(&str, &str); 3] = [
-    ("__AsanKernelMetadata", "asan"),
-    ("__MsanKernelMetadata", "msan"),
-    ("__TsanKernelMetadata", "tsan"),
-];
 
 pub struct Linker<'a> {
     pub toolchain: &'a Toolchain,

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use fatlink_device_config::{Architecture, Device, Family};
+use fatlink_image_format::names::{AUTOMATIC_REGISTERS, REGISTER_MODE};
 
 use super::graph::{Graph, RunId, Source};
 use super::inputs::{Input, is_native, mentions};
@@ -12,8 +13,6 @@ use super::translator::{self, ACCURACY_INTRINSICS};
 use super::workshop::Step;
 use crate::cache::{Argument, Slot};
 
-/// DPC++'s driver lets the back end choose the number of registers on PVC.
-const AUTOMATIC_REGISTERS: &str = "-ze-intel-enable-auto-large-GRF-mode";
 const LINE_INFO: &str = "-lineinfo";
 
 pub struct Recipe {
@@ -66,7 +65,7 @@ impl<'a> Traits<'a> {
     fn jit_options(&self) -> String {
         chosen([
             (self.has_debug_info, "-g"),
-            (self.is_sycl, &format!("-ftarget-register-alloc-mode=pvc:{AUTOMATIC_REGISTERS}")),
+            (self.is_sycl, &format!("{REGISTER_MODE}pvc:{AUTOMATIC_REGISTERS}")),
             (self.precise_div_sqrt, "-foffload-fp32-prec-div -foffload-fp32-prec-sqrt"),
         ])
     }

@@ -73,7 +73,7 @@ impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let bytes = Arc::new(files::read(path)?);
         let name = || path.display().to_string();
-        let form = if bytes.starts_with(b"!<thin>\n") {
+        let form = if bytes.starts_with(&object::archive::THIN_MAGIC) {
             let members = thin_members(path, &bytes).with_context(name)?;
             Form::Host(bytes, members)
         } else if Binary::is_host_file(&bytes) {
