@@ -1,4 +1,6 @@
-//! The `fatlink` binary: picks the command and turns its outcome into an exit status.
+//! The `fatlink` command: reads arguments, calls the libraries and prints.
+//!
+//! Internal to fatlink: this interface may change in any release.
 
 mod bundle;
 mod cache;
@@ -7,12 +9,12 @@ mod console;
 mod devices;
 mod files;
 mod inspect;
-mod llvm_options;
+pub mod llvm_options;
 mod manual;
-mod post_link;
+pub mod post_link;
 mod prune;
 mod select;
-mod shims;
+pub mod shims;
 mod stock;
 mod stock_row;
 mod wrap;
@@ -28,7 +30,7 @@ type Outcome = anyhow::Result<ExitCode>;
 /// A mistake in the command line: status 2, or 1 under a stock tool's name.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct UsageError(String);
+pub struct UsageError(String);
 
 /// A fast, exact device link for SYCL code compiled ahead of time for many devices.
 #[derive(Parser)]
@@ -96,8 +98,8 @@ fn run(Cli { config, command }: Cli) -> Outcome {
     }
 }
 
-fn main() -> ExitCode {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
+/// Runs the command line `arguments`, whose first word is the program's name.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let as_shim = arguments
         .split_first()
         .and_then(|(program, rest)| shims::run_as(Path::new(program).file_name()?.to_str()?, rest));

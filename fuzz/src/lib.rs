@@ -1,29 +1,16 @@
 //! One function for each parser. Each takes any bytes, and panics only on a bug of ours.
 
-// The binary has no library, so its parsers are compiled here a second time.
-#[allow(dead_code)]
-#[path = "../../cli/src/llvm_options.rs"]
-mod llvm_options;
-#[allow(dead_code)]
-#[path = "../../cli/src/post_link/flags.rs"]
-mod post_link_flags;
-#[allow(dead_code)]
-#[path = "../../cli/src/shims/spirv_needs.rs"]
-mod spirv_needs;
-
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use fatlink::shims::spirv_needs;
+use fatlink::{llvm_options, post_link};
 use fatlink_bitcode::Module;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{Binary, Content, FileTable, PropertySets, Requirements, SpecConstants};
 use fatlink_post_link::{
     ArgumentLimits, Emit, Error, Options, Program, SpecConstantMode, SplitMode,
 };
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct UsageError(String);
 
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
@@ -130,7 +117,7 @@ fn options(input: &[u8]) {
     let direct: Vec<OsString> =
         files.iter().map(|word| OsStr::from_bytes(word).to_owned()).collect();
     for arguments in llvm_options::expand_with(&["@0".into()], read).into_iter().chain([direct]) {
-        if let Ok(llvm_options::Request::Run(flags)) = post_link_flags::SYNTAX.parse(&arguments) {
+        if let Ok(llvm_options::Request::Run(flags)) = post_link::SYNTAX.parse(&arguments) {
             let _ = flags.settle().map(|flags| flags.prefix());
         }
     }

@@ -104,7 +104,8 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
     let _ = rayon::ThreadPoolBuilder::new().num_threads(slots.processors()).build_global();
     let config = config.load()?;
     check_output(&args)?;
-    let contents = args.inputs.iter().map(|path| files::read(path)).collect::<Result<Vec<_>>>()?;
+    let contents =
+        args.inputs.iter().map(|path| files::read(path)).collect::<Result<Vec<_>, _>>()?;
 
     children::watch_for_signals().context("cannot watch for signals")?;
     let outcome =
@@ -192,5 +193,5 @@ fn write(images: &[Image], compress: bool, output: &Path) -> Result<()> {
     let wrapped = Wrapped::new(images, &Options { compression, ..Options::default() })?;
     let staged = Staged::new(output, |file| Ok(wrapped.write_object(file)?))?;
     children::check()?;
-    staged.commit()
+    Ok(staged.commit()?)
 }

@@ -82,10 +82,10 @@ fn write_all(catalog: &Catalog, paths: &[PathBuf]) -> Result<()> {
         let free = fs::symlink_metadata(path).ok().is_none_or(|existing| existing.is_file());
         ensure!(free, "cannot write {}: it exists and is not a regular file", path.display());
         let code = entry.image.code().with_context(|| catalog.place(entry.index, entry.image))?;
-        Staged::with_bytes(path, &code)
+        Ok(Staged::with_bytes(path, &code)?)
     };
     let staged: Vec<_> = catalog.entries.iter().zip(paths).map(stage).collect::<Result<_>>()?;
-    staged.into_iter().try_for_each(Staged::commit)
+    Ok(staged.into_iter().try_for_each(Staged::commit)?)
 }
 
 /// The target comes from the input, so only letters and digits of it reach the name.

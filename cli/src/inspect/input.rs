@@ -260,6 +260,6 @@ fn read_referenced(path: &Path) -> Result<Contents> {
     match metadata.len() {
         0 => Ok(Contents::Read(Vec::new())),
         1..MAP_FROM_BYTES => fs::read(path).map(Contents::Read).with_context(cannot_read),
-        _ => files::read(&Path::new(".").join(path)),
+        _ => Ok(files::read(&Path::new(".").join(path))?),
     }
 }

@@ -86,10 +86,10 @@ impl<'a> Publisher<'a> {
     }
 
     fn stage_code(&self, label: &str, code: &[u8]) -> Result<Staged> {
-        Staged::with_bytes(
+        Ok(Staged::with_bytes(
             &self.path(label, self.flags.code_extension()),
             &spelled(self.flags, code)?,
-        )
+        )?)
     }
 
     pub fn report(&self, written: &[Written]) -> Report {

@@ -5,7 +5,7 @@ mod folder;
 mod look_ahead;
 mod narrow;
 mod request;
-mod spirv_needs;
+pub mod spirv_needs;
 
 use std::env;
 use std::ffi::OsString;

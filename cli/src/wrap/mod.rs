@@ -143,7 +143,7 @@ fn write(wrapped: &Wrapped, output: &Path) -> Result<()> {
         if is_object(output) { wrapped.write_object(file) } else { wrapped.write_module(file) }
     };
     if output != "-" {
-        return files::Staged::new(output, |file| Ok(write(file)?))?.commit();
+        return Ok(files::Staged::new(output, |file| Ok(write(file)?))?.commit()?);
     }
     match write(&mut io::stdout().lock()) {
         Err(Error::Write(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
