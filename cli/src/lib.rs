@@ -9,9 +9,8 @@ mod console;
 mod devices;
 mod files;
 mod inspect;
-pub mod llvm_options;
 mod manual;
-pub mod post_link;
+mod post_link;
 mod prune;
 mod select;
 pub mod shims;
@@ -24,13 +23,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use fatlink_device_link::UsageError;
 
 type Outcome = anyhow::Result<ExitCode>;
-
-/// A mistake in the command line: status 2, or 1 under a stock tool's name.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct UsageError(String);
 
 /// A fast, exact device link for SYCL code compiled ahead of time for many devices.
 #[derive(Parser)]

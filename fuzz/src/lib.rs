@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use fatlink::shims::spirv_needs;
-use fatlink::{llvm_options, post_link};
 use fatlink_bitcode::Module;
 use fatlink_device_config::DeviceConfig;
+use fatlink_device_link::flags::{post_link, syntax};
 use fatlink_image_format::{Binary, Content, FileTable, PropertySets, Requirements, SpecConstants};
 use fatlink_post_link::{
     ArgumentLimits, Emit, Error, Options, Program, SpecConstantMode, SplitMode,
@@ -116,8 +116,8 @@ fn options(input: &[u8]) {
     };
     let direct: Vec<OsString> =
         files.iter().map(|word| OsStr::from_bytes(word).to_owned()).collect();
-    for arguments in llvm_options::expand_with(&["@0".into()], read).into_iter().chain([direct]) {
-        if let Ok(llvm_options::Request::Run(flags)) = post_link::SYNTAX.parse(&arguments) {
+    for arguments in syntax::expand_with(&["@0".into()], read).into_iter().chain([direct]) {
+        if let Ok(syntax::Request::Run(flags)) = post_link::SYNTAX.parse(&arguments) {
             let _ = flags.settle().map(|flags| flags.prefix());
         }
     }

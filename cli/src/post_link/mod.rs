@@ -1,7 +1,6 @@
 //! `fatlink post-link`, which also runs under the name `sycl-post-link`.
 
 mod explain;
-mod flags;
 mod hand_over;
 mod publish;
 pub mod report;
@@ -12,18 +11,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use fatlink_device_config::DeviceConfig;
+use fatlink_device_link::flags::post_link as flags;
+use fatlink_device_link::flags::syntax::{self, Request};
 use fatlink_image_format::Requirements;
 use fatlink_post_link::{Bfloat16Library, Error, Image, Options, Program, Target, argument_limits};
 
 use crate::config::ConfigFiles;
-use crate::llvm_options::{self, Request};
 use crate::{Outcome, console, files};
 use flags::Flags;
 pub use flags::SYNTAX;
 use publish::{Piece, Publisher, Written};
 
 pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
-    let flags = match SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
+    let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags.settle()?,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };

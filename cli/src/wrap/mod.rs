@@ -1,6 +1,5 @@
 //! `fatlink wrap`, which is also `clang-offload-wrapper` in the shims folder.
 
-mod flags;
 mod inputs;
 mod target;
 
@@ -11,6 +10,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use fatlink_device_link::flags::syntax::{self, Request, Value};
+use fatlink_device_link::flags::wrap as flags;
 use fatlink_image_format::layout::target_strings;
 use fatlink_offload_wrapper::{Code, Compression, Error, Host, Image, Options, Placement, Wrapped};
 
@@ -18,7 +19,6 @@ pub use self::flags::SYNTAX;
 use self::flags::{Flags, Kind};
 use self::target::Target;
 use crate::config::ConfigFiles;
-use crate::llvm_options::{self, Request, Value};
 use crate::{Outcome, UsageError, console, files, stock};
 
 const STOCK_TOOL: &str = "clang-offload-wrapper";
@@ -32,7 +32,7 @@ const PLACEMENTS: [(&str, Option<Placement>); 4] = [
 ];
 
 pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
-    let flags = match SYNTAX.parse(&llvm_options::expand_response_files(&arguments)?)? {
+    let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use fatlink_image_format::layout::ImageFormat;
 
-use crate::llvm_options::{Flag, Syntax, Value};
+use super::syntax::{Flag, Syntax, Value};
 
 #[derive(Default)]
 pub struct Flags {

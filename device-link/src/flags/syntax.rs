@@ -1,7 +1,6 @@
 //! LLVM's option syntax, for the commands that stand in for stock tools.
 //!
 //! A command lists its flags in a [`Syntax`]; each flag's setter runs in command-line order.
-//! This file uses nothing of the crate but `UsageError`, so that a fuzz target can include it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;

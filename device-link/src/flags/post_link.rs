@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use fatlink_bitcode::DebugInfo;
 use fatlink_post_link::{Options, SpecConstantMode, SplitMode};
 
+use super::syntax::{Flag, Syntax, Value};
 use crate::UsageError;
-use crate::llvm_options::{Flag, Syntax, Value};
 
 #[derive(Clone)]
 pub struct Output {
