@@ -4,11 +4,13 @@
 
 mod read;
 mod staged;
+mod temporary;
 
 use std::path::PathBuf;
 
 pub use read::{Contents, read};
 pub use staged::{Staged, write};
+pub use temporary::{ScratchFolder, temporary_prefix};
 
 /// Any failure of the code that fills an output.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;

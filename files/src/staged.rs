@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::{Cause, Error};
+use crate::{Cause, Error, temporary_prefix};
 
 /// A finished output under a temporary name. Dropping it leaves the destination untouched.
 pub struct Staged {
@@ -30,7 +30,8 @@ impl Staged {
             let create = |path: &Path| {
                 File::options().read(true).write(true).create_new(true).mode(0o666).open(path)
             };
-            let mut file = tempfile::Builder::new().prefix(".fatlink-").make_in(folder, create)?;
+            let prefix = temporary_prefix(folder);
+            let mut file = tempfile::Builder::new().prefix(&prefix).make_in(folder, create)?;
             fill(file.as_file_mut())?;
             Ok(Some(file.into_temp_path()))
         };
