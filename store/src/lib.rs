@@ -16,7 +16,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use entry::{Key, KeyBuilder};
-use ledger::Ledger;
+pub use ledger::Counter;
+use ledger::{Ledger, Listing, Totals};
 pub use settings::{Area, BadSize, DEFAULT_SIZE_LIMIT, cache_folder, is_enabled, size_limit};
 
 const ENTRY_SUFFIX: &str = ".entry";
@@ -64,13 +65,30 @@ impl Store {
 
     /// Counts as a hit or a miss.
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
-        let payload = self.read(key);
-        if let Ok(mut ledger) = Ledger::lock(&self.folder) {
-            let counter = if payload.is_some() { &mut ledger.hits } else { &mut ledger.misses };
-            *counter = counter.saturating_add(1);
+        let payload = self.peek(key);
+        self.count(if payload.is_some() { Counter::Hit } else { Counter::Miss });
+        payload
+    }
+
+    /// As [`Self::get`], but counts as nothing.
+    pub fn peek(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = self.path_of(key);
+        // Opening a pipe would block.
+        fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        let payload = entry::payload(key, fs::read(&path).ok()?)?;
+        let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(payload)
+    }
+
+    pub fn count(&self, counter: Counter) {
+        if let Ok(mut ledger) = Ledger::first_free(&self.folder) {
+            ledger.figures.add(counter, 1);
             let _ = ledger.save();
         }
-        payload
+    }
+
+    pub fn counted(&self, counter: Counter) -> u64 {
+        Totals::read(&self.folder).count(counter)
     }
 
     /// Whether there is an entry, which may yet prove damaged. Counts as nothing.
@@ -91,7 +109,9 @@ impl Store {
     pub fn statistics(&self) -> io::Result<Statistics> {
         let mut files = self.own_files()?;
         files.retain(|file| !file.is_partial);
-        let [hits, misses, evictions] = ledger::counters(&self.folder);
+        let totals = Totals::read(&self.folder);
+        let [hits, misses, evictions] =
+            [Counter::Hit, Counter::Miss, Counter::Eviction].map(|it| totals.count(it));
         let bytes = files.iter().map(|file| file.bytes).sum();
         Ok(Statistics { entries: files.len() as u64, bytes, hits, misses, evictions })
     }
@@ -99,20 +119,11 @@ impl Store {
     /// Removes the entries and the counters, and no file that the store did not make.
     pub fn clear(&self) -> io::Result<()> {
         self.own_files()?.iter().try_for_each(|file| remove_if_present(&file.path))?;
-        remove_if_present(&ledger::path(&self.folder))
+        ledger::paths(&self.folder).rev().try_for_each(|path| remove_if_present(&path))
     }
 
     fn path_of(&self, key: &Key) -> PathBuf {
         self.folder.join(format!("{key}{ENTRY_SUFFIX}"))
-    }
-
-    fn read(&self, key: &Key) -> Option<Vec<u8>> {
-        let path = self.path_of(key);
-        // Opening a pipe would block.
-        fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-        let payload = entry::payload(key, fs::read(&path).ok()?)?;
-        let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(payload)
     }
 
     fn write(&self, key: &Key, payload: &[u8]) -> io::Result<()> {
@@ -129,23 +140,37 @@ impl Store {
         partial.write_all(&header)?;
         partial.write_all(payload)?;
 
-        // The size is booked before the entry appears, so a kill can only make it too large,
-        // which the next eviction corrects.
-        let mut ledger = Ledger::lock(&self.folder)?;
-        let booked = ledger.bytes.map(|total| total.saturating_add(bytes));
-        ledger.bytes = booked.filter(|&total| total <= self.size_limit);
-        // A store that never fills up must also lose what killed processes left in it.
-        let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / (24 * 3600);
-        if ledger.bytes.is_none() || ledger.measured_on != today {
-            ledger.measured_on = today;
-            self.make_room(bytes, &mut ledger)?;
-        }
-        ledger.save()?;
-        partial.persist(self.path_of(key)).map(drop).map_err(|failure| failure.error)
+        let path = self.path_of(key);
+        partial.persist(&path).map_err(|failure| failure.error)?;
+        // The entry is stored whatever becomes of its booking; the next listing finds it.
+        let _ = self.book(&path, bytes);
+        Ok(())
     }
 
-    /// Measures the store and, if `incoming` bytes do not fit, evicts what was used longest ago.
-    fn make_room(&self, incoming: u64, ledger: &mut Ledger) -> io::Result<()> {
+    /// Adds a new entry to the store's size, and evicts others if that passes the limit.
+    fn book(&self, entry: &Path, bytes: u64) -> io::Result<()> {
+        let mut ledger = Ledger::first_free(&self.folder)?;
+        ledger.figures.bytes_written = ledger.figures.bytes_written.saturating_add(bytes);
+        ledger.save()?;
+
+        // A store that never fills up is still listed daily, for what killed processes left in it.
+        let day = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / (24 * 3600);
+        let totals = Totals::read(&self.folder);
+        let fits = totals.size_bound(day).is_some_and(|size| size <= self.size_limit.into());
+        if fits && !ledger.figures.has_unbooked_entries {
+            return Ok(());
+        }
+        let (size, evictions) = self.make_room(entry)?;
+        let size_offset = i128::from(size) - totals.bytes_written();
+        ledger.figures.listing = Some(Listing { day, size_offset });
+        ledger.figures.has_unbooked_entries = false;
+        ledger.figures.add(Counter::Eviction, evictions);
+        ledger.save()
+    }
+
+    /// If the store is over its limit, evicts what was used longest ago, but never `newest`.
+    /// Returns the size that is left, and the number of evictions.
+    fn make_room(&self, newest: &Path) -> io::Result<(u64, u64)> {
         let (partials, mut entries): (Vec<_>, Vec<_>) =
             self.own_files()?.into_iter().partition(|file| file.is_partial);
         for partial in partials {
@@ -153,22 +178,25 @@ impl Store {
                 let _ = fs::remove_file(partial.path);
             }
         }
-        let mut total = incoming + entries.iter().map(|file| file.bytes).sum::<u64>();
-        if total > self.size_limit {
+        let (mut size, mut evictions) = (entries.iter().map(|file| file.bytes).sum::<u64>(), 0);
+        if size > self.size_limit {
             entries.sort_by_key(|file| file.last_use);
             // The slack keeps a full store from being listed on every write.
             let goal = self.size_limit - self.size_limit / 10;
-            for file in entries {
-                if total <= goal {
+            for file in entries.iter().filter(|file| file.path != newest) {
+                if size <= goal {
                     break;
                 }
-                remove_if_present(&file.path)?;
-                total -= file.bytes;
-                ledger.evictions = ledger.evictions.saturating_add(1);
+                match fs::remove_file(&file.path) {
+                    Ok(()) => evictions += 1,
+                    // Another process is making room too.
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    Err(_) => continue,
+                }
+                size -= file.bytes;
             }
         }
-        ledger.bytes = Some(total);
-        Ok(())
+        Ok((size, evictions))
     }
 
     fn own_files(&self) -> io::Result<Vec<OwnFile>> {

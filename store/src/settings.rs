@@ -10,6 +10,8 @@ pub const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
 pub enum Area {
     BackEnds,
     Jit,
+    /// The digests of tools and their libraries, remembered so that they are not read again.
+    Tools,
 }
 
 impl Area {
@@ -17,6 +19,7 @@ impl Area {
         match self {
             Self::BackEnds => "back-ends",
             Self::Jit => "jit",
+            Self::Tools => "tools",
         }
     }
 }

@@ -1,8 +1,9 @@
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use fatlink_store::{Key, KeyBuilder, Statistics, Store};
+use fatlink_store::{Counter, Key, KeyBuilder, Statistics, Store};
 
 fn key(name: impl ToString) -> Key {
     KeyBuilder::new("test").add(name.to_string()).finish()
@@ -107,13 +108,45 @@ fn clearing_spares_foreign_files() {
 }
 
 #[test]
-fn a_held_lock_delays_but_does_not_stop_a_reader() {
+fn a_held_lock_loses_no_write_no_count_and_no_eviction() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::new(folder.path(), 1 << 20);
+    let store = Store::new(folder.path(), 100_000);
     store.put(&key("a"), b"payload");
     let ledger = File::open(folder.path().join("fatlink.ledger")).unwrap();
     ledger.lock().unwrap();
     assert_eq!(store.get(&key("a")).unwrap(), b"payload");
+    for name in 0..300 {
+        assert!(store.put(&key(name), &[1; 960]));
+        assert_eq!(store.get(&key(name)).unwrap(), [1; 960]);
+    }
+    let Statistics { entries, bytes, hits, evictions, .. } = store.statistics().unwrap();
+    assert_eq!((hits, entries + evictions), (301, 301));
+    assert!((80_000..=100_000).contains(&bytes), "{bytes}");
+    store.clear().unwrap();
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn the_first_releases_ledger_is_carried_on_and_its_entries_are_evicted() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::new(folder.path(), 1040);
+    store.put(&key("b"), b"");
+    store.count(Counter::RemoteRun);
+    // That release, sharing the folder, writes an entry and the ledger's first line.
+    fs::write(entry(&store, "a"), include_bytes!("fixtures/version-1.entry")).unwrap();
+    backdate(&entry(&store, "a"), 2);
+    let today = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() / (24 * 3600);
+    let line = format!("{:127}\n", format!("fatlink ledger 1: 7 8 9 87 {today}"));
+    let mut ledger =
+        File::options().write(true).open(folder.path().join("fatlink.ledger")).unwrap();
+    ledger.write_all(line.as_bytes()).unwrap();
+    let expected = Statistics { entries: 2, bytes: 87, hits: 7, misses: 8, evictions: 9 };
+    assert_eq!(store.statistics().unwrap(), expected);
+
+    store.put(&key("c"), &[0; 960]);
+    let expected = Statistics { entries: 1, bytes: 1000, evictions: 11, ..expected };
+    assert_eq!(store.statistics().unwrap(), expected);
+    assert_eq!(store.counted(Counter::RemoteRun), 1);
 }
 
 #[test]
@@ -131,4 +164,5 @@ fn racing_writers_keep_entries_right_and_the_store_within_its_limit() {
     std::thread::scope(|scope| [0, 3, 20, 40].map(|start| drop(scope.spawn(move || churn(start)))));
     let statistics = store.statistics().unwrap();
     assert!(statistics.bytes <= 20_000 && statistics.evictions > 0, "{statistics:?}");
+    assert_eq!(statistics.hits + statistics.misses, 800);
 }
