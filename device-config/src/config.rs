@@ -1,23 +1,12 @@
 //! The table of targets: the built-in file, further layers, and every way to look an entry up.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use crate::diagnostic::{self, Diagnostic, Place, Problem, nearest};
 use crate::entry::{NamedEntry, read_entries};
+use crate::near_miss::intended_name;
 use crate::resolve::{is_group, last_of_each, resolve};
 use crate::{Device, Family, IpVersion, target_for_cpu, yaml};
-
-pub const ENVIRONMENT_VARIABLE: &str = "FATLINK_DEVICE_CONFIG";
-
-/// The files that [`ENVIRONMENT_VARIABLE`] names, in order: one path, or a list like `PATH`.
-pub fn environment_paths() -> Vec<PathBuf> {
-    let value = std::env::var_os(ENVIRONMENT_VARIABLE).unwrap_or_default();
-    if std::path::Path::new(&value).exists() {
-        return vec![value.into()];
-    }
-    std::env::split_paths(&value).filter(|path| !path.as_os_str().is_empty()).collect()
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("unknown target `{name}`; did you mean `{nearest}`? `fatlink devices` lists them all")]
@@ -80,20 +69,12 @@ impl DeviceConfig {
         Ok(layered)
     }
 
-    /// Any name makes a new target, so a slip in a known one would leave that one unchanged.
     fn suspect_name(&self, named: &NamedEntry) -> Option<Problem> {
         let name = &named.name;
-        if !named.entry.extends.is_empty() || self.find_exactly(name).is_some() {
+        if self.find_exactly(name).is_some() {
             return None;
         }
-        let meant = self.names().find(|known| {
-            let unprefixed = known.split_once("_gpu_").is_some_and(|(_, rest)| rest == name);
-            // Numbered GPUs differ by swapped digits in earnest.
-            let swapped = known.starts_with("intel_")
-                && known.len() == name.len()
-                && (strsim::osa_distance(known, name), strsim::levenshtein(known, name)) == (1, 2);
-            unprefixed || swapped
-        })?;
+        let meant = intended_name(named, self.names())?;
         Some(named.place.problem(format!("`{name}` makes a new target; did you mean `{meant}`?")))
     }
 

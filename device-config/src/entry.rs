@@ -7,7 +7,7 @@ use crate::value::{Placed, boolean, fields, integer, limited_list, list, name, o
 use crate::value::{parsed, positive, same_key, sorted, stated};
 use crate::yaml::Node;
 use crate::{Architecture, Extent, InstructionSet, IpVersion, MatrixCombination, MatrixType};
-use crate::{all_aspects, aspect_by_name, aspect_label};
+use crate::{all_aspects, aspect_by_name, aspect_label, options};
 
 const SCHEMA_VERSION: u32 = 1;
 const MAX_ENTRIES: usize = 1024;
@@ -135,7 +135,7 @@ fn read_entry(node: &Node) -> Result<Entry> {
             }
             "compatible-binaries" => entry.compatible_binaries = Some(list(value, ip_version)?),
             "aot-toolchain" => entry.aot_toolchain = stated(value)?.map(toolchain),
-            "aot-toolchain-options" => entry.aot_toolchain_options = stated(value)?,
+            "aot-toolchain-options" => entry.aot_toolchain_options = options::read(value)?,
             "aot-toolchain-ocloc-device" | "ocloc-device" => ocloc_device = Some(value),
             "source" => entry.source = stated(value)?,
             _ => unreachable!("{key} is listed as a key and has no reader"),

@@ -13,7 +13,10 @@ mod device;
 mod diagnostic;
 mod entry;
 mod evaluate;
+mod layers;
 mod matrix;
+mod near_miss;
+mod options;
 mod resolve;
 #[cfg(test)]
 mod schema_tests;
@@ -23,11 +26,13 @@ mod yaml;
 
 pub use architecture::{Architecture, Capability, Family, InstructionSet, IpVersion, Suffix};
 pub use aspect::{Aspects, all_aspects, aspect_by_name, aspect_label, aspect_name};
-pub use config::{DeviceConfig, ENVIRONMENT_VARIABLE, UnknownTarget, environment_paths};
+pub use config::{DeviceConfig, UnknownTarget};
 pub use device::{Device, target_for_cpu};
 pub use diagnostic::Diagnostic;
 pub use evaluate::{Unmet, Verdict};
+pub use layers::{ENVIRONMENT_VARIABLE, LoadError, environment_paths};
 pub use matrix::{Extent, MatrixCombination, MatrixType};
+pub use options::OpenQuote;
 pub use write::to_yaml;
 pub use yaml::MAX_FILE_BYTES;
 

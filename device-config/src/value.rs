@@ -1,7 +1,7 @@
 //! Reads keys, lists, names, numbers and booleans from YAML nodes, in the forms that people type.
 
 use crate::diagnostic::{Place, Result, unknown};
-use crate::yaml::{Node, Value, check_length};
+use crate::yaml::{NO_BREAK_SPACE, Node, Value, check_length};
 
 const MAX_LIST_ITEMS: usize = 256;
 const MAX_NAME_BYTES: usize = 80;
@@ -9,9 +9,10 @@ const MAX_NAME_BYTES: usize = 80;
 pub(crate) type Placed<T> = (T, Place);
 
 pub(crate) fn same_key(typed: &str, key: &str) -> bool {
-    let fold =
-        |byte: u8| if matches!(byte, b'_' | b' ') { b'-' } else { byte.to_ascii_lowercase() };
-    typed.len() == key.len() && typed.bytes().map(fold).eq(key.bytes().map(fold))
+    let fold = |it: char| {
+        if matches!(it, '_' | ' ' | NO_BREAK_SPACE) { '-' } else { it.to_ascii_lowercase() }
+    };
+    typed.chars().map(fold).eq(key.chars().map(fold))
 }
 
 /// A mapping's values under the keys' usual spelling, with those that `<<` merges in.
@@ -122,7 +123,10 @@ pub(crate) fn name(node: &Node) -> Result<Placed<String>> {
 
 /// Text, or a list of words. Upstream's table has `""` for what it leaves to be inferred.
 pub(crate) fn stated(node: &Node) -> Result<Option<String>> {
-    let words = items(node).iter().map(|item| item.text("text")).collect::<Result<Vec<_>>>()?;
+    let words = items(node)
+        .iter()
+        .map(|item| item.exact_text("text").map(str::trim_ascii))
+        .collect::<Result<Vec<_>>>()?;
     let text = words.join(" ");
     check_length(&text, node.place)?;
     Ok(Some(text).filter(|text| !text.is_empty()))

@@ -3,15 +3,17 @@
 //! The tree is built from parser events because deserializing would lose what users need from
 //! us: the place of every key and item, and targets that are repeated.
 
-use std::borrow::Cow;
+use std::char::REPLACEMENT_CHARACTER;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
+use rlsp_yaml_parser::encoding::decode;
 
 use crate::diagnostic::{Place, Result};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
+pub(crate) const NO_BREAK_SPACE: char = '\u{a0}';
 const MAX_DEPTH: usize = 16;
 /// With every alias replaced by what it names; a node counts as its text and one byte more.
 const MAX_EXPANDED_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -33,8 +35,12 @@ pub(crate) enum Value {
 
 impl Node {
     pub fn text(&self, expected: &str) -> Result<&str> {
+        self.exact_text(expected).map(str::trim)
+    }
+
+    pub fn exact_text(&self, expected: &str) -> Result<&str> {
         match &self.value {
-            Value::Scalar(text) => Ok(text.trim()),
+            Value::Scalar(text) => Ok(text),
             _ => Err(self.is_not(expected)),
         }
     }
@@ -65,12 +71,26 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<Node>> {
         let message = format!("the file is larger than the limit of {MAX_FILE_BYTES} bytes");
         return Err(Place::START.problem(message));
     }
-    let text = decode(bytes)?;
+    // Bytes that are not Unicode do no harm in a comment, so they are marked and refused later.
+    let (text, has_marks) = decode(bytes)
+        .map_or_else(|_| (String::from_utf8_lossy(bytes).into(), true), |it| (it, false));
+    if let Some(at) = text.find('\0') {
+        return Err(place_after(&text[..at]).problem("not a text file: it holds a zero byte"));
+    }
+    let text = with_plain_layout(text);
     let mut tree = Tree::default();
     for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| {
             place_of(error.marker()).problem(format!("not valid YAML: {}", error.info()))
         })?;
+        if has_marks
+            && matches!(&event, Event::Scalar { value, .. } if value.contains(REPLACEMENT_CHARACTER))
+        {
+            let mut rest = text.chars().enumerate().skip(span.start.index());
+            let at = rest.find(|&(_, it)| it == REPLACEMENT_CHARACTER).map_or(0, |(at, _)| at);
+            let place = place_after(&text.chars().take(at).collect::<String>());
+            return Err(place.problem("this character is not UTF-8; save the file as UTF-8"));
+        }
         tree.take(event, place_of(&span.start))?;
     }
     Ok(tree.roots)
@@ -93,35 +113,25 @@ fn place_after(text: &str) -> Place {
     Place { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    // As in the YAML specification, a file with no mark is told by the zeros in its first character.
-    let text = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-            return Err(Place::START.problem("the file is UTF-32; save it as UTF-8"));
-        }
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?.into(),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?.into(),
-        [1..=0xff, 0, ..] => decode_utf16(bytes, u16::from_le_bytes)?.into(),
-        [0, 1..=0xff, ..] => decode_utf16(bytes, u16::from_be_bytes)?.into(),
-        // Names are ASCII, so a byte of a legacy encoding is either in free text or gets an error.
-        _ => String::from_utf8_lossy(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)),
+/// Text that is copied from a web page has no-break spaces where YAML needs plain ones. Those
+/// that indent or separate become plain, and those inside a value stay.
+fn with_plain_layout(text: String) -> String {
+    if !text.contains(NO_BREAK_SPACE) {
+        return text;
+    }
+    let plain = text.replace(NO_BREAK_SPACE, " ");
+    let events = Parser::new_from_str(&plain).map_while(|event| event.ok());
+    let scalars = events.filter(|(event, _)| matches!(event, Event::Scalar { .. }));
+    let mut values = scalars.map(|(_, span)| span.start.index()..span.end.index()).peekable();
+    let mut is_indentation = true;
+    let settle = |(at, character)| {
+        is_indentation = matches!(character, '\n' | '\r')
+            || (is_indentation && matches!(character, ' ' | NO_BREAK_SPACE));
+        while values.next_if(|value| value.end <= at).is_some() {}
+        let is_in_value = !is_indentation && values.peek().is_some_and(|it| it.contains(&at));
+        if character == NO_BREAK_SPACE && !is_in_value { ' ' } else { character }
     };
-    match text.find('\0') {
-        Some(at) => Err(place_after(&text[..at]).problem("not a text file: it holds a zero byte")),
-        // Text that is copied from a web page has no-break spaces where YAML needs plain ones.
-        None if text.contains('\u{a0}') => Ok(text.replace('\u{a0}', " ").into()),
-        None => Ok(text),
-    }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (units, odd) = bytes.as_chunks();
-    let text = String::from_utf16_lossy(&units.iter().copied().map(unit).collect::<Vec<_>>());
-    if odd.is_empty() {
-        Ok(text)
-    } else {
-        Err(place_after(&text).problem("the file ends in the middle of a UTF-16 character"))
-    }
+    text.chars().enumerate().map(settle).collect()
 }
 
 /// How large a node is once its aliases are expanded.

@@ -111,6 +111,72 @@ fn doubtful_files_load_with_a_warning() {
 }
 
 #[test]
+fn a_slip_in_a_name_is_told_from_a_new_product() {
+    let update = "max-argument-bytes: 4096";
+    for (name, entry, meant) in [
+        ("intel_gpu_dgl", update, "intel_gpu_dg1"),
+        ("intel_gpu_dgl", "extends: intel_gpu_dg1", "intel_gpu_dg1"),
+        ("intel_gpu_pvcc", update, "intel_gpu_pvc"),
+        ("intel_gpu_pvx", "aspects: gpu", "intel_gpu_pvc"),
+        ("intel_pvc", "extends: intel_gpu_pvc", ""),
+        ("intle_gpu_tglp", update, "intel_gpu_tgllp"),
+        ("nvidia_gpu_sm86", update, "nvidia_gpu_sm_86"),
+        ("nvidia_gpu_sm_68", update, "nvidia_gpu_sm_86"),
+        ("amd_gpu_gfx9oa", "aspects: gpu", "amd_gpu_gfx90a"),
+        ("spir64_x86", "architecture: cpu", ""),
+        ("intel_gpu_dg3", "extends: intel_gpu_dg2", ""),
+        ("intel_gpu_ptl_x", "extends: intel_gpu_ptl_h", ""),
+        ("nvidia_gpu_sm_130", "aspects: gpu", ""),
+    ] {
+        let text = format!("{name}: {{{entry}}}");
+        let warnings = DeviceConfig::builtin().layer("f.yaml", text.as_bytes()).unwrap();
+        let found = warnings.first().and_then(|it| it.message.rsplit('`').nth(1));
+        assert_eq!(found.unwrap_or_default(), meant, "{text}");
+    }
+}
+
+#[test]
+fn an_item_of_a_list_of_options_is_one_argument() {
+    let words = |options: &str| {
+        let card = device(&[&format!("card:\n  aot-toolchain-options: {options}")], "card");
+        assert_eq!(device(&[&to_yaml([&card])], "card"), card);
+        card.toolchain_words().unwrap()
+    };
+    for options in [
+        r#"[-device, pvc, -options, "-g -O0"]"#,
+        r#"-device pvc -options "-g -O0""#,
+        r#"["-device pvc", "-options '-g -O0'"]"#,
+        r#"[-device, pvc, -options, '"-g -O0"']"#,
+    ] {
+        assert_eq!(words(options), ["-device", "pvc", "-options", "-g -O0"], "{options}");
+    }
+    assert_eq!(
+        words("[\"it's\", '', '#1', 'a\\b', ' x', '-DA=\"b\"', a\u{a0}b]"),
+        ["it's", "", "#1", "a\\b", " x", "-DA=\"b\"", "a\u{a0}b"]
+    );
+}
+
+#[test]
+fn a_value_is_kept_or_refused_but_never_altered() {
+    for (typed, kept) in [
+        ("caf\u{e9}\u{a0}lab\u{a0}#\u{a0}ours", "caf\u{e9}\u{a0}lab"),
+        ("'\u{a0}\u{fffd}'", "\u{a0}\u{fffd}"),
+        (">\n\u{a0}\u{a0}\u{a0}10\u{a0}GB\n\u{a0}\u{a0}\u{a0}card", "10\u{a0}GB card"),
+    ] {
+        let file = format!("card:\n\u{a0}\u{a0}source:\u{a0}{typed}\n");
+        assert_eq!(device(&[&file], "card").source.unwrap(), kept);
+    }
+    assert_eq!(
+        refusal(b"# caf\xe9\nx:\n  source: >\n    our\n    caf\xe9\n"),
+        "f.yaml:5:8: this character is not UTF-8; save the file as UTF-8"
+    );
+    let error = refusal("x:\n  aot-toolchain-options: -device\u{a0}pvc");
+    assert!(error.starts_with("f.yaml:2:26: these options hold a no-break space"), "{error}");
+    let marked = DeviceConfig::builtin().layer("f.yaml", b"\xef\xbb\xbfx: {} # caf\xe9");
+    assert_eq!(marked, Ok(vec![]));
+}
+
+#[test]
 fn a_file_as_people_save_or_type_it_means_the_same() {
     let clean = "card:\n  aspects: [gpu, fp16]\n  may_support_other_aspects: true\n  sub-group-sizes: [8, 16]\n";
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
