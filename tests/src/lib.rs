@@ -10,4 +10,6 @@ mod toolchain;
 pub use run::{Cost, Ran, Run, median_seconds};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};
-pub use toolchain::{Dpcpp, case, cuda_flag, fatlink_binary, repository, toolchain_part};
+pub use toolchain::{
+    Dpcpp, OLD_OCLOC, case, cuda_flag, fatlink_binary, repository, toolchain_part,
+};

@@ -21,8 +21,8 @@ pub fn stored(shelf: &str, name: &Path, key: &[&[u8]], make: impl FnOnce(&Path))
     let lock = File::create(shelf.join(format!("{stem}.lock"))).unwrap();
     lock.lock().unwrap();
     if !path.exists() {
-        let workshop = tempfile::tempdir_in(&shelf).unwrap();
-        let partial = workshop.path().join(path.file_name().unwrap());
+        let staging = tempfile::tempdir_in(&shelf).unwrap();
+        let partial = staging.path().join(path.file_name().unwrap());
         make(&partial);
         fs::rename(partial, &path).unwrap();
     }

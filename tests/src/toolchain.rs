@@ -28,6 +28,9 @@ pub fn toolchain_part(name: &str) -> PathBuf {
     folder
 }
 
+/// Debian 12's `ocloc` 22.43, which alone builds for Gen9 GPUs and writes the patch token format.
+pub const OLD_OCLOC: &str = "/usr/bin/ocloc";
+
 pub fn cuda_flag() -> String {
     format!("--cuda-path={}", toolchain_part("cuda").join("sdk").display())
 }
@@ -66,11 +69,12 @@ impl Dpcpp {
         self.root().join("bin/compiler")
     }
 
-    /// A command that finds this release, its CPU device, and LLVM's tools.
+    /// A command that finds this release, its CPU device, LLVM's tools and the current `ocloc`.
     pub fn command(self, program: impl AsRef<OsStr>) -> Command {
         let root = self.root();
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let own = [root.join("bin"), toolchain_part("llvm").join("bin")];
+        let own = [root.clone(), toolchain_part("llvm"), toolchain_part("ocloc")];
+        let own = own.map(|part| part.join("bin"));
         let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(program);
         command.env("PATH", path).env("LD_LIBRARY_PATH", root.join("lib"));

@@ -56,7 +56,7 @@ fn each_intel_gpu_gets_the_form_that_was_compiled_for_it() {
         void run(sycl::queue &q, int *p) { q.single_task([=] { *p = MARK; }); }";
     let flags = "-c -fsycl-targets=spir64,intel_gpu_pvc,intel_gpu_dg1";
     let object = Dpcpp::default().compile(&scratch.write("marks.cpp", source), flags);
-    let targets = "--targets intel_gpu_dg1,intel_gpu_pvc,intel_gpu_skl";
+    let targets = "--targets intel_gpu_dg1,intel_gpu_pvc,intel_gpu_bmg_g21";
     bundle(&scratch, targets).arg(object).succeeds();
     let mark = |code: &Vec<u8>| [0x11, 0x22, 0x33].into_iter().find(|&it| holds(code, &[it; 4]));
     assert_eq!(Vec::from_iter(codes(&scratch).iter().flat_map(mark)), [0x22, 0x11, 0x33, 0x33]);

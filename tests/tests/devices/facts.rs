@@ -4,7 +4,7 @@ use std::fs;
 
 use fatlink_device_config::{DeviceConfig, Family, Verdict, aspect_by_name, aspect_name};
 use fatlink_image_format::{AspectId, Requirements};
-use fatlink_tests::{Dpcpp, Run, Scratch, repository, toolchain_part};
+use fatlink_tests::{Dpcpp, OLD_OCLOC, Run, Scratch, repository, toolchain_part};
 
 #[test]
 fn the_table_never_says_no_where_the_cpu_device_says_yes() {
@@ -103,10 +103,11 @@ fn ocloc_builds_just_what_the_table_allows() {
             Requirements { aspects: vec![aspect_by_name("fp64").unwrap()], ..none() },
         ),
     ];
-    for name in ["skl", "tgllp", "acm-g10", "pvc"] {
+    let current = ["tgllp", "acm-g10", "pvc", "bmg-g21"].map(|name| ("ocloc", name));
+    for (ocloc, name) in [(OLD_OCLOC, "skl")].into_iter().chain(current) {
         for (source, needs) in &kernels {
             scratch.write("k.cl", source);
-            let ran = scratch.command("ocloc").words("compile -file k.cl -device").arg(name).ran();
+            let ran = scratch.command(ocloc).words("compile -file k.cl -device").arg(name).ran();
             let verdict = config.by_ocloc_name(name).unwrap().evaluate(needs);
             assert_eq!(ran.status == Some(0), verdict == Verdict::Yes, "{name}: {source}\n{ran:?}");
         }

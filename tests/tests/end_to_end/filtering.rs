@@ -3,7 +3,7 @@
 use fatlink_tests::post_link::{Listing, PostLink, Split};
 use fatlink_tests::{Run, Scratch};
 
-use crate::{PVC_FLAG, assert_mentions, build, image_of, is_compiled};
+use crate::{assert_mentions, build, image_of, is_compiled};
 
 /// Checks that the CPU's native code prints what SPIR-V prints, which the stock link's does not.
 fn output_both_ways(case: &str) -> String {
@@ -31,9 +31,8 @@ fn a_missing_sub_group_size_is_reported_as_with_jit() {
 #[test]
 fn a_kernel_that_needs_a_gpu_is_compiled_for_one() {
     let scratch = Scratch::default();
-    // Older releases of ocloc abort on optimized `parallel_for` code.
-    let build = build("tour.cpp", "intel_gpu_pvc", "-fno-sycl-early-optimizations");
-    build.link(&scratch, PVC_FLAG).succeeds();
+    let build = build("tour.cpp", "intel_gpu_pvc", "");
+    build.link(&scratch, "").succeeds();
     for kernel in ["GpuOnly", "Fp32", "Fp64", "Fp16", "Spec"] {
         assert!(is_compiled(&scratch, kernel, "intel_gpu_pvc"), "{kernel}");
     }

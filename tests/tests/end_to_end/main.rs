@@ -15,9 +15,6 @@ use std::path::Path;
 use fatlink_tests::post_link::{Build, Image, PostLink, Program};
 use fatlink_tests::{Dpcpp, Ran, Run, Scratch};
 
-/// Older releases of ocloc have no automatic mode.
-const PVC_FLAG: &str = "-ftarget-register-alloc-mode=pvc:default";
-
 fn build(case: &str, targets: &str, flags: &str) -> Build {
     Program::named(case).build(Dpcpp::default(), targets, flags)
 }

@@ -3,7 +3,7 @@
 use fatlink_tests::post_link::Split;
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
-use crate::{PVC_FLAG, assert_mentions, build, is_compiled};
+use crate::{assert_mentions, build, is_compiled};
 
 fn prints_the_same_in_every_mode(case: &str, flags: &str, ending: &str) {
     for target in ["spir64", "spir64_x86_64"] {
@@ -30,13 +30,13 @@ fn many_kernels_prints_what_the_stock_link_prints() {
 fn one_link_serves_two_intel_gpus_an_nvidia_gpu_and_spirv() {
     let build = build("mixed_fp64.cpp", "intel_gpu_pvc,intel_gpu_dg1,nvidia_gpu_sm_86,spir64", "");
     let scratch = Scratch::default();
-    let link = build.link(&scratch, PVC_FLAG).succeeds();
+    let link = build.link(&scratch, "").succeeds();
     assert_mentions(&link.stderr, &["Third", "intel_gpu_dg1", "fp64"]);
     for target in ["intel_gpu_pvc", "intel_gpu_dg1", "nvidia_gpu_sm_86", "spir64"] {
         assert!(is_compiled(&scratch, "Halve", target), "{target}");
         assert_eq!(is_compiled(&scratch, "Third", target), target != "intel_gpu_dg1", "{target}");
     }
-    assert_eq!(scratch.program("a.out").succeeds().stdout, build.stock_output(PVC_FLAG));
+    assert_eq!(scratch.program("a.out").succeeds().stdout, build.stock_output(""));
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_kernel_compiled_for_fewer_targets_than_the_link_fails() {
     let scratch = Scratch::default();
     let mut link = scratch.icpx();
     link.words("-shared -o stamp.so -fsycl-targets=spir64_gen,spir64");
-    link.args(["-Xsycl-target-backend=spir64_gen", "-device dg1 --format zebin"]);
+    link.args(["-Xsycl-target-backend=spir64_gen", "-device dg1"]);
     link.arg(stamp_object(1, "-fsycl-targets=spir64_gen")).succeeds();
     let text = scratch.fatlink().words("check stamp.so").exits(1).stdout;
     assert_holds(&text, &["kernel Stamp: it has no spir64 image"]);
@@ -79,7 +79,7 @@ fn a_kernel_compiled_for_fewer_targets_than_the_link_fails() {
 fn every_kernel_must_run_on_every_device_and_natively_if_asked() {
     let scratch = Scratch::default();
     spirv(&scratch, "k", "");
-    ocloc(&scratch, "k", "dg1", "-device dg1 --format zebin");
+    ocloc(&scratch, "k", "dg1", "-device dg1");
     let jit = [
         ("k.spv", "small", PropertySets::default()),
         ("k.spv", "shared", for_target("", &[6], false)),

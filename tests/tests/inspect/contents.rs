@@ -46,10 +46,10 @@ fn spirv_tells_its_version_capabilities_and_entry_points() {
 fn intel_gpu_code_is_named_as_exactly_as_its_format_allows() {
     let scratch = Scratch::default();
     spirv(&scratch, "k", "");
-    ocloc(&scratch, "k", "notes", "-device dg1 --format zebin");
-    ocloc(&scratch, "k", "tokens", "-device pvc --format patchtokens -exclude_ir");
-    ocloc(&scratch, "k", "vague", "-device dg1 --format patchtokens");
-    ocloc(&scratch, "k", "many", "-device skl,pvc");
+    old_ocloc(&scratch, "k", "notes", "-device dg1 --format zebin");
+    old_ocloc(&scratch, "k", "tokens", "-device pvc --format patchtokens -exclude_ir");
+    old_ocloc(&scratch, "k", "vague", "-device dg1 --format patchtokens");
+    old_ocloc(&scratch, "k", "many", "-device skl,pvc");
     let notes = image(&scratch, "notes", "intel-gpu", &["intel_gpu_dg1"]);
     assert_eq!(code(&notes), ["native 12.10.0", "spirv spir64"]);
     let tokens = image(&scratch, "tokens", "intel-gpu", &["intel_gpu_pvc"]);
@@ -59,14 +59,11 @@ fn intel_gpu_code_is_named_as_exactly_as_its_format_allows() {
     let many = image(&scratch, "many", "intel-gpu-archive", &["intel_gpu_pvc", "intel_gpu_skl"]);
     assert_eq!(many["target"], "spir64_gen");
 
-    // Newer releases of ocloc add note 6, the IP version; here it replaces an empty note 2.
-    let mut bytes = scratch.read("notes");
-    let empty = b"\x02\0\0\0IntelGT\0\0\0\0\0";
-    let at = bytes.windows(empty.len()).position(|window| window == empty).unwrap();
-    bytes[at] = 6;
-    bytes[at + 12..at + 16].copy_from_slice(&(20_u32 << 22 | 4 << 14 | 4).to_le_bytes());
-    scratch.write("newer", bytes);
+    // The current release adds note 6, the IP version.
+    ocloc(&scratch, "k", "newer", "-device lnl-m");
     image(&scratch, "newer", "intel-gpu", &["intel_gpu_lnl_m"]);
+    ocloc(&scratch, "k", "both", "-device dg1,pvc");
+    image(&scratch, "both", "intel-gpu-archive", &["intel_gpu_dg1", "intel_gpu_pvc"]);
 }
 
 #[test]

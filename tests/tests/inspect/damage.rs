@@ -117,8 +117,8 @@ fn no_damage_makes_a_reader_panic() {
     fat_object(&scratch, "-offload-compress");
     scratch.command("cc").words("-shared -nostdlib -fuse-ld=lld fat.o -o fat.so").succeeds();
     scratch.command("ar").words("rc fat.a fat.o").succeeds();
-    ocloc(&scratch, "k", "notes", "-device dg1 --format zebin");
-    ocloc(&scratch, "k", "many", "-device skl,pvc");
+    ocloc(&scratch, "k", "notes", "-device dg1");
+    old_ocloc(&scratch, "k", "many", "-device skl,pvc");
     for file in ["fat.a", "fat.so", "k.spv", "notes", "many"] {
         let mut bytes = scratch.read(file);
         assert!(read_everything(&bytes), "{file}");

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fatlink_image_format::{PropertySets, PropertyValue, names};
-use fatlink_tests::{Dpcpp, Run, Scratch, case, repository};
+use fatlink_tests::{Dpcpp, OLD_OCLOC, Run, Scratch, case, repository};
 use serde_json::Value;
 
 pub fn fixture(name: &str) -> PathBuf {
@@ -20,9 +20,20 @@ pub fn spirv(scratch: &Scratch, stem: &str, flags: &str) {
 
 /// Compiles `STEM.spv` for Intel GPUs.
 pub fn ocloc(scratch: &Scratch, stem: &str, output: &str, flags: &str) {
+    run_ocloc(scratch, "ocloc", stem, output, flags);
+}
+
+/// The same with the old release, for the GPUs and formats that the current one has dropped.
+pub fn old_ocloc(scratch: &Scratch, stem: &str, output: &str, flags: &str) {
+    run_ocloc(scratch, OLD_OCLOC, stem, output, flags);
+}
+
+fn run_ocloc(scratch: &Scratch, program: &str, stem: &str, output: &str, flags: &str) {
+    // The current release adds `.bin` to any name that does not end in `.out`.
     let line =
-        format!("compile -q -spirv_input -file {stem}.spv -output_no_suffix -output {output}");
-    scratch.command("ocloc").words(&line).words(flags).succeeds();
+        format!("compile -q -spirv_input -file {stem}.spv -output_no_suffix -output {output}.out");
+    scratch.command(program).words(&line).words(flags).succeeds();
+    std::fs::rename(scratch.path(format!("{output}.out")), scratch.path(output)).unwrap();
 }
 
 /// Writes `STEM.table`; each row is a file of code, its entries and its properties.

@@ -20,12 +20,12 @@ fn outcomes(scratch: &Scratch, file: &Path, device: &str) -> String {
 #[test]
 fn real_gpu_images_are_held_against_the_table() {
     let scratch = Scratch::default();
-    let targets = "intel_gpu_acm_g10,intel_gpu_skl,nvidia_gpu_sm_86,amd_gpu_gfx90a";
+    let targets = "intel_gpu_acm_g10,intel_gpu_tgllp,nvidia_gpu_sm_86,amd_gpu_gfx90a";
     let flags = format!("-fsycl-targets={targets} -nogpulib -DVALUE=1 {}", cuda_flag());
     for link in ["-shared", "-shared --offload-compress"] {
         let file = stock_link(&case("stamp.cpp"), &flags, link);
         for (device, expected) in [
-            ("intel_gpu_skl", "native intel_gpu_skl"),
+            ("intel_gpu_tgllp", "native intel_gpu_tgllp"),
             ("intel_gpu_acm_g11", "native intel_gpu_acm_g10"),
             ("intel_gpu_pvc", "no-image null"),
             ("nvidia_gpu_sm_89", "native nvidia_gpu_sm_86"),
@@ -42,11 +42,10 @@ fn real_gpu_images_are_held_against_the_table() {
 #[test]
 fn an_intel_archive_is_known_by_its_content() {
     let scratch = Scratch::default();
-    let link =
-        "-shared -Xsycl-target-backend=spir64_gen -device -Xsycl-target-backend=spir64_gen skl,dg1";
+    let link = "-shared -Xsycl-target-backend=spir64_gen -device -Xsycl-target-backend=spir64_gen tgllp,dg1";
     let file = stock_link(&case("stamp.cpp"), "-fsycl-targets=spir64_gen,spir64 -DVALUE=1", link);
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_dg1"), "native intel_gpu_dg1");
-    assert_eq!(outcomes(&scratch, &file, "intel_gpu_skl"), "native intel_gpu_skl");
+    assert_eq!(outcomes(&scratch, &file, "intel_gpu_tgllp"), "native intel_gpu_tgllp");
     assert_eq!(outcomes(&scratch, &file, "intel_gpu_pvc"), "jit spir64");
 }
 

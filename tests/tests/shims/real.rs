@@ -56,8 +56,6 @@ fn link_for(mut icpx: Command, source: &str, flags: &str, devices: &str) -> (Str
     let object =
         Dpcpp::default().compile(&case(source), &format!("-c -fsycl-targets=spir64_gen {flags}"));
     icpx.arg(object).words("-fsycl-targets=spir64_gen -fsycl-device-code-split=per_kernel");
-    // Debian's ocloc is older than the option that the driver would add for PVC.
-    icpx.arg("-ftarget-register-alloc-mode=pvc:default");
     let ran = icpx.arg("-Xs").arg(format!("-device {devices}")).succeeds();
     let notes = ran.stderr.lines().filter(|line| line.contains("left out"));
     (notes.collect::<Vec<_>>().join("\n"), ran.stdout)
@@ -67,24 +65,24 @@ fn link_for(mut icpx: Command, source: &str, flags: &str, devices: &str) -> (Str
 fn a_device_list_is_narrowed_for_each_image() {
     let scratch = Scratch::default();
     let link = |devices| link_for(scratch.icpx_with_fatlink(), "mixed_fp64.cpp", "", devices);
-    let (notes, built) = link("skl,dg1");
+    let (notes, built) = link("pvc,dg1");
     assert_eq!(notes, "fatlink: note: kernel Third left out for dg1: the image needs aspect fp64");
     assert_eq!(built.matches("Build succeeded for : dg1").count(), 1, "{built}");
     assert_eq!(built.matches("Build succeeded").count(), 3, "{built}");
 
     let before = misses(&scratch);
-    assert_eq!(link("skl,dg1"), (notes, built));
+    assert_eq!(link("pvc,dg1"), (notes, built));
     assert_eq!(misses(&scratch), before);
 
-    assert!(link("skl,gen12lp").0.contains("Third left out for gen12lp"));
+    assert!(link("pvc,gen12lp").0.contains("Third left out for gen12lp"));
 }
 
 #[test]
 fn an_image_that_no_listed_device_can_run_is_left_empty() {
     let scratch = Scratch::default();
     let (notes, _) =
-        link_for(scratch.icpx_with_fatlink(), "big_arguments.cpp", "-DBYTES=5000", "skl,dg1");
-    let expected = "kernel Wide left out for skl, dg1: the image needs 5008 bytes of kernel \
+        link_for(scratch.icpx_with_fatlink(), "big_arguments.cpp", "-DBYTES=5000", "tgllp,dg1");
+    let expected = "kernel Wide left out for tgllp, dg1: the image needs 5008 bytes of kernel \
                     arguments (the limit is 2048); no listed device is left";
     assert!(notes.contains(expected), "{notes}");
 }
@@ -98,13 +96,13 @@ fn sub_group_sizes_narrow_the_list_by_the_configuration_that_the_folder_was_made
     scratch.stock("llvm-spirv").words("k.bc -o k.spv").succeeds();
     scratch.fatlink().words("shims --dir shims --device-config narrow.yaml").succeeds();
     let mut ocloc = scratch.program("shims/ocloc");
-    ocloc.words("-output k.bin -file k.spv -output_no_suffix -spirv_input -device pvc,skl,dg1");
+    ocloc.words("-output k.out -file k.spv -output_no_suffix -spirv_input -device pvc,skl,dg1");
     let ran = ocloc.words("-device_options pvc -ze-opt-large-register-file").succeeds();
     assert!(
         ran.stderr.contains("eight left out for pvc, skl: the image needs sub-group size 8"),
         "{ran:?}"
     );
-    assert!(scratch.read("k.bin").starts_with(b"\x7fELF"));
+    assert!(scratch.read("k.out").starts_with(b"\x7fELF"));
 }
 
 #[test]
