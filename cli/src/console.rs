@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
+pub use fatlink_inspect::words::{count, escape, readable};
 
 pub fn note(message: impl Display) {
     diagnose("note", message);
@@ -34,27 +35,4 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n")
-}
-
-/// Makes control characters from an input file harmless.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            escaped.extend(character.escape_default());
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
-}
-
-/// A kernel or function name as its author wrote it, safe to print.
-pub fn readable(symbol: &str) -> String {
-    escape(&fatlink_image_format::demangle(symbol))
-}
-
-/// `count(1, "kernel")` is "1 kernel"; `count(2, "kernel")` is "2 kernels".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

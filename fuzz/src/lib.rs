@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use fatlink::shims::spirv_needs;
 use fatlink_bitcode::Module;
 use fatlink_device_config::DeviceConfig;
 use fatlink_device_link::flags::{post_link, syntax};
@@ -104,7 +103,8 @@ fn containers(input: &[u8]) {
         spirv_fingerprints(input),
     );
     let _ = Image::bare(input, PropertySets::default()).content();
-    let _ = spirv_needs::kernels(input);
+    let _ = (fatlink_image_format::spirv_kernels(input), fatlink_image_format::check_whole(input));
+    let _ = fatlink_image_format::fatbin_with_only(input, 0);
 }
 
 /// Parts between zero bytes: the first is a response file, which may name the others by number.

@@ -145,7 +145,7 @@ impl<'a> Image<'a> {
         self.stored.is_empty() || mark.and_then(|mark| mark.as_u32()).is_some_and(|mark| mark != 0)
     }
 
-    /// The entries that are not exported functions.
+    /// The entries that are neither exported nor virtual functions.
     pub fn kernels(&self) -> impl Iterator<Item = &Cow<'a, str>> {
         let exported: std::collections::HashSet<&[u8]> = match &self.properties {
             Properties::Parsed(sets) => {
@@ -158,6 +158,14 @@ impl<'a> Image<'a> {
                 items.iter().skip_while(before).skip(1).map_while(Embedded::key).collect()
             }
         };
-        self.entries.iter().filter(move |name| !exported.contains(name.as_bytes()))
+        // An unsplit image lists virtual functions beside its kernels, so their names must tell.
+        let has_virtual =
+            self.property(names::VIRTUAL_FUNCTIONS, "virtual-functions-set").is_some();
+        let is_method = |name: &str| {
+            name.starts_with("_Z") && !name.starts_with("_ZTS") && !name.contains("__sycl_kernel_")
+        };
+        let is_function =
+            move |name: &str| exported.contains(name.as_bytes()) || has_virtual && is_method(name);
+        self.entries.iter().filter(move |name| !is_function(name))
     }
 }

@@ -19,11 +19,7 @@ mod spec_constants;
 mod table;
 
 pub use compression::MAX_DECOMPRESSED_BYTES;
-pub use content::{
-    AmdCode, AmdFeature, Content, CpuIsa, IntelGpuArch, IntelGpuImage, KernelCode, NvidiaArch,
-    NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, SpirvModule, embedded_spirv,
-    kernel_code, spirv_fingerprints,
-};
+pub use content::*;
 pub use demangle::{constant_name, demangle};
 pub use descriptor::{MAX_DESCRIPTOR_BYTES, Memory, read_descriptor};
 pub use error::ReadError;

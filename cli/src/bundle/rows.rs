@@ -10,7 +10,6 @@ use super::graph::{Graph, RunId, Source};
 use super::inputs::is_native;
 use super::plan::Plan;
 use super::split::Piece;
-use crate::shims::empty_spirv_module;
 
 /// The stock runtime knows no such target, so it never picks an image with baked constants.
 const VARIANT_TARGET: &str = "fatlink_variant";
@@ -69,7 +68,7 @@ impl<'a> Entry<'a> {
             (Some(&last), _) => graph.bytes(Source::OutputOf(last)).unwrap_or_default().into(),
             (None, Family::Nvidia | Family::Amd) => Cow::default(),
             // A program that builds all of its kernels at once can build this.
-            (None, _) => empty_spirv_module().into(),
+            (None, _) => fatlink_image_format::empty_spirv_module().into(),
         }
     }
 

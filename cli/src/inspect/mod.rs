@@ -1,29 +1,53 @@
 //! `fatlink inspect`, `extract` and `check`: what a binary holds. The file is only ever read.
 
-mod catalog;
 mod check;
-mod clash;
-mod decode;
-mod devices;
 mod extract;
-mod filter;
-mod input;
-mod json;
-mod style;
-mod views;
 
+use std::env;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+use fatlink_inspect::{Catalog, Input, KernelFilter, Style, TargetFilter, listing};
 
 pub use check::{CheckArgs, check};
 pub use extract::{ExtractArgs, extract};
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};
-use catalog::Catalog;
-use filter::{KernelFilter, TargetFilter};
-use input::Input;
-use style::Page;
+
+#[derive(clap::Args)]
+struct Targets {
+    /// Only images for this target, alias or family (such as spir64_gen); may be repeated
+    #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+    names: Vec<String>,
+}
+
+impl From<Targets> for TargetFilter {
+    fn from(Targets { names }: Targets) -> Self {
+        Self { names }
+    }
+}
+
+#[derive(clap::Args)]
+struct Kernels {
+    /// Only kernels whose mangled or demangled name holds this text; may be repeated
+    #[arg(long = "kernel", value_name = "TEXT")]
+    texts: Vec<String>,
+}
+
+impl From<Kernels> for KernelFilter {
+    fn from(Kernels { texts }: Kernels) -> Self {
+        Self { texts }
+    }
+}
+
+fn style() -> Style {
+    let coloured = io::stdout().is_terminal()
+        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && env::var_os("TERM").is_none_or(|terminal| terminal != "dumb");
+    Style { coloured, ..Style::default() }
+}
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
@@ -32,9 +56,9 @@ pub struct InspectArgs {
     #[command(flatten)]
     views: Views,
     #[command(flatten)]
-    target_filter: TargetFilter,
+    target_filter: Targets,
     #[command(flatten)]
-    kernel_filter: KernelFilter,
+    kernel_filter: Kernels,
     /// Show names as the binary spells them
     #[arg(long)]
     mangled: bool,
@@ -44,7 +68,7 @@ pub struct InspectArgs {
 }
 
 /// What to show after the summary.
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(clap::Args)]
 struct Views {
     /// Show which kernel has code for which target
     #[arg(long)]
@@ -66,47 +90,30 @@ struct Views {
     largest: Option<usize>,
 }
 
-pub fn inspect(mut args: InspectArgs, config: &ConfigFiles) -> Outcome {
+pub fn inspect(args: InspectArgs, config: &ConfigFiles) -> Outcome {
     let input = Input::open(&args.file)?;
-    let (held, config) = rayon::join(|| input.holdings(), || config.load());
+    let (held, config) = rayon::join(|| input.device_code(), || config.load());
     let held = held?;
-    let catalog = Catalog::new(&held, &config?, &args.target_filter, &args.kernel_filter)?;
+    let kernel_filter = KernelFilter::from(args.kernel_filter);
+    let catalog = Catalog::new(&held, &config?, &args.target_filter.into(), &kernel_filter)?;
     catalog.require_matches()?;
+    let Views { kernels, requirements, images, properties, spec_constants, largest } = args.views;
+    let mut views =
+        listing::Views { kernels, requirements, images, properties, spec_constants, largest };
     // Whoever names kernels wants to see which ones matched.
-    args.views.kernels |= args.kernel_filter.is_set() && args.views == Views::default();
+    views.kernels |= kernel_filter.is_set() && views == listing::Views::default();
     if args.json {
-        console::print_json(&json::report(&held, &catalog, &args.views)?)?;
+        console::print_json(&listing::report(&held, &catalog, &views)?)?;
     } else if !held.images.is_empty() {
-        page(&catalog, &args)?.print()?;
+        console::print(listing::text(
+            &catalog,
+            &views,
+            Style { mangled: args.mangled, ..style() },
+        )?)?;
     }
     held.require_images()?;
     if let Some(advice) = held.never_linked() {
         console::warning(format_args!("{}: {advice}", args.file.display()));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn page(catalog: &Catalog, args: &InspectArgs) -> anyhow::Result<Page> {
-    let mut page = Page::new(args.mangled);
-    let wanted = &args.views;
-    views::summary(&mut page, catalog, wanted.kernels);
-    if wanted.kernels {
-        views::kernels(page.gap(), catalog);
-    }
-    if wanted.requirements {
-        views::requirements(page.gap(), catalog);
-    }
-    if wanted.images {
-        views::images(page.gap(), catalog)?;
-    }
-    if wanted.properties {
-        views::properties(page.gap(), catalog);
-    }
-    if wanted.spec_constants {
-        views::spec_constants(page.gap(), catalog, args.mangled)?;
-    }
-    if let Some(limit) = wanted.largest {
-        views::largest(page.gap(), catalog, limit)?;
-    }
-    Ok(page)
 }

@@ -10,12 +10,12 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use fatlink_device_config::{DeviceConfig, IpVersion};
+use fatlink_image_format::SpirvKernel;
 use fatlink_store::{Area, Key, KeyBuilder, Store};
 
 use super::look_ahead::next_inputs;
 use super::narrow::{Narrowed, narrow};
 use super::request::{BackEnd, Request};
-use super::spirv_needs::{self, Kernel};
 use crate::cache::{Argument, Folder, Job, Names, Product, Tool};
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, files, stock};
@@ -113,8 +113,8 @@ impl Runner {
         Ok(ended)
     }
 
-    fn narrowed(&self, input: &[u8]) -> Option<(Vec<Kernel>, Narrowed)> {
-        let (devices, kernels) = (self.devices.as_ref()?, spirv_needs::kernels(input)?);
+    fn narrowed(&self, input: &[u8]) -> Option<(Vec<SpirvKernel>, Narrowed)> {
+        let (devices, kernels) = (self.devices.as_ref()?, super::narrow::kernels(input)?);
         let narrowed = narrow(&self.asked, &kernels, devices, |family| self.members(family))?;
         Some((kernels, narrowed))
     }
@@ -134,7 +134,7 @@ impl Runner {
         if attempt.status.success() {
             return Ok(attempt);
         }
-        let empty = spirv_needs::empty_module();
+        let empty = fatlink_image_format::empty_spirv_module();
         let mut file = tempfile::Builder::new().prefix("fatlink-").suffix(".spv").tempfile()?;
         std::io::Write::write_all(&mut file, &empty).context("cannot write a temporary file")?;
         console::note(format_args!(
@@ -167,7 +167,7 @@ fn version_of(path: &Path) -> Option<(u64, u64, i64, i64)> {
     fs::metadata(path).ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
 }
 
-fn left_out(kernels: &[Kernel], narrowed: &Narrowed) -> String {
+fn left_out(kernels: &[SpirvKernel], narrowed: &Narrowed) -> String {
     let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     let unmet: Vec<_> = narrowed.unmet.iter().map(ToString::to_string).collect();
     format!(
@@ -200,7 +200,7 @@ mod tests {
         for (sub_group_size, devices) in [(8, "dg1\n"), (16, "pvc,dg1\n")] {
             // OpEntryPoint, and its OpExecutionMode SubgroupSize.
             let words: [u32; 8] = [0x4_000f, 6, 1, b'k'.into(), 0x4_0010, 1, 35, sub_group_size];
-            let mut input = spirv_needs::empty_module();
+            let mut input = fatlink_image_format::empty_spirv_module();
             input.extend(words.into_iter().flat_map(u32::to_le_bytes));
             let [path, output] = ["next.spv", "next.out"].map(|name| folder.path().join(name));
             fs::write(&path, &input).unwrap();

@@ -5,7 +5,6 @@ mod folder;
 mod look_ahead;
 mod narrow;
 mod request;
-pub mod spirv_needs;
 
 use std::env;
 use std::ffi::OsString;
@@ -18,7 +17,6 @@ use anyhow::Context;
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, post_link, stock, wrap};
 pub use request::BackEnd;
-pub use spirv_needs::empty_module as empty_spirv_module;
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {

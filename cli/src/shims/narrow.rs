@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::env;
 
 use fatlink_device_config::{Device, DeviceConfig, Unmet, aspect_by_name};
+use fatlink_image_format::{SpirvKernel, spirv_kernels};
 
-use super::spirv_needs::Kernel;
 use crate::cache::Argument;
 
 /// With one of these in an option or in the environment, `ocloc` emulates fp64.
@@ -19,11 +19,21 @@ pub struct Narrowed {
     pub unmet: BTreeSet<Unmet>,
 }
 
+/// `None` if the module is malformed.
+pub fn kernels(module: &[u8]) -> Option<Vec<SpirvKernel>> {
+    let mut kernels = spirv_kernels(module).ok()?;
+    for kernel in &mut kernels {
+        kernel.needs.aspects.extend(kernel.aspects.iter().filter_map(|name| aspect_by_name(name)));
+        kernel.needs.aspects.sort();
+    }
+    Some(kernels)
+}
+
 /// `None` if the list stays as it is. `members` gives the IP versions that a name such as
 /// `gen12lp` stands for; a name that neither it nor the table knows is kept.
 pub fn narrow(
     arguments: &[Argument],
-    kernels: &[Kernel],
+    kernels: &[SpirvKernel],
     config: &DeviceConfig,
     members: impl Fn(&str) -> Vec<String>,
 ) -> Option<Narrowed> {

@@ -3,10 +3,10 @@
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
-use super::DeviceElf;
+use super::{DeviceElf, KernelCode, kernels};
 use crate::archive;
-use crate::elf::{Elf, Section};
-use crate::error::{Fields, ReadError, Result, part, text};
+use crate::elf::Elf;
+use crate::error::{Fields, Result, part, text};
 
 const SPIRV_SECTION_TYPE: u32 = 0xff00_0009;
 const NOTES_SECTION: &str = ".note.intelgt.compat";
@@ -61,6 +61,26 @@ pub struct IntelGpuImage {
     pub has_spirv: bool,
 }
 
+/// One ELF file of `ocloc`: a member of an archive, or the whole image.
+#[derive(Clone, Debug)]
+pub struct IntelGpuMember<'a> {
+    /// Such as `64.12.60.7`; empty outside an archive.
+    pub name: &'a [u8],
+    /// Where `bytes` start in the image.
+    pub offset: u64,
+    pub bytes: &'a [u8],
+    /// `None` for the member that holds only SPIR-V, and for a binary that does not say.
+    pub arch: Option<IntelGpuArch>,
+    pub spirv: Option<&'a [u8]>,
+}
+
+impl IntelGpuMember<'_> {
+    /// The kernels that have machine code here.
+    pub fn kernels(&self) -> Result<Vec<KernelCode>> {
+        kernels::in_elf(self.bytes).map_err(|error| error.within(self.offset))
+    }
+}
+
 /// What one native binary says of the GPU it is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum IntelGpuArch {
@@ -101,9 +121,9 @@ impl IntelGpuArch {
     }
 }
 
-pub(super) fn read_elf(code: &[u8]) -> Result<IntelGpuImage> {
+fn read_member<'a>(name: &'a [u8], offset: u64, code: &'a [u8]) -> Result<IntelGpuMember<'a>> {
     let file = Elf::parse(code)?;
-    let arch = if let Some(notes) = file.section(NOTES_SECTION) {
+    let own = if let Some(notes) = file.section(NOTES_SECTION) {
         from_notes(file.data(notes)?).map_err(|error| error.within(notes.sh_offset(LE)))?
     } else if let Some(tokens) = file.section(TOKENS_SECTION) {
         let header = part(code, tokens.sh_offset(LE), TOKENS_HEADER_BYTES, "the program header")?;
@@ -111,8 +131,15 @@ pub(super) fn read_elf(code: &[u8]) -> Result<IntelGpuImage> {
     } else {
         None
     };
-    let has_spirv = spirv_section(&file).is_some();
-    Ok(IntelGpuImage { is_archive: false, binaries: arch.into_iter().collect(), has_spirv })
+    let arch = match (from_member_name(&text(name)), own) {
+        (_, own) if name.is_empty() => own,
+        _ if name == SHARED_IR_MEMBER => None,
+        (IntelGpuArch::Named(_), exact @ Some(IntelGpuArch::IpVersion(_))) => exact,
+        (named, _) => Some(named),
+    };
+    let spirv = file.sections.iter().find(|section| section.sh_type(LE).0 == SPIRV_SECTION_TYPE);
+    let spirv = spirv.map(|section| file.data(section)).transpose()?;
+    Ok(IntelGpuMember { name, offset, bytes: code, arch, spirv })
 }
 
 /// Read by hand, since `ocloc` does not always pad the last note.
@@ -154,45 +181,32 @@ pub(super) fn is_archive(bytes: &[u8]) -> bool {
     first.and_then(|member| member.data(bytes).ok()).is_some_and(is_gpu_elf)
 }
 
-/// The ELF members of an archive.
-pub(super) fn members(code: &[u8]) -> Result<impl Iterator<Item = (&[u8], u64, &[u8])>> {
-    let all = archive::members(code)?.into_iter();
-    Ok(all.filter_map(|it| Some((it.name, it.offset, it.bytes.filter(|bytes| is_gpu_elf(bytes))?))))
+/// The ELF files in `ocloc`'s output, in order; none if the code is of another kind. Those with an
+/// `arch` are the [`IntelGpuImage::binaries`].
+pub fn intel_gpu_members(code: &[u8]) -> Result<Vec<IntelGpuMember<'_>>> {
+    let files = match code.starts_with(archive::MAGIC) {
+        true => archive::members(code)?,
+        false => vec![archive::Member { name: b"", offset: 0, bytes: Some(code) }],
+    };
+    let members = files.into_iter().filter_map(|file| {
+        let bytes = file.bytes.filter(|bytes| is_gpu_elf(bytes))?;
+        Some(read_member(file.name, file.offset, bytes).map_err(|error| error.within(file.offset)))
+    });
+    members.collect()
 }
 
-pub(super) fn read_archive(code: &[u8]) -> Result<Option<IntelGpuImage>> {
-    let mut image = IntelGpuImage { is_archive: true, ..Default::default() };
-    for (name, offset, bytes) in members(code)? {
-        let member = read_elf(bytes).map_err(|error: ReadError| error.within(offset))?;
-        image.has_spirv |= member.has_spirv;
-        if name != SHARED_IR_MEMBER {
-            let own = member.binaries.into_iter().next();
-            image.binaries.push(match (from_member_name(&text(name)), own) {
-                (IntelGpuArch::Named(_), Some(exact @ IntelGpuArch::IpVersion(_))) => exact,
-                (named, _) => named,
-            });
-        }
-    }
-    Ok((image.has_spirv || !image.binaries.is_empty()).then_some(image))
+pub(super) fn read(code: &[u8]) -> Result<IntelGpuImage> {
+    let members = intel_gpu_members(code)?;
+    Ok(IntelGpuImage {
+        is_archive: code.starts_with(archive::MAGIC),
+        has_spirv: members.iter().any(|member| member.spirv.is_some()),
+        binaries: members.into_iter().filter_map(|member| member.arch).collect(),
+    })
 }
 
 /// The SPIR-V that `ocloc` kept beside its native code, if this is such an image.
 pub fn embedded_spirv(code: &[u8]) -> Result<Option<&[u8]>> {
-    let files = match code.starts_with(archive::MAGIC) {
-        true => members(code)?.map(|(_, offset, bytes)| (offset, bytes)).collect(),
-        false => Vec::from_iter(is_gpu_elf(code).then_some((0, code))),
-    };
-    for (offset, bytes) in files {
-        let file = Elf::parse(bytes).map_err(|error| error.within(offset))?;
-        if let Some(section) = spirv_section(&file) {
-            return file.data(section).map(Some).map_err(|error| error.within(offset));
-        }
-    }
-    Ok(None)
-}
-
-fn spirv_section<'a>(file: &Elf<'a>) -> Option<&'a Section> {
-    file.sections.iter().find(|section| section.sh_type(LE).0 == SPIRV_SECTION_TYPE)
+    Ok(intel_gpu_members(code)?.into_iter().find_map(|member| member.spirv))
 }
 
 /// Members are named `64.12.60.7` or `64.dg2`: the pointer size, then the device.

@@ -1,19 +1,14 @@
 //! The kernels that an image's code defines, and the bytes that each takes.
 
-use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
-use rspirv::spirv::Op;
 
 use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia, spirv};
 use crate::elf::Elf;
 use crate::error::{Fields, ReadError, Result, part, range, text};
-
-/// Calls followed in one SPIR-V module. Kernels share functions, so the work can be quadratic.
-const MAX_CALLS_FOLLOWED: usize = 1 << 26;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelCode {
@@ -47,15 +42,15 @@ fn natives<'a>(file: &Elf, all: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> V
 pub fn kernel_code(code: &[u8]) -> Result<Vec<KernelCode>> {
     let nested = |offset, bytes| in_elf(bytes).map_err(|error| error.within(offset));
     let parts: Vec<_> = match Content::identify(code)? {
-        Content::SpirV => return in_spirv(code),
+        Content::SpirV => return spirv::CallGraph::read(code)?.kernels(),
         Content::Nvidia { container: NvidiaContainer::Ptx, .. } => return Ok(in_ptx(&text(code))),
         Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
             let members = nvidia::fatbin(code)?.into_iter();
             members.map(|member| nested(member.offset, member.payload)).collect::<Result<_>>()?
         }
         Content::IntelGpu(image) if image.is_archive => {
-            let members = intel_gpu::members(code)?;
-            members.map(|(_, offset, bytes)| nested(offset, bytes)).collect::<Result<_>>()?
+            let members = intel_gpu::intel_gpu_members(code)?.into_iter();
+            members.map(|member| member.kernels()).collect::<Result<_>>()?
         }
         Content::Amd { bundled: true, .. } => amd::bundle(code, in_elf)?,
         _ => return in_elf(code),
@@ -63,7 +58,7 @@ pub fn kernel_code(code: &[u8]) -> Result<Vec<KernelCode>> {
     Ok(parts.concat())
 }
 
-fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
+pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
     /// Marks a kernel in a cubin symbol's `st_other`.
     const CUDA_ENTRY: u8 = 0x10;
     let Some(kind) = DeviceElf::of(code) else { return Ok(Vec::new()) };
@@ -138,45 +133,4 @@ fn in_ptx(source: &str) -> Vec<KernelCode> {
         digest: None,
     };
     source.split(".entry ").skip(1).map(kernel).collect()
-}
-
-#[derive(Default)]
-struct Function {
-    bytes: u64,
-    callees: Vec<u32>,
-}
-
-fn in_spirv(code: &[u8]) -> Result<Vec<KernelCode>> {
-    let mut functions: HashMap<u32, Function> = HashMap::new();
-    let (mut entry_points, mut current) = (Vec::new(), None);
-    for instruction in spirv::instructions(code) {
-        let instruction = instruction?;
-        let id = |index| instruction.decode(index, |decoder| decoder.id());
-        match (instruction.op, &mut current) {
-            (Some(Op::EntryPoint), _) => {
-                entry_points.push((id(1)?, instruction.decode(2, |decoder| decoder.string())?));
-            }
-            (Some(Op::Function), _) => current = Some((id(1)?, instruction.offset, Vec::new())),
-            (Some(Op::FunctionCall), Some((_, _, callees))) => callees.push(id(2)?),
-            (Some(Op::FunctionEnd), Some((id, start, callees))) => {
-                let bytes = instruction.offset + 4 - *start;
-                functions.insert(*id, Function { bytes, callees: std::mem::take(callees) });
-            }
-            _ => {}
-        }
-    }
-    let mut calls_left = MAX_CALLS_FOLLOWED;
-    let measure = |(root, name)| {
-        let (mut seen, mut pending, mut bytes) = (HashSet::from([root]), vec![root], 0);
-        while let Some(id) = pending.pop() {
-            let Some(function) = functions.get(&id) else { continue };
-            calls_left = calls_left.checked_sub(function.callees.len()).ok_or_else(|| {
-                ReadError::at(0, format!("the kernels make more than {MAX_CALLS_FOLLOWED} calls"))
-            })?;
-            bytes += function.bytes;
-            pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
-        }
-        Ok(KernelCode { name, bytes, digest: None })
-    };
-    entry_points.into_iter().map(measure).collect()
 }

@@ -2,22 +2,28 @@
 
 mod amd;
 mod cpu;
-mod fingerprint;
 mod intel_gpu;
 mod kernels;
 mod nvidia;
 mod spirv;
+mod whole;
 
 use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
 
 pub use amd::{AmdCode, AmdFeature};
 pub use cpu::CpuIsa;
-pub use fingerprint::spirv_fingerprints;
-pub use intel_gpu::{IntelGpuArch, IntelGpuImage, embedded_spirv};
+pub use intel_gpu::{
+    IntelGpuArch, IntelGpuImage, IntelGpuMember, embedded_spirv, intel_gpu_members,
+};
 pub use kernels::{KernelCode, kernel_code};
-pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
-pub use spirv::SpirvModule;
+pub use nvidia::{
+    NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, fatbin_with_only, is_fatbin,
+};
+pub use spirv::{
+    SpirvKernel, SpirvModule, empty_spirv_module, spirv_fingerprints, spirv_kernels, spirv_version,
+};
+pub use whole::check_whole;
 
 use crate::error::Result;
 use crate::{archive, elf};
@@ -76,17 +82,18 @@ impl Content {
     pub fn identify(code: &[u8]) -> Result<Self> {
         let nvidia = |container, members| Self::Nvidia { container, members };
         Ok(match DeviceElf::of(code) {
-            Some(DeviceElf::IntelGpu) => Self::IntelGpu(intel_gpu::read_elf(code)?),
+            Some(DeviceElf::IntelGpu) => Self::IntelGpu(intel_gpu::read(code)?),
             Some(DeviceElf::Nvidia) => nvidia(NvidiaContainer::Cubin, vec![nvidia::cubin(code)?]),
             Some(DeviceElf::Amd) => Self::Amd { bundled: false, members: vec![amd::object(code)?] },
             Some(DeviceElf::Cpu) => Self::Cpu(CpuIsa::of(elf::header(code)?)),
             None if code.is_empty() => Self::Empty,
             None if code.starts_with(spirv::MAGIC) => Self::SpirV,
             None if is_bitcode(code) => Self::LlvmBitcode,
-            None if code.starts_with(archive::MAGIC) => {
-                intel_gpu::read_archive(code)?.map_or(Self::Unknown, Self::IntelGpu)
-            }
-            None if code.starts_with(nvidia::FATBIN_MAGIC) => {
+            None if code.starts_with(archive::MAGIC) => match intel_gpu::read(code)? {
+                image if image.has_spirv || !image.binaries.is_empty() => Self::IntelGpu(image),
+                _ => Self::Unknown,
+            },
+            None if is_fatbin(code) => {
                 let members = nvidia::fatbin(code)?.into_iter().map(|member| member.code);
                 nvidia(NvidiaContainer::Fatbin, members.collect())
             }

@@ -7,7 +7,7 @@ use object::LittleEndian as LE;
 use crate::elf;
 use crate::error::{Fields, ReadError, Result, part};
 
-pub(super) const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
+const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 const FATBIN_HEADER_BYTES: u64 = 16;
 const MEMBER_HEADER_BYTES: u64 = 48;
 const MEMBER_PTX: u16 = 1;
@@ -80,6 +80,9 @@ impl fmt::Display for NvidiaArch {
 
 pub(super) struct Member<'a> {
     pub code: NvidiaCode,
+    /// Where its header starts.
+    start: u64,
+    /// Where its payload starts.
     pub offset: u64,
     /// May be compressed in NVIDIA's own way.
     pub payload: &'a [u8],
@@ -98,7 +101,7 @@ pub(super) fn fatbin(code: &[u8]) -> Result<Vec<Member<'_>>> {
             return Err(ReadError::at(at, "a fatbin member's header is too short"));
         }
         let payload = part(code, offset, header.u64_at(8), "a fatbin member")?;
-        at = offset + payload.len() as u64;
+        let start = std::mem::replace(&mut at, offset + payload.len() as u64);
         let kind = match header.u16_at(0) {
             MEMBER_PTX => NvidiaKind::Ptx { version: (header.u16_at(26), header.u16_at(24)) },
             MEMBER_CUBIN => NvidiaKind::Cubin,
@@ -106,9 +109,21 @@ pub(super) fn fatbin(code: &[u8]) -> Result<Vec<Member<'_>>> {
         };
         let flag = |bit: u64| header.u64_at(40) & bit != 0;
         let arch = NvidiaArch::new(header.u32_at(28), flag(FLAG_ARCHITECTURE), flag(FLAG_FAMILY));
-        members.push(Member { code: NvidiaCode { kind, arch }, offset, payload });
+        members.push(Member { code: NvidiaCode { kind, arch }, start, offset, payload });
     }
     Ok(members)
+}
+
+pub fn is_fatbin(code: &[u8]) -> bool {
+    code.starts_with(FATBIN_MAGIC)
+}
+
+/// A fatbin with only the cubin or PTX at `index`. `None` if the code is no intact fatbin.
+pub fn fatbin_with_only(code: &[u8], index: usize) -> Option<Vec<u8>> {
+    let member = fatbin(code).ok().filter(|_| is_fatbin(code))?.into_iter().nth(index)?;
+    let header = code.get(..code.u16_at(6).into())?;
+    let bytes = &code[member.start as usize..member.offset as usize + member.payload.len()];
+    Some([header.get(..8)?, &(bytes.len() as u64).to_le_bytes(), header.get(16..)?, bytes].concat())
 }
 
 pub(super) fn cubin(code: &[u8]) -> Result<NvidiaCode> {

@@ -12,6 +12,8 @@ use crate::error::{Fields, ReadError, Result, part, range};
 
 /// An object has no addresses, so each byte gets its offset plus this, which keeps 0 for null.
 const OBJECT_BASE: u64 = 0x1000;
+/// Names may overlap, so their bytes are not bounded by the file.
+const MAX_NEEDED: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Segment<'a> {
@@ -24,13 +26,20 @@ pub(super) struct AddressSpace<'a> {
     /// Ascending by address.
     segments: Vec<Segment<'a>>,
     pub pointers: Pointers<'a>,
+    /// The `DT_NEEDED` names.
+    pub needed: Vec<&'a [u8]>,
     is_object: bool,
 }
 
 impl<'a> AddressSpace<'a> {
     pub fn new(file: &Elf<'a>) -> Result<Self> {
         let is_object = file.header.e_type(LE) == elf::ET_REL;
-        let mut space = Self { segments: Vec::new(), pointers: Pointers::default(), is_object };
+        let mut space = Self {
+            segments: Vec::new(),
+            pointers: Pointers::default(),
+            needed: Vec::new(),
+            is_object,
+        };
         let (absolute, relative) = match file.header.e_machine(LE) {
             elf::EM_X86_64 => (elf::R_X86_64_64, elf::R_X86_64_RELATIVE),
             elf::EM_AARCH64 => (elf::R_AARCH64_ABS64, elf::R_AARCH64_RELATIVE),
@@ -71,6 +80,11 @@ impl<'a> AddressSpace<'a> {
         let damaged = || ReadError::at(header.p_offset(LE), "the dynamic section is damaged");
         let tags = header.dynamic(LE, file.bytes).map_err(|_| damaged())?.unwrap_or_default();
         let value = |tag| tags.iter().find(|item| item.d_tag(LE) == tag).map(|item| item.d_val(LE));
+        let needed = tags.iter().filter(|item| item.d_tag(LE) == elf::DT_NEEDED);
+        let name = |item: &elf::Dyn64<LE>| {
+            self.string(value(elf::DT_STRTAB)?.checked_add(item.d_val(LE))?)
+        };
+        self.needed = needed.take(MAX_NEEDED).filter_map(name).collect();
         // Packed relocations (DT_RELR) need no work: they leave the value in place.
         let (Some(start), Some(length @ 1..)) = (value(elf::DT_RELA), value(elf::DT_RELASZ)) else {
             return Ok(());

@@ -5,6 +5,7 @@ mod pointers;
 mod search;
 mod unlinked;
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -34,6 +35,8 @@ pub struct Binary<'a> {
     pub images: Vec<Image<'a>>,
     /// Device code that has not been through the device link.
     pub unlinked: Vec<Unlinked>,
+    /// The shared libraries that the loader must find for it.
+    pub needed: Vec<Cow<'a, str>>,
     /// The members of a thin archive, relative to its folder. They have not been read.
     pub external_members: Vec<&'a Path>,
 }
@@ -43,6 +46,11 @@ impl<'a> Binary<'a> {
     pub fn is_host_file(bytes: &[u8]) -> bool {
         [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC].iter().any(|m| bytes.starts_with(m))
             && !content::is_device_container(bytes)
+    }
+
+    /// Whether it is linked against the stock SYCL runtime.
+    pub fn links_sycl_runtime(&self) -> bool {
+        self.needed.iter().any(|name| name.starts_with("libsycl.") || name.starts_with("libsycl-"))
     }
 
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
@@ -65,9 +73,11 @@ impl<'a> Binary<'a> {
             object::elf::ET_DYN | object::elf::ET_EXEC => BinaryKind::Program,
             _ => return Err(ReadError::at(16, "not a program, shared library or object")),
         };
-        let images = search::images(&file)?;
+        let space = address_space::AddressSpace::new(&file)?;
+        let images = search::images(&file, &space)?;
+        let needed = space.needed.iter().map(|name| text(name)).collect();
         let unlinked = unlinked::find(&file, !images.is_empty())?.into_iter().collect();
-        Ok(Self { kind, images, unlinked, external_members: Vec::new() })
+        Ok(Self { kind, images, unlinked, needed, external_members: Vec::new() })
     }
 
     fn read_archive(bytes: &'a [u8]) -> Result<Self> {
@@ -94,6 +104,12 @@ impl<'a> Binary<'a> {
             let named = |found| Unlinked { member: Some(name.to_string()), ..found };
             unlinked.extend(object.unlinked.into_iter().map(named));
         }
-        Ok(Self { kind: BinaryKind::Archive, images, unlinked, external_members })
+        Ok(Self {
+            kind: BinaryKind::Archive,
+            images,
+            unlinked,
+            needed: Vec::new(),
+            external_members,
+        })
     }
 }

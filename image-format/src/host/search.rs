@@ -17,21 +17,20 @@ pub const MAX_EXPANSION: u64 = 64;
 
 const BUNDLE_PREFIX: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
-pub(super) fn images<'a>(file: &Elf<'a>) -> Result<Vec<Image<'a>>> {
-    let space = AddressSpace::new(file)?;
-    let mut walker = Walker::new(&space, file.bytes.len() as u64 * MAX_EXPANSION);
+pub(super) fn images<'a>(file: &Elf<'a>, space: &AddressSpace<'a>) -> Result<Vec<Image<'a>>> {
+    let mut walker = Walker::new(space, file.bytes.len() as u64 * MAX_EXPANSION);
     let (mut images, mut descriptors) = (Vec::new(), 0);
-    for (start, bytes) in places_to_search(file, &space)? {
+    for (start, bytes) in places_to_search(file, space)? {
         walker.spend(start, bytes.len())?;
         for (index, word) in bytes.as_chunks::<POINTER_BYTES>().0.iter().enumerate() {
             let address = start.wrapping_add((index * POINTER_BYTES) as u64);
-            if starts_descriptor(word) && leads_to_image(&space, address).is_some() {
+            if starts_descriptor(word) && leads_to_image(space, address).is_some() {
                 walker.descriptor(address, descriptors, &mut images)?;
                 descriptors += 1;
             }
         }
     }
-    check_records(file, &space, &images)?;
+    check_records(file, space, &images)?;
     Ok(images)
 }
 

@@ -8,19 +8,14 @@ use fatlink_device_config::DeviceConfig;
 use fatlink_image_selector::{Device, ErrorKind, Route, Selector, internal};
 use fatlink_offload_wrapper::{self as wrapper, Wrapped};
 
-use super::catalog::Catalog;
-use super::check::{Finding, Problem};
-use super::input::{Holdings, Input, SharedBytes};
-use crate::{UsageError, console};
-
-pub fn named(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, UsageError> {
-    let device = |name| internal::device(name, config).map_err(|it| UsageError(it.to_string()));
-    names.iter().map(String::as_str).map(device).collect()
-}
+use super::{Finding, Problem};
+use crate::catalog::Catalog;
+use crate::input::{DeviceCode, Input, SharedBytes};
+use crate::words;
 
 pub fn findings(
     inputs: &[Input],
-    holdings: &[Holdings],
+    holdings: &[DeviceCode],
     catalogs: &[Catalog],
     devices: &[Device],
     native: bool,
@@ -52,7 +47,7 @@ pub fn findings(
 }
 
 /// The runtime library opens only host files, so other inputs are wrapped for it in memory.
-fn wrapped(held: &Holdings, config: &DeviceConfig) -> Result<SharedBytes> {
+fn wrapped(held: &DeviceCode, config: &DeviceConfig) -> Result<SharedBytes> {
     let images = held.images.iter().map(|image| {
         let target = match &*image.target_string {
             "" => config
@@ -89,7 +84,7 @@ fn judge(
             let unsupported = error.kind() == ErrorKind::Unsupported;
             let problem = if unsupported { Problem::Unsupported } else { Problem::NoImage };
             // The finding names the kernel itself.
-            let subject = format!("Kernel {}", console::readable(kernel));
+            let subject = format!("Kernel {}", words::readable(kernel));
             Some((problem, error.to_string().replacen(&subject, "it", 1)))
         }
     }

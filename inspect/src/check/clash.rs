@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use fatlink_image_format::{Content, embedded_spirv, kernel_code, spirv_fingerprints};
 
-use super::catalog::{Catalog, Entry};
+use crate::catalog::{Catalog, Entry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {

@@ -6,19 +6,19 @@ use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::catalog::{Catalog, Entry, KernelSize, Presence};
 use super::decode;
-use super::style::Align::{Left, Right};
-use super::style::{self, Cell, Page, Tone, join};
-use crate::console::count;
+use crate::catalog::{Catalog, Entry, KernelSize, Presence};
+use crate::page::Align::{Left, Right};
+use crate::page::{Cell, Page, Tone};
+use crate::words::{self, count, join};
 
 pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
     let (all, targets) = (catalog.totals(), catalog.totals_by_target());
     let unpacked = match all.size > all.stored_size {
-        true => format!(" ({} uncompressed)", style::bytes(all.size)),
+        true => format!(" ({} uncompressed)", words::bytes(all.size)),
         false => String::new(),
     };
-    let (path, stored) = (catalog.path.display(), style::bytes(all.stored_size));
+    let (path, stored) = (catalog.path.display(), words::bytes(all.stored_size));
     let (images, kernels) = (count(all.images, "image"), count(catalog.kernels.len(), "kernel"));
     let headline = format!("{path}: {}, {images}, {kernels}, {stored}{unpacked}", catalog.kind);
     page.line(headline, Tone::Heading);
@@ -40,7 +40,7 @@ pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
             totals.images.into(),
             flag(totals.kernels, totals.kernels < catalog.kernels.len()),
             flag(totals.placeholders, totals.placeholders > 0),
-            style::bytes(totals.stored_size).into(),
+            words::bytes(totals.stored_size).into(),
             join(totals.contents.iter().map(|content| decode::describe(content)), "; ").into(),
         ]
     });
@@ -181,7 +181,7 @@ pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Resu
 pub fn largest(page: &mut Page, catalog: &Catalog, limit: usize) -> Result<()> {
     let row = |size: KernelSize| {
         let about = if size.estimated { "~" } else { "" };
-        let bytes = format!("{about}{}", style::bytes(size.bytes));
+        let bytes = format!("{about}{}", words::bytes(size.bytes));
         vec![bytes.into(), size.target.into(), page.name(size.name).into()]
     };
     let rows: Vec<_> = catalog.largest(limit)?.into_iter().map(row).collect();

@@ -1,9 +1,6 @@
-//! Text for people: aligned columns, sizes, and colour on a terminal.
+//! Text for people: aligned columns, and colour on a terminal.
 
-use std::env;
-use std::io::{self, IsTerminal};
-
-use crate::console;
+use crate::words;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -28,38 +25,41 @@ impl<T: ToString> From<T> for Cell {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    pub coloured: bool,
+    /// Show names as the binary spells them.
+    pub mangled: bool,
+}
+
 /// A report being written. All text is escaped on its way in, since most comes from the input.
 pub struct Page {
     text: String,
-    coloured: bool,
-    mangled: bool,
+    style: Style,
 }
 
 impl Page {
-    pub fn new(mangled: bool) -> Self {
-        let coloured = io::stdout().is_terminal()
-            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-            && env::var_os("TERM").is_none_or(|terminal| terminal != "dumb");
-        Self { text: String::new(), coloured, mangled }
+    pub fn new(style: Style) -> Self {
+        Self { text: String::new(), style }
     }
 
     pub fn name(&self, symbol: &str) -> String {
-        if self.mangled { symbol.to_owned() } else { console::readable(symbol) }
+        if self.style.mangled { symbol.to_owned() } else { words::readable(symbol) }
     }
 
     fn put(&mut self, text: &str, tone: Tone) {
         let code = match tone {
-            Tone::Heading if self.coloured => "1",
-            Tone::Faint if self.coloured => "2",
-            Tone::Good if self.coloured => "32",
-            Tone::Attention if self.coloured => "33",
+            Tone::Heading if self.style.coloured => "1",
+            Tone::Faint if self.style.coloured => "2",
+            Tone::Good if self.style.coloured => "32",
+            Tone::Attention if self.style.coloured => "33",
             _ => return self.text.push_str(text),
         };
         self.text.extend(["\x1b[", code, "m", text, "\x1b[0m"]);
     }
 
     pub fn line(&mut self, text: impl AsRef<str>, tone: Tone) {
-        self.put(&console::escape(text.as_ref()), tone);
+        self.put(&words::escape(text.as_ref()), tone);
         self.text.push('\n');
     }
 
@@ -77,7 +77,7 @@ impl Page {
         let mut rows: Vec<Vec<_>> = [titles.collect()].into_iter().chain(rows).collect();
         let mut widths = vec![0; columns.len()];
         for (index, Cell(text, _)) in rows.iter_mut().flat_map(|row| row.iter_mut().enumerate()) {
-            *text = console::escape(text);
+            *text = words::escape(text);
             widths[index] = text.chars().count().min(MAX_WIDTH).max(widths[index]);
         }
         for row in rows {
@@ -96,22 +96,7 @@ impl Page {
         }
     }
 
-    pub fn print(self) -> anyhow::Result<()> {
-        console::print(self.text)
+    pub fn finish(self) -> String {
+        self.text
     }
-}
-
-pub fn bytes(count: u64) -> String {
-    match count {
-        ..1024 => format!("{count} B"),
-        _ => indicatif::BinaryBytes(count).to_string(),
-    }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

@@ -13,9 +13,9 @@ use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::filter::{KernelFilter, TargetFilter};
-use super::input::{Holdings, check_work};
-use super::style::join;
+use crate::filter::{KernelFilter, TargetFilter};
+use crate::input::{DeviceCode, check_work};
+use crate::words::join;
 
 /// Different kinds of code that the summary names for one target.
 const MAX_CONTENTS_SHOWN: usize = 3;
@@ -112,7 +112,7 @@ impl<'a> Entry<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(
-        held: &'a Holdings<'a>,
+        held: &'a DeviceCode<'a>,
         config: &DeviceConfig,
         targets: &TargetFilter,
         kernels: &KernelFilter,

@@ -3,24 +3,21 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use fatlink_device_config::aspect_by_name;
-use fatlink_image_format::Requirements;
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
+use spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
 
-const HEADER_WORDS: usize = 5;
+use super::instructions;
+use crate::Requirements;
+use crate::error::Result;
+
 const POINTER: Layout = Layout { bytes: 8, alignment: 8 };
 
-/// A module with no code, which `ocloc` builds for any device: the header, the capabilities
-/// Addresses, Linkage and Kernel, and the Physical64 OpenCL memory model.
-pub fn empty_module() -> Vec<u8> {
-    let words: [u32; 14] =
-        [0x0723_0203, 0x1_0000, 0, 1, 0, 0x2_0011, 4, 0x2_0011, 5, 0x2_0011, 6, 0x3_000e, 2, 2];
-    words.into_iter().flat_map(u32::to_le_bytes).collect()
-}
-
-pub struct Kernel {
+#[derive(Default)]
+pub struct SpirvKernel {
     pub name: String,
+    /// Without aspects, whose numbers depend on the DPC++ release.
     pub needs: Requirements,
+    /// Those of the whole module, by name.
+    pub aspects: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,7 +29,7 @@ struct Layout {
 /// SPIR-V defines before it uses, so one pass is enough. The keys are result ids.
 #[derive(Default)]
 struct Survey {
-    kernels: HashMap<u32, Kernel>,
+    kernels: HashMap<u32, SpirvKernel>,
     order: Vec<u32>,
     aspects: BTreeSet<&'static str>,
     /// A capability is also declared for a variable that no code touches, so for these types it
@@ -46,24 +43,22 @@ struct Survey {
     function: Option<u32>,
 }
 
-/// `None` if the module is malformed.
-pub fn kernels(module: &[u8]) -> Option<Vec<Kernel>> {
-    let words: Vec<u32> =
-        module.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
-    let mut survey = Survey::default();
-    let mut rest = words.get(HEADER_WORDS..)?;
-    while let Some(first) = rest.first() {
-        let (instruction, after) = rest.split_at_checked(*first as usize >> 16)?;
-        survey.visit(Op::from_u32(first & 0xffff), instruction.get(1..)?);
-        rest = after;
+pub fn spirv_kernels(module: &[u8]) -> Result<Vec<SpirvKernel>> {
+    let (mut survey, mut operands) = (Survey::default(), Vec::new());
+    for instruction in instructions(module)? {
+        let instruction = instruction?;
+        if instruction.op == Some(Op::EntryPoint) {
+            let (id, name) = (instruction.word(1)?, instruction.string(2)?);
+            survey.kernels.insert(id, SpirvKernel { name, ..SpirvKernel::default() });
+            survey.order.push(id);
+        }
+        operands.clear();
+        operands.extend(instruction.words());
+        survey.visit(instruction.op, &operands);
     }
-    let mut aspects: Vec<_> =
-        survey.aspects.iter().filter_map(|name| aspect_by_name(name)).collect();
-    aspects.sort();
-    let mut kernels: Vec<_> =
-        survey.order.iter().filter_map(|id| survey.kernels.remove(id)).collect();
-    kernels.iter_mut().for_each(|kernel| kernel.needs.aspects.clone_from(&aspects));
-    Some(kernels)
+    let aspects = Vec::from_iter(survey.aspects);
+    let kernels = survey.order.iter().filter_map(|id| survey.kernels.remove(id));
+    Ok(kernels.map(|kernel| SpirvKernel { aspects: aspects.clone(), ..kernel }).collect())
 }
 
 impl Survey {
@@ -74,13 +69,6 @@ impl Survey {
         match (op, operands) {
             (Some(Op::Capability), &[it]) if it == Capability::Int64Atomics as u32 => {
                 self.aspects.insert("atomic64");
-            }
-            (Some(Op::EntryPoint), [_, id, name @ ..]) => {
-                let name =
-                    name.iter().flat_map(|word| word.to_le_bytes()).take_while(|&it| it != 0);
-                let name = String::from_utf8_lossy(&name.collect::<Vec<_>>()).into_owned();
-                self.kernels.insert(*id, Kernel { name, needs: Requirements::default() });
-                self.order.push(*id);
             }
             (Some(Op::ExecutionMode), [id, mode, values @ ..]) => self.mode(*id, *mode, values),
             (Some(Op::Decorate), &[id, it]) if it == Decoration::CPacked as u32 => {
@@ -108,7 +96,7 @@ impl Survey {
     }
 
     fn mode(&mut self, kernel: u32, mode: u32, values: &[u32]) {
-        let Some(Kernel { needs, .. }) = self.kernels.get_mut(&kernel) else { return };
+        let Some(SpirvKernel { needs, .. }) = self.kernels.get_mut(&kernel) else { return };
         match ExecutionMode::from_u32(mode) {
             Some(ExecutionMode::SubgroupSize) => {
                 // Vector-compute kernels state 1, and a named size is negative.

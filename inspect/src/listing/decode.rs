@@ -7,8 +7,8 @@ use fatlink_image_format::{
 };
 use serde_json::{Value, json};
 
-use super::style::{hex, join};
-use crate::console;
+use crate::words;
+use crate::words::{hex, join};
 
 /// The word for a kind of code in JSON, its name for people, and the extension of its files.
 pub struct Kind {
@@ -178,7 +178,7 @@ fn text_or_hex(array: &ByteArray) -> Value {
 
 /// A symbolic id is a mangled name, after a unique prefix if the variable is not external.
 pub fn constant_name(id: &str) -> String {
-    console::readable(id.find("_Z").map_or(id, |start| &id[start..]))
+    words::readable(id.find("_Z").map_or(id, |start| &id[start..]))
 }
 
 /// Binaries do not record a constant's type, so each leaf shows as the numbers it may be.

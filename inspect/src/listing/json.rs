@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Views;
-use super::catalog::{Catalog, Entry, KernelSize, Presence};
 use super::decode::{self, Needs};
-use super::input::Holdings;
-use super::style::hex;
-use crate::console;
+use crate::catalog::{Catalog, Entry, KernelSize, Presence};
+use crate::input::DeviceCode;
+use crate::words;
+use crate::words::hex;
 
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -74,7 +74,7 @@ struct Kernel<'a> {
     placeholders: Vec<&'a str>,
 }
 
-pub fn report<'a>(held: &'a Holdings, catalog: &'a Catalog, views: &Views) -> Result<Report<'a>> {
+pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> Result<Report<'a>> {
     let targets = catalog.totals_by_target().into_iter().map(|(target, totals)| {
         json!({
             "target": target,
@@ -156,7 +156,7 @@ fn kernels<'a>(catalog: &'a Catalog) -> Vec<Kernel<'a>> {
         };
         let name = catalog.kernels[kernel];
         let (targets, placeholders) = (with(Presence::Code), with(Presence::Placeholder));
-        Kernel { name, demangled: console::readable(name), targets, placeholders }
+        Kernel { name, demangled: words::readable(name), targets, placeholders }
     });
     rows.collect()
 }

@@ -2,19 +2,17 @@
 
 use fatlink_device_config::DeviceConfig;
 
-use crate::console;
+use crate::words;
 
-#[derive(clap::Args, Default)]
+#[derive(Default)]
 pub struct TargetFilter {
-    /// Only images for this target, alias or family (such as spir64_gen); may be repeated
-    #[arg(long = "target", value_name = "NAME", value_delimiter = ',')]
+    /// Targets, aliases or families such as `spir64_gen`.
     pub names: Vec<String>,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(Default)]
 pub struct KernelFilter {
-    /// Only kernels whose mangled or demangled name holds this text; may be repeated
-    #[arg(long = "kernel", value_name = "TEXT")]
+    /// Parts of mangled or demangled names.
     pub texts: Vec<String>,
 }
 
@@ -33,6 +31,6 @@ impl KernelFilter {
 
     pub fn keeps(&self, kernel: &str) -> bool {
         let holds = |name: &str| self.texts.iter().any(|text| name.contains(text));
-        !self.is_set() || holds(kernel) || holds(&console::readable(kernel))
+        !self.is_set() || holds(kernel) || holds(&words::readable(kernel))
     }
 }

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use fatlink_files::{self as files, Contents};
 use fatlink_image_format::{
     Binary, BinaryKind, Content, FileTable, Image, PropertySets, Unlinked, kernel_code, names,
 };
-
-use crate::files::{self, Contents};
 
 /// Smaller files are copied, since a process may hold only some 65000 mappings.
 const MAP_FROM_BYTES: u64 = 1 << 20;
@@ -61,7 +60,7 @@ struct Row {
 }
 
 /// What an [`Input`] holds.
-pub struct Holdings<'a> {
+pub struct DeviceCode<'a> {
     pub path: &'a Path,
     /// Such as "shared library".
     pub kind: &'static str,
@@ -97,9 +96,9 @@ impl Input {
         }
     }
 
-    pub fn holdings(&self) -> Result<Holdings<'_>> {
+    pub fn device_code(&self) -> Result<DeviceCode<'_>> {
         let mut held =
-            Holdings { path: &self.path, kind: "", images: Vec::new(), unlinked: Vec::new() };
+            DeviceCode { path: &self.path, kind: "", images: Vec::new(), unlinked: Vec::new() };
         let filled = match &self.form {
             Form::Host(bytes, members) => held.add_host(bytes, members),
             Form::Bare(bytes) => held.add_bare(bytes),
@@ -121,7 +120,7 @@ impl Input {
     }
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> DeviceCode<'a> {
     fn add_host(&mut self, bytes: &'a [u8], members: &'a [(PathBuf, Contents)]) -> Result<()> {
         let binary = Binary::read(bytes)?;
         self.kind = match binary.kind {

@@ -3,17 +3,37 @@
 //! It covers the kernel and every function, type, constant, variable and decoration that it
 //! reaches, with ids renumbered in the order met. Names, debug info and alias hints are left out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 
-use rspirv::grammar::{INSTRUCTION_TABLE, LogicalOperand, OperandKind, OperandQuantifier};
-use rspirv::spirv::{Decoration, LinkageType, MemoryAccess, Op, OpenclStd100Op};
+use rustc_hash::{FxHashMap, FxHashSet};
+use spirv::{Decoration, LinkageType, MemoryAccess, Op, OpenclStd100Op};
 
-use super::spirv::{Instruction, instructions};
+use super::{Instruction, instructions};
 use crate::error::Result;
 
 /// Words hashed for one module. Kernels share functions, so the work can be quadratic.
 const MAX_WORDS: usize = 1 << 28;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operand {
+    ResultId,
+    Id,
+    /// All the words that are left.
+    Ids,
+    SwitchCases,
+    /// Of `OpSpecConstantOp`; the operands of that opcode follow.
+    Opcode,
+    Text,
+    AccessMask,
+    Literal,
+}
+
+fn operands(op: Op) -> &'static [Operand] {
+    use Operand::*;
+    let opcode = op as u32;
+    include!(concat!(env!("OUT_DIR"), "/spirv_operands.rs"))
+}
 
 #[derive(Clone, Copy)]
 enum Word {
@@ -26,17 +46,17 @@ enum Word {
 /// By kernel name. A kernel is missing if it uses an unknown instruction, or past the work limit.
 /// The values may be compared within one process only.
 pub fn spirv_fingerprints(code: &[u8]) -> Result<HashMap<String, u64>> {
-    let all = instructions(code).collect::<Result<Vec<_>>>()?;
+    let all = instructions(code)?.collect::<Result<Vec<_>>>()?;
     let mut module = Module::default();
     let mut entry_points = Vec::new();
     for instruction in &all {
-        let id = |index| instruction.decode(index, |decoder| decoder.id());
-        let string = |index| instruction.decode(index, |decoder| decoder.string());
         match instruction.op {
-            Some(Op::EntryPoint) => entry_points.push((string(2)?, id(1)?)),
-            Some(Op::Label) => module.labels.extend([id(0)?]),
-            Some(Op::ExtInstImport) if string(1)?.to_lowercase().contains("debug") => {
-                module.debug_sets.insert(id(0)?);
+            Some(Op::EntryPoint) => {
+                entry_points.push((instruction.string(2)?, instruction.word(1)?))
+            }
+            Some(Op::Label) => module.labels.extend([instruction.word(0)?]),
+            Some(Op::ExtInstImport) if instruction.string(1)?.to_lowercase().contains("debug") => {
+                module.debug_sets.insert(instruction.word(0)?);
             }
             _ => {}
         }
@@ -52,10 +72,10 @@ pub fn spirv_fingerprints(code: &[u8]) -> Result<HashMap<String, u64>> {
 
 #[derive(Default)]
 struct Module {
-    labels: HashSet<u32>,
-    debug_sets: HashSet<u32>,
+    labels: FxHashSet<u32>,
+    debug_sets: FxHashSet<u32>,
     /// For each id, its decorations, then its definition if that is outside any function.
-    words: HashMap<u32, Vec<Word>>,
+    words: FxHashMap<u32, Vec<Word>>,
 }
 
 impl Module {
@@ -66,10 +86,8 @@ impl Module {
             }
             return;
         };
-        let words = instruction.operands.as_chunks().0.iter();
-        let words: Vec<u32> = words.map(|word| u32::from_le_bytes(*word)).collect();
-        let grammar = INSTRUCTION_TABLE.lookup_opcode(op as u32).map_or(&[][..], |it| it.operands);
-        let result = grammar.iter().position(|operand| operand.kind == OperandKind::IdResult);
+        let (words, grammar) = (Vec::from_iter(instruction.words()), operands(op));
+        let result = grammar.iter().position(|&operand| operand == Operand::ResultId);
         let result = result.and_then(|index| words.get(index).copied());
         let owner = match (op, words.as_slice()) {
             (Op::Line | Op::NoLine, _) => None,
@@ -97,36 +115,34 @@ impl Module {
         }
     }
 
-    fn classify(&self, op: Op, grammar: &[LogicalOperand], words: &[u32]) -> Vec<Word> {
-        use OperandKind::*;
+    fn classify(&self, op: Op, grammar: &[Operand], words: &[u32]) -> Vec<Word> {
+        use Operand::*;
         let mut typed: Vec<_> = words.iter().copied().map(Word::Literal).collect();
         for (at, operand) in grammar.iter().enumerate().take(words.len()) {
-            let many = operand.quantifier == OperandQuantifier::ZeroOrMore;
             let mut mark = |start: usize, count: usize, step: usize| {
                 let places = (start..words.len()).step_by(step).take(count);
                 places.for_each(|place| typed[place] = Word::Id(words[place]));
             };
-            match operand.kind {
-                IdResultType | IdResult | IdMemorySemantics | IdScope | IdRef | PairIdRefIdRef => {
-                    mark(at, if many { usize::MAX } else { 1 }, 1);
-                }
+            match operand {
+                ResultId | Id => mark(at, 1, 1),
+                Ids => mark(at, usize::MAX, 1),
                 // The cases of a switch take one or two words each before their label.
-                PairLiteralIntegerIdRef => {
+                SwitchCases => {
                     let is_case = |case: &[u32]| case.len() == 2 && self.labels.contains(&case[1]);
                     let width = if words[at..].chunks(2).all(is_case) { 1 } else { 2 };
                     mark(at + width, usize::MAX, width + 1);
                 }
-                LiteralSpecConstantOpInteger => match Op::from_u32(words[at]) {
+                Opcode => match Op::from_u32(words[at]) {
                     Some(Op::CompositeExtract) => mark(at + 1, 1, 1),
                     Some(Op::CompositeInsert | Op::VectorShuffle) => mark(at + 1, 2, 1),
                     _ => mark(at + 1, usize::MAX, 1),
                 },
-                LiteralString => break,
-                MemoryAccess => {
+                Text => break,
+                AccessMask => {
                     drop_alias_hints(&mut typed, at, words[at]);
                     break;
                 }
-                _ => {}
+                Literal => {}
             }
         }
         if let (Op::ExtInst, [_, _, _, number, .., last]) = (op, words)
@@ -138,7 +154,7 @@ impl Module {
     }
 
     fn hash(&self, root: u32, words_left: &mut usize) -> Option<u64> {
-        let (mut numbers, mut met) = (HashMap::from([(root, 0)]), vec![root]);
+        let (mut numbers, mut met) = (FxHashMap::from_iter([(root, 0)]), vec![root]);
         let mut hasher = DefaultHasher::new();
         let mut next = 0;
         while let Some(id) = met.get(next) {

@@ -1,0 +1,95 @@
+//! The functions of a SPIR-V module: which it defines, imports and exports, and who calls whom.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use spirv::{Decoration, LinkageType, Op};
+
+use super::instructions;
+use crate::KernelCode;
+use crate::error::{ReadError, Result};
+
+/// Calls followed in one module. Kernels share functions, so the work can be quadratic.
+const MAX_CALLS_FOLLOWED: usize = 1 << 26;
+
+#[derive(Default)]
+struct Function {
+    bytes: u64,
+    callees: Vec<u32>,
+}
+
+/// Functions and variables are known by their result ids.
+#[derive(Default)]
+pub(in crate::content) struct CallGraph {
+    entry_points: Vec<(u32, String)>,
+    functions: FxHashMap<u32, Function>,
+    variables: FxHashSet<u32>,
+    linked: Vec<(u32, String, LinkageType)>,
+    has_memory_model: bool,
+    ends_in_function: bool,
+}
+
+impl CallGraph {
+    pub fn read(code: &[u8]) -> Result<Self> {
+        let (mut graph, mut current) = (Self::default(), None);
+        for instruction in instructions(code)? {
+            let it = instruction?;
+            match (it.op, &mut current) {
+                (Some(Op::MemoryModel), _) => graph.has_memory_model = true,
+                (Some(Op::EntryPoint), _) => graph.entry_points.push((it.word(1)?, it.string(2)?)),
+                (Some(Op::Decorate), _) if it.word(1)? == Decoration::LinkageAttributes as u32 => {
+                    let linkage = it.words().next_back().and_then(LinkageType::from_u32);
+                    let linkage = linkage.unwrap_or(LinkageType::Export);
+                    graph.linked.push((it.word(0)?, it.string(2)?, linkage));
+                }
+                (Some(Op::Variable | Op::UntypedVariableKHR), None) => {
+                    graph.variables.insert(it.word(1)?);
+                }
+                (Some(Op::Function), _) => current = Some((it.word(1)?, it.offset, Vec::new())),
+                (Some(Op::FunctionCall), Some((_, _, callees))) => callees.push(it.word(2)?),
+                (Some(Op::FunctionEnd), _) => {
+                    if let Some((id, start, callees)) = current.take() {
+                        let bytes = it.offset + 4 - start;
+                        graph.functions.insert(id, Function { bytes, callees });
+                    }
+                }
+                _ => {}
+            }
+        }
+        graph.ends_in_function = current.is_some();
+        Ok(graph)
+    }
+
+    /// A module states no length, so one that ends between two instructions is told by what it
+    /// announces and never defines.
+    pub fn is_whole(&self) -> bool {
+        let called = self.functions.values().flat_map(|function| &function.callees);
+        let mut announced = self
+            .entry_points
+            .iter()
+            .map(|it| &it.0)
+            .chain(self.linked.iter().map(|it| &it.0))
+            .chain(called);
+        self.has_memory_model
+            && !self.ends_in_function
+            && announced.all(|id| self.functions.contains_key(id) || self.variables.contains(id))
+    }
+
+    /// Each kernel, with the bytes of all that it calls.
+    pub fn kernels(&self) -> Result<Vec<KernelCode>> {
+        let mut calls_left = MAX_CALLS_FOLLOWED;
+        let measure = |(root, name): &(u32, String)| {
+            let (mut seen, mut pending, mut bytes) =
+                (FxHashSet::from_iter([*root]), vec![*root], 0);
+            while let Some(id) = pending.pop() {
+                let Some(function) = self.functions.get(&id) else { continue };
+                calls_left = calls_left.checked_sub(function.callees.len()).ok_or_else(|| {
+                    let cause = format!("the kernels make more than {MAX_CALLS_FOLLOWED} calls");
+                    ReadError::at(0, cause)
+                })?;
+                bytes += function.bytes;
+                pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
+            }
+            Ok(KernelCode { name: name.clone(), bytes, digest: None })
+        };
+        self.entry_points.iter().map(measure).collect()
+    }
+}
