@@ -19,18 +19,6 @@ pub enum Family {
 impl Family {
     pub(crate) const ALL: [Self; 6] =
         [Self::Spirv, Self::IntelGpu, Self::Nvidia, Self::Amd, Self::Cpu, Self::NativeCpu];
-
-    /// The target string by which the stock runtime knows this family's images.
-    pub fn runtime_target(self) -> &'static str {
-        match self {
-            Self::Spirv => "spir64",
-            Self::IntelGpu => "spir64_gen",
-            Self::Nvidia => "nvptx64",
-            Self::Amd => "amdgcn",
-            Self::Cpu => "spir64_x86_64",
-            Self::NativeCpu => "native_cpu",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,15 +56,6 @@ impl Architecture {
                 Some(Self::Amd(text.replace('_', "-")))
             }
             _ => Family::ALL.into_iter().find(|it| it.runtime_target() == text).map(Self::Generic),
-        }
-    }
-
-    /// What a name in the style of `-fsycl-targets` tells.
-    pub(crate) fn from_target_name(name: &str) -> Option<Self> {
-        match name.split_once("_gpu_") {
-            Some(("intel", _)) => Some(Self::IntelGpu),
-            Some(("nvidia" | "amd", processor)) => Self::parse(processor),
-            _ => name.starts_with("intel_cpu_").then_some(Self::Cpu(None)),
         }
     }
 }

@@ -2,18 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::diagnostic::{self, Diagnostic, Place, Problem, nearest};
+use crate::diagnostic::{self, Diagnostic, Place, Problem};
 use crate::entry::{NamedEntry, read_entries};
 use crate::near_miss::intended_name;
 use crate::resolve::{is_group, last_of_each, resolve};
-use crate::{Device, Family, IpVersion, target_for_cpu, yaml};
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown target `{name}`; did you mean `{nearest}`? `fatlink devices` lists them all")]
-pub struct UnknownTarget {
-    pub name: String,
-    pub nearest: String,
-}
+use crate::{Device, Family, IpVersion, yaml};
 
 #[derive(Clone, Debug)]
 pub struct DeviceConfig {
@@ -131,59 +124,14 @@ impl DeviceConfig {
         names.map(String::as_str)
     }
 
-    pub(crate) fn find_exactly(&self, name: &str) -> Option<&Device> {
-        let key = lookup_key(name);
-        let by_version = || {
-            let version = IpVersion::parse(key.strip_prefix("intel_gpu_")?)?;
-            // Another stepping needs other code, so it is not a name for the same target.
-            self.owner_of(version).filter(|device| device.ip_versions[0] == version)
-        };
-        self.by_name.get(&key).map(|&index| &self.devices[index]).or_else(by_version)
+    pub(crate) fn by_lookup_key(&self, key: &str) -> Option<&Device> {
+        self.by_name.get(key).map(|&index| &self.devices[index])
     }
 
-    fn owner_of(&self, version: IpVersion) -> Option<&Device> {
+    pub(crate) fn owner_of(&self, version: IpVersion) -> Option<&Device> {
         let device = &self.devices[*self.by_version.get(&version)?];
         // An update may since have taken the version away.
         device.ip_versions.contains(&version).then_some(device)
-    }
-
-    /// By name, alias, IP version (`intel_gpu_12_60_7`) or triple (`spir64_gen-unknown-unknown`).
-    pub fn find(&self, name: &str) -> Option<&Device> {
-        const VENDORS: [&str; 4] = ["-unknown", "-nvidia", "-amd", "-pc"];
-        let architecture =
-            || VENDORS.iter().filter_map(|it| name.find(it)).min().map(|at| &name[..at]);
-        self.find_exactly(name).or_else(|| self.find_exactly(architecture()?))
-    }
-
-    /// As [`Self::find`], with an error that names the nearest target.
-    pub fn get(&self, name: &str) -> Result<&Device, UnknownTarget> {
-        self.find(name).ok_or_else(|| UnknownTarget {
-            name: name.to_owned(),
-            nearest: nearest(name, self.names()).unwrap_or_default().to_owned(),
-        })
-    }
-
-    /// The Intel GPU with this version, or else with another stepping of it.
-    pub fn by_ip_version(&self, version: IpVersion) -> Option<&Device> {
-        let stepping = |it: &&Device| it.ip_versions.iter().any(|own| own.same_product(version));
-        self.owner_of(version).or_else(|| self.iter().find(stepping))
-    }
-
-    /// By one item of `ocloc -device`, such as `pvc`, `acm-g10` or `12.60.7`. Ranges, PCI ids and
-    /// names of whole generations give `None`.
-    pub fn by_ocloc_name(&self, name: &str) -> Option<&Device> {
-        if let Some(version) = IpVersion::parse(name) {
-            return self.by_ip_version(version);
-        }
-        let key = lookup_key(name);
-        let compiled_as =
-            |it: &&Device| it.ocloc_device().is_some_and(|own| lookup_key(own) == key);
-        self.find_exactly(&format!("intel_gpu_{key}")).or_else(|| self.iter().find(compiled_as))
-    }
-
-    /// By an LLVM `target-cpu` such as `sm_86` or `gfx90a`.
-    pub fn by_target_cpu(&self, target_cpu: &str) -> Option<&Device> {
-        self.find_exactly(&target_for_cpu(target_cpu)?)
     }
 
     /// The smallest limit on argument bytes that any entry of the family states.

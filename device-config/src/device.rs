@@ -1,6 +1,6 @@
 //! One resolved entry of the table, or one live device.
 
-use crate::{Architecture, Aspects, Capability, Family, IpVersion, MatrixCombination};
+use crate::{Architecture, Aspects, Family, IpVersion, MatrixCombination};
 
 /// In every fact, `None` is unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,36 +55,8 @@ impl Device {
         self.architecture.family()
     }
 
-    /// The target string that the stock runtime expects on an image for this target.
-    pub fn runtime_target(&self) -> &'static str {
-        match self.name.as_str() {
-            "spir" | "spirv32" => "spir",
-            _ => self.family().runtime_target(),
-        }
-    }
-
     /// Whether the Intel GPU driver loads on this device a native binary built for `version`.
     pub fn accepts_binary(&self, version: IpVersion) -> bool {
         self.ip_versions.contains(&version) || self.compatible_binaries.contains(&version)
-    }
-
-    /// What follows `-device` in the options for `ocloc`.
-    pub fn ocloc_device(&self) -> Option<&str> {
-        let words = self.aot_toolchain_options.as_deref()?.split_whitespace();
-        words.skip_while(|&word| word != "-device").nth(1)
-    }
-}
-
-/// The target name for an LLVM `target-cpu` such as `sm_86` or `gfx90a:xnack+`, whether or not
-/// the table holds it.
-pub fn target_for_cpu(target_cpu: &str) -> Option<String> {
-    let processor = target_cpu.split(':').next()?;
-    if processor.starts_with("compute_") {
-        return Capability::parse(processor).map(|capability| format!("nvidia_gpu_{capability}"));
-    }
-    match Architecture::parse(processor)? {
-        Architecture::Nvidia(capability) => Some(format!("nvidia_gpu_{capability}")),
-        Architecture::Amd(processor) => Some(format!("amd_gpu_{}", processor.replace('-', "_"))),
-        _ => None,
     }
 }

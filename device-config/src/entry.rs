@@ -178,7 +178,7 @@ fn aspect(node: &Node) -> Result<Placed<AspectId>> {
         let number = integer(text).filter(|&number| number <= MAX_ASPECT_NUMBER.into());
         let out_of_range =
             || node.is_not(&format!("an aspect number from 0 to {MAX_ASPECT_NUMBER}"));
-        AspectId(number.ok_or_else(out_of_range)? as u32)
+        crate::aspect::NUMBERED_AS.aspect(number.ok_or_else(out_of_range)? as u32)
     } else {
         let bare = text.trim_start_matches("sycl::").trim_start_matches("aspect::");
         let names = all_aspects().map(|(_, name)| name);

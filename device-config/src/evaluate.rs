@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use fatlink_image_format::{AspectId, Requirements};
+use fatlink_image_format::{AspectId, Releases, Requirements};
 
 use crate::matrix::{offers_matrix, offers_multiply_add};
 use crate::{Architecture, Device, DeviceConfig, Family, IpVersion, Suffix};
-use crate::{aspect_label, aspect_name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -71,7 +70,7 @@ impl Display for Unmet {
             joined(shape.split(',').map(|field| field.trim_start_matches("matrix_type::")))
         };
         match self {
-            Self::Aspect(aspect) => write!(out, "aspect {}", aspect_label(*aspect)),
+            Self::Aspect(aspect) => write!(out, "aspect {aspect}"),
             Self::Matrix(shape) => write!(out, "joint_matrix<{}>", plain(shape)),
             Self::MatrixMultiplyAdd(shape) => write!(out, "joint_matrix_mad<{}>", plain(shape)),
             Self::WorkGroupSize { required, limit } => {
@@ -87,7 +86,7 @@ impl Display for Unmet {
             Self::FixedTargets(targets) => {
                 let labels = targets.iter().map(|&number| match FixedTarget::from(number) {
                     FixedTarget::IntelGpu(version) => version.to_string(),
-                    _ => aspect_label(AspectId(number)),
+                    _ => Releases::ALL.aspect(number).to_string(),
                 });
                 write!(out, "one of the fixed targets {}", joined(labels))
             }
@@ -108,8 +107,8 @@ enum FixedTarget {
 
 impl From<u32> for FixedTarget {
     fn from(number: u32) -> Self {
-        match (AspectId(number), IpVersion(number)) {
-            (aspect, _) if aspect_name(aspect).is_some() => Self::Aspect(aspect),
+        match (Releases::ALL.aspect(number), IpVersion(number)) {
+            (aspect, _) if aspect.name().is_some() => Self::Aspect(aspect),
             (_, version) if version.architecture() > 0 => Self::IntelGpu(version),
             _ => Self::Other,
         }

@@ -5,13 +5,15 @@ use std::collections::{BTreeSet, HashSet};
 use fatlink_image_format::AspectId;
 use serde_json::{Map, Value, json};
 
-use crate::{Architecture, Device, Extent, IpVersion, MatrixCombination, MatrixType, aspect_name};
+use crate::aspect::NUMBERED_AS;
+use crate::{Architecture, Device, Extent, IpVersion, MatrixCombination, MatrixType};
 
 impl Device {
     /// Everything but the name, under the keys of the YAML file. What is unknown is null.
     pub fn facts(&self) -> Vec<(&'static str, Value)> {
         let aspects = |set: &BTreeSet<AspectId>| {
-            set.iter().map(|&it| aspect_name(it).map_or(json!(it.0), Value::from)).collect()
+            let number = |aspect| json!(NUMBERED_AS.aspect_number(aspect));
+            set.iter().map(|&it| it.name().map_or_else(|| number(it), Value::from)).collect()
         };
         let versions = |list: &[IpVersion]| list.iter().map(IpVersion::to_string).collect();
         let instruction_set = match self.architecture {

@@ -32,7 +32,7 @@ fn a_version_1_file_keeps_its_meaning() {
         [has(next, "fp16"), has(next, "fp64"), has(next, "image")],
         [Some(true), Some(false), None]
     );
-    assert_eq!(next.aspects.has(AspectId(200)), Some(true));
+    assert_eq!(next.aspects.has(AspectId::unnamed(200)), Some(true));
     assert_eq!(next.max_work_item_sizes, Some([4096, 1024, 64]));
     assert_eq!((next.max_work_group_size, next.max_argument_bytes), (Some(4096), Some(8192)));
     assert_eq!(next.joint_matrix.as_ref().unwrap()[1].n, Extent::UpTo(16));

@@ -5,7 +5,7 @@ use crate::image::{Embedded, Properties};
 use crate::layout::{
     EntryLayout, ImageFormat, ImageLayout, POINTER_BYTES, descriptor, image, property, property_set,
 };
-use crate::{ByteArray, Image};
+use crate::{ByteArray, Image, Releases};
 
 /// Bytes of structures, names and properties that one descriptor may lead to; code is not counted.
 pub const MAX_DESCRIPTOR_BYTES: u64 = 1 << 32;
@@ -106,6 +106,7 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
             stored: self.mapped(field(layout.code), start, length, "the code")?,
             offset: self.memory.offset(start),
             entries: self.entries(field(layout.entries))?,
+            container: Releases::with_image_record(version),
             properties: Properties::Embedded(self.property_sets(field(layout.property_sets))?),
             ..Image::default()
         })

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use crate::error::{ReadError, Result, text};
 use crate::layout::ImageFormat;
-use crate::{ByteArray, Content, PropertySets, PropertyValue, compression, names};
+use crate::{ByteArray, Content, PropertySets, PropertyValue, Releases, Requirements};
+use crate::{compression, names};
 
 #[derive(Clone, Debug, Default)]
 pub struct Image<'a> {
@@ -23,6 +24,8 @@ pub struct Image<'a> {
     pub descriptor: usize,
     /// The archive member that holds it.
     pub member: Option<Cow<'a, str>>,
+    /// The releases that its record and its file allow. [`Self::releases`] adds its properties.
+    pub(crate) container: Releases,
     pub(crate) properties: Properties<'a>,
 }
 
@@ -137,6 +140,15 @@ impl<'a> Image<'a> {
             }
         }
         found?.value()
+    }
+
+    /// The releases of DPC++ that it may be written for.
+    pub fn releases(&self) -> Releases {
+        self.container & Releases::with_properties(|set, key| self.property(set, key))
+    }
+
+    pub fn requirements(&self) -> Requirements {
+        Requirements::read(&self.properties(), self.releases())
     }
 
     /// Whether it lists kernels without holding their code: marked so by fatlink, or empty.

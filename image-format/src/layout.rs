@@ -51,7 +51,6 @@ pub struct ImageLayout {
 }
 
 impl ImageLayout {
-    /// What DPC++ 2025.3 and fatlink write.
     pub const V2: Self = Self {
         version: 2,
         bytes: 96,

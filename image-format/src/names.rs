@@ -12,10 +12,15 @@ pub const EXPORTED_SYMBOLS: &str = "SYCL/exported symbols";
 pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
 pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
 pub const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
+pub const DEVICE_LIBRARY_MASK: &str = "SYCL/devicelib req mask";
 pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
 
 /// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.
 pub const COMPILE_TARGET: &str = "compile_target";
+/// In [`DEVICE_REQUIREMENTS`]: numbers, whose meaning depends on the release.
+pub const ASPECTS: &str = "aspects";
+/// In [`DEVICE_LIBRARY_MASK`].
+pub const MASK: &str = "DeviceLibReqMask";
 /// In [`DEVICE_LIBRARY`]: 1 if the conversions use the device's own instructions.
 pub const NATIVE_BFLOAT16: &str = "bfloat16";
 /// In [`MISC_PROPERTIES`].
@@ -34,6 +39,9 @@ pub const IMAGE_FACTS: &str = "fatlink/image";
 pub const TARGET: &str = "target";
 /// In [`IMAGE_FACTS`]: 1 if the code is the empty module, not the listed kernels.
 pub const PLACEHOLDER: &str = "placeholder";
+/// In [`IMAGE_FACTS`]: the release that the properties are written for, such as `2026.2`. It is
+/// left out where the other properties tell enough.
+pub const RELEASE: &str = "release";
 /// Kernel name to the bytes that its arguments take, as a u32.
 pub const ARGUMENT_BYTES: &str = "fatlink/argument bytes";
 /// Symbolic id to value, for each specialization constant that is fixed in this image's code.

@@ -1,10 +1,9 @@
 //! What an image asks of a device, read from its property sets.
 
-use crate::{PropertySets, PropertyValue, names};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-/// A `sycl::aspect`, by the number that binaries store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AspectId(pub u32);
+use crate::{AspectId, PropertySets, PropertyValue, Release, Releases, names};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requirements {
@@ -27,7 +26,14 @@ pub struct Requirements {
 }
 
 impl Requirements {
+    /// For properties on their own. [`Image::requirements`](crate::Image::requirements) has more
+    /// evidence of what their numbers mean.
     pub fn from_properties(sets: &PropertySets) -> Self {
+        Self::read(sets, sets.releases())
+    }
+
+    /// For properties that one of `releases` wrote.
+    pub fn read(sets: &PropertySets, releases: Releases) -> Self {
         let value = |key| sets.get(names::DEVICE_REQUIREMENTS, key);
         let array = |key| value(key).and_then(PropertyValue::as_array);
         let numbers = |key| array(key).into_iter().flat_map(|array| array.u32s());
@@ -36,8 +42,10 @@ impl Requirements {
             text.split(';').filter(|item| !item.is_empty()).map(str::to_owned).collect()
         };
         let arguments = sets.set(names::ARGUMENT_BYTES).into_iter().flat_map(|set| set.values());
+        let mut aspects: Vec<_> = numbers(names::ASPECTS).map(|it| releases.aspect(it)).collect();
+        aspects.sort_unstable();
         Self {
-            aspects: numbers("aspects").map(AspectId).collect(),
+            aspects,
             fixed_targets: numbers("fixed_target").collect(),
             sub_group_size: value("reqd_sub_group_size").and_then(PropertyValue::as_u32),
             work_group_size: match array("reqd_work_group_size_uint64_t") {
@@ -52,10 +60,14 @@ impl Requirements {
         }
     }
 
-    /// Fills `SYCL/device requirements`. Argument sizes and ESIMD belong to other sets.
-    pub fn write(&self, sets: &mut PropertySets) {
+    /// Fills `SYCL/device requirements`. Argument sizes and ESIMD belong to other sets. An aspect
+    /// that `release` lacks is left out, as its runtime has no way to check it.
+    pub fn write(&self, sets: &mut PropertySets, release: Release) {
         let mut put = |key, value| sets.insert(names::DEVICE_REQUIREMENTS, key, value);
-        put("aspects", PropertyValue::u32s(self.aspects.iter().map(|aspect| aspect.0)));
+        put(
+            names::ASPECTS,
+            ascending(self.aspects.iter().filter_map(|&it| release.aspect_number(it))),
+        );
         if !self.fixed_targets.is_empty() {
             put("fixed_target", PropertyValue::u32s(self.fixed_targets.iter().copied()));
         }
@@ -75,5 +87,87 @@ impl Requirements {
         if let Some(dimensions) = self.work_group_dimensions {
             put("work_group_num_dim", PropertyValue::U32(dimensions));
         }
+    }
+}
+
+fn ascending(numbers: impl IntoIterator<Item = u32>) -> PropertyValue {
+    PropertyValue::u32s(BTreeSet::from_iter(numbers))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RetargetError {
+    #[error("its properties are for a release of DPC++ that this fatlink does not know")]
+    UnknownRelease,
+    #[error("it needs the aspect {0}, which DPC++ {1} does not have")]
+    MissingAspect(AspectId, Release),
+}
+
+impl PropertySets {
+    /// The releases that these properties may be written for.
+    pub fn releases(&self) -> Releases {
+        Releases::with_properties(|set, key| self.get(set, key).cloned())
+    }
+
+    /// States the release, unless the properties already tell as much as its runtime cares about.
+    pub fn state_release(&mut self, release: Release) {
+        if !release.has_device_library_mask || !self.releases().contains(release) {
+            let name = PropertyValue::bytes(release.to_string());
+            self.insert(names::IMAGE_FACTS, names::RELEASE, name);
+        }
+    }
+
+    /// The same properties as the runtime of `release` reads them. Those that do not tell their
+    /// release are taken to be for that one.
+    pub fn for_release(&self, release: Release) -> Result<Cow<'_, Self>, RetargetError> {
+        let own = self.releases();
+        if own.contains(release) {
+            return Ok(Cow::Borrowed(self));
+        } else if own.is_outside_table() {
+            return Err(RetargetError::UnknownRelease);
+        }
+        let mut sets = self.clone();
+        if self.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).is_some() {
+            let number = |aspect: AspectId| {
+                // Passed on as it is, a number without a name could come to mean another aspect.
+                let number =
+                    release.aspect_number(aspect).filter(|&it| release.aspect(it) == aspect);
+                number.ok_or(RetargetError::MissingAspect(aspect, release))
+            };
+            let aspects = Requirements::read(self, own).aspects.into_iter();
+            let numbers = aspects.map(number).collect::<Result<Vec<_>, _>>()?;
+            sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, ascending(numbers));
+        }
+        sets.state_release(release);
+        Ok(Cow::Owned(sets))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(aspect: &str, release: Release) -> PropertySets {
+        let mut sets = PropertySets::default();
+        let aspects = vec![AspectId::FP64, AspectId::named(aspect).unwrap()];
+        Requirements { aspects, ..Requirements::default() }.write(&mut sets, release);
+        if release.has_device_library_mask {
+            sets.insert(names::DEVICE_LIBRARY_MASK, names::MASK, PropertyValue::U32(0));
+        }
+        sets.state_release(release);
+        sets
+    }
+
+    #[test]
+    fn aspects_keep_their_names_in_another_release() {
+        let (old, new) = (Release::DEFAULT, Release::find(2026, 2).unwrap());
+        for (from, to, number) in [(old, new, 27), (new, old, 28)] {
+            let sets = written("atomic64", from).for_release(to).unwrap().into_owned();
+            let stored = sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS);
+            assert_eq!(stored, Some(&PropertyValue::u32s([6, number])));
+            let aspects = Requirements::from_properties(&sets).aspects;
+            assert_eq!(aspects, [AspectId::FP64, AspectId::ATOMIC64]);
+        }
+        let error = written("ext_oneapi_chunk", new).for_release(old).unwrap_err();
+        assert!(error.to_string().contains("ext_oneapi_chunk, which DPC++ 2025.3"), "{error}");
     }
 }

@@ -42,7 +42,7 @@ impl Facts {
     pub fn new(image: &format::Image, table: &DeviceConfig) -> Self {
         Self {
             label: Label::of(image, table),
-            requirements: Requirements::from_properties(&image.properties()),
+            requirements: image.requirements(),
             is_placeholder: image.is_placeholder(),
             loaded: LoadedPrograms::default(),
             refusals: Mutex::default(),

@@ -20,8 +20,8 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use fatlink_image_format::PropertySets;
 use fatlink_image_format::layout::{ImageFormat, descriptor::MAX_IMAGES};
+use fatlink_image_format::{PropertySets, Release, RetargetError};
 
 pub use host::Host;
 pub use placement::Placement;
@@ -61,6 +61,8 @@ pub struct Compression {
 #[derive(Clone, Debug)]
 pub struct Options {
     pub host: Host,
+    /// Whose runtime will read the images. Their aspects are renumbered for it.
+    pub release: Release,
     pub compression: Option<Compression>,
     /// `None` chooses by the amount of code.
     pub placement: Option<Placement>,
@@ -84,6 +86,10 @@ pub enum Error {
     TooManyForOneDescriptor(usize),
     #[error("the descriptor name {0:?} is empty or is one of the wrapper's own")]
     ReservedName(String),
+    #[error("image {image} cannot be wrapped: {cause}")]
+    OtherRelease { image: usize, cause: RetargetError },
+    #[error("image {image} has a manifest, for which DPC++ {release} has no place")]
+    Manifest { image: usize, release: Release },
     #[error(transparent)]
     Write(#[from] io::Error),
 }
@@ -124,6 +130,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             host: Host::default(),
+            release: Release::DEFAULT,
             compression: None,
             placement: None,
             register: true,
@@ -135,7 +142,7 @@ impl Default for Options {
 impl<'a> Wrapped<'a> {
     pub fn new(images: &'a [Image<'a>], options: &Options) -> Result<Self, Error> {
         let store = store::Store::new(images, options.compression.as_ref())?;
-        let tables = tables::Tables::new(images, &store, options.descriptor_name.as_deref())?;
+        let tables = tables::Tables::new(images, &store, options)?;
         let placement =
             options.placement.unwrap_or_else(|| Placement::for_size(store.bytes(), &options.host));
         let code_sections = placement.sections(images, &store);

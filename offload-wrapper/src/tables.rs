@@ -10,7 +10,7 @@ use fatlink_image_format::{PropertySets, PropertyValue};
 use rustc_hash::FxHashMap;
 
 use crate::store::{BlobId, Store, StoredImage};
-use crate::{Error, Image};
+use crate::{Error, Image, Options};
 
 /// A table points only into those before it, which spares LLVM's parser forward references.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,9 @@ fn numbered(symbol: &str, number: usize) -> String {
 }
 
 impl Tables {
-    pub fn new(images: &[Image], store: &Store, exported: Option<&str>) -> Result<Self, Error> {
+    pub fn new<'a>(images: &'a [Image], store: &Store, options: &Options) -> Result<Self, Error> {
+        let (exported, release) = (options.descriptor_name.as_deref(), options.release);
+        let layout = release.image_record;
         if let Some(name) = exported {
             check_name(name)?;
             let is_own = |table: &Table| table.symbol().strip_prefix(symbols::PREFIX) == Some(name);
@@ -97,12 +99,21 @@ impl Tables {
                 return Err(Error::TooManyForOneDescriptor(images.len()));
             }
         }
+        let properties_of = |(index, image): (usize, &'a Image)| {
+            if image.manifest.is_some() && layout.manifest.is_none() {
+                return Err(Error::Manifest { image: index, release });
+            }
+            let sets = image.properties.for_release(release);
+            sets.map_err(|cause| Error::OtherRelease { image: index, cause })
+        };
+        let properties: Vec<_> =
+            images.iter().enumerate().map(properties_of).collect::<Result<_, _>>()?;
         let mut builder = Builder::default();
-        for (image, &stored) in images.iter().zip(&store.images) {
-            builder.add_image(image, stored, store.blob(stored.blob).len())?;
+        for ((image, sets), &stored) in images.iter().zip(&properties).zip(&store.images) {
+            builder.add_image(image, sets, layout, stored, store.blob(stored.blob).len())?;
         }
         let describe = |(number, group): (usize, &[Image])| {
-            let first = number * descriptor::MAX_IMAGES * ImageLayout::V2.bytes;
+            let first = number * descriptor::MAX_IMAGES * layout.bytes;
             let mut words = Vec::new();
             Fields::append(&mut words, descriptor::BYTES)
                 .number(descriptor::VERSION, descriptor::CURRENT_VERSION)
@@ -175,6 +186,8 @@ impl<'a> Builder<'a> {
     fn add_image(
         &mut self,
         image: &'a Image,
+        properties: &'a PropertySets,
+        layout: ImageLayout,
         stored: StoredImage,
         bytes: u64,
     ) -> Result<(), Error> {
@@ -183,7 +196,7 @@ impl<'a> Builder<'a> {
         let link_options = self.string(image.link_options)?;
         let manifest = image.manifest.as_deref().map(|manifest| self.array(manifest.into()));
         let entries = self.add_entries(&image.symbols)?;
-        let property_sets = self.add_property_sets(&image.properties)?;
+        let property_sets = self.add_property_sets(properties)?;
         let code = if bytes == 0 {
             Span { base: Base::Constants, start: 0, end: 0 }
         } else {
@@ -192,18 +205,20 @@ impl<'a> Builder<'a> {
                 .number(image_record::SIZE, bytes);
             Span { base: Base::Code(stored.blob), start: 0, end: bytes }
         };
-        let layout = ImageLayout::V2;
-        self.append(Table::Images, layout.bytes)
+        let fields = self
+            .append(Table::Images, layout.bytes)
             .number(image::VERSION, layout.version)
             .number(image::KIND, image::KIND_SYCL)
             .number(image::FORMAT, stored.format as u8)
             .pointer(image::TARGET, Base::Constants, target)
             .pointer(image::COMPILE_OPTIONS, Base::Constants, compile_options)
             .pointer(image::LINK_OPTIONS, Base::Constants, link_options)
-            .range(layout.manifest.expect("version 2 has a manifest"), manifest)
             .range(layout.code, Some(code))
             .range(layout.entries, entries)
             .range(layout.property_sets, property_sets);
+        if let Some(field) = layout.manifest {
+            fields.range(field, manifest);
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use fatlink_bitcode::{AttributeSlot, KindId, Metadata, MetadataId, Module, SymbolId, Value};
 use fatlink_device_config::aspect_by_name;
-use fatlink_image_format::AspectId;
+use fatlink_image_format::{AspectId, Releases};
 use rustc_hash::FxHashSet;
 
 pub mod attribute {
@@ -55,11 +55,13 @@ pub struct AspectUse<'m> {
     /// Negative for the front end's internal aspects, which split images but ask for nothing.
     pub number: i32,
     pub name: Option<&'m str>,
+    releases: Releases,
 }
 
 /// A module, read as SYCL.
 pub struct Annotated {
     pub module: Module,
+    pub releases: Releases,
     kinds: Vec<Option<KindId>>,
     /// Older releases mark NVIDIA kernels in a list instead of by their calling convention.
     listed_kernels: FxHashSet<SymbolId>,
@@ -87,6 +89,7 @@ impl Annotated {
         Self {
             kinds: NOTE_NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
             listed_kernels,
+            releases: crate::releases_of(&module).unwrap_or(Releases::UNKNOWN),
             module,
         }
     }
@@ -157,7 +160,11 @@ impl Annotated {
                 [name, number] => (self.metadata_text(name), number),
                 _ => (None, item),
             };
-            Some(AspectUse { number: self.module.metadata_integer(number)? as i32, name })
+            Some(AspectUse {
+                number: self.module.metadata_integer(number)? as i32,
+                name,
+                releases: self.releases,
+            })
         })
     }
 }
@@ -184,11 +191,12 @@ pub fn is_mangled_builtin(symbol: &str) -> bool {
 impl AspectUse<'_> {
     /// As the program's own runtime numbers it.
     pub fn by_number(&self) -> Option<AspectId> {
-        u32::try_from(self.number).ok().map(AspectId)
+        u32::try_from(self.number).ok().map(AspectId::unnamed)
     }
 
     /// As the device table numbers it; releases have renumbered aspects.
     pub fn by_name(&self) -> Option<AspectId> {
-        self.name.map_or(self.by_number(), |name| self.by_number().and(aspect_by_name(name)))
+        let number = u32::try_from(self.number).ok()?;
+        self.name.map_or(Some(self.releases.aspect(number)), aspect_by_name)
     }
 }

@@ -59,7 +59,7 @@ impl Program {
     pub(crate) fn is_importable(&self, function: SymbolId, options: &Options) -> bool {
         let (name, is_defined) = (self.module().name(function), self.module().is_defined(function));
         if !is_defined && is_bfloat16_conversion(name) {
-            return self.release.imports_bfloat16();
+            return self.release.imports_bfloat16;
         }
         options.image_dependencies
             && (!is_defined || self.source.has(function, attribute::MODULE_ID))

@@ -48,7 +48,7 @@ impl Program {
     fn library_of(&self, function: SymbolId) -> Option<Library> {
         let module = self.module();
         if is_bfloat16_conversion(module.name(function)) {
-            return (!self.release.imports_bfloat16()).then_some(Library::Bfloat16);
+            return (!self.release.imports_bfloat16).then_some(Library::Bfloat16);
         }
         let name = module.name(function).strip_prefix(PREFIX)?;
         let lists = |list: &str, name: &str| list.split(' ').any(|own| own == name);

@@ -31,19 +31,15 @@ impl<'c> Target<'c> {
         Self { config, device, is_stated: false }
     }
 
-    /// The stock runtime compares `compile_target` with its device's name for equality. For a
-    /// whole family, or code that later devices also run, that would lock them out.
-    fn has_compile_target(self) -> bool {
-        self.is_stated
-            && matches!(self.device.architecture, Architecture::IntelGpu | Architecture::Cpu(_))
-    }
-
     pub fn row(self, properties: &PropertySets, needs: &Requirements) -> Row {
         let mut properties = properties.clone();
         let name = PropertyValue::bytes(self.device.name.as_str());
         // The bfloat16 libraries have no requirements, and serve every target.
-        if self.has_compile_target() && properties.set(names::DEVICE_REQUIREMENTS).is_some() {
-            properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, name.clone());
+        if let Some(required) = self.device.compile_target().filter(|_| self.is_stated)
+            && properties.set(names::DEVICE_REQUIREMENTS).is_some()
+        {
+            let required = PropertyValue::bytes(required);
+            properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, required);
         }
         properties.insert(names::IMAGE_FACTS, names::TARGET, name);
         let unmet = self.config.evaluate_image(self.device, needs).unmet().to_vec();

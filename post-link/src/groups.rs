@@ -81,7 +81,7 @@ impl Program {
 
         let marked = source.aspects(entry, Note::UsedAspects).map(|aspect| aspect.number as u32);
         let mut aspects: Vec<_> = marked
-            .chain(self.inferred_aspects(entry).map(|aspect| aspect.0))
+            .chain(self.inferred_aspects(entry).filter_map(|it| self.release.aspect_number(it)))
             .map(u64::from)
             .collect();
         aspects.sort_unstable();

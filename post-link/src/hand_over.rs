@@ -4,7 +4,6 @@ use fatlink_bitcode::{SymbolId, SymbolKind};
 
 use crate::Error;
 use crate::annotations::{Annotated, Note, plain_name};
-use crate::release::Release;
 
 /// The table that marks instrumented code, and the library that the code calls.
 pub const SANITIZERS: [(&str, &str); 3] = [
@@ -12,16 +11,6 @@ pub const SANITIZERS: [(&str, &str); 3] = [
     ("__MsanKernelMetadata", "msan"),
     ("__TsanKernelMetadata", "tsan"),
 ];
-
-pub fn check_release(release: Release) -> Result<(), Error> {
-    let Release(year, update) = release;
-    if (Release::OLDEST..=Release::NEWEST).contains(&release) {
-        return Ok(());
-    }
-    Err(Error::HandOver(format!(
-        "comes from DPC++ {year}.{update}, which this fatlink does not know"
-    )))
-}
 
 pub fn check_features(source: &Annotated) -> Result<(), Error> {
     match source.module.symbols().find_map(|symbol| foreign_feature(source, symbol)) {

@@ -18,11 +18,11 @@ impl Feature {
     pub const ALL: [Self; 3] = [Self::Fp16, Self::Fp64, Self::Atomic64];
 
     pub fn aspect(self) -> AspectId {
-        AspectId(match self {
-            Self::Fp16 => 5,
-            Self::Fp64 => 6,
-            Self::Atomic64 => 28,
-        })
+        match self {
+            Self::Fp16 => AspectId::FP16,
+            Self::Fp64 => AspectId::FP64,
+            Self::Atomic64 => AspectId::ATOMIC64,
+        }
     }
 
     fn is_type(self, module: &Module, ty: TypeId) -> bool {

@@ -34,5 +34,6 @@ pub use filter::{Row, Target, argument_limits, placeholder_for};
 pub use hand_over::SANITIZERS;
 pub use options::{ArgumentLimits, Emit, Options, SpecConstantMode, SplitMode};
 pub use program::Program;
+pub use release::releases_of;
 pub use spec_constants::{Scalar, SpecConstant, SpecMember};
 pub use split::{Image, Split, Variant};

@@ -2,10 +2,11 @@
 
 use fatlink_bitcode::{Constant, Graph, Layout, Module, SymbolId, SymbolKind, Type, Value};
 use fatlink_device_config::target_for_cpu;
+use fatlink_image_format::{Release, Releases};
 
 use crate::annotations::{Annotated, attribute};
 use crate::infer::Inferred;
-use crate::release::Release;
+use crate::release::{releases_of, written_for};
 use crate::{Error, hand_over, matrix};
 
 /// It keeps kernels alive through compilation and means nothing after the link.
@@ -24,7 +25,8 @@ pub struct Program {
 impl Program {
     pub fn parse(bitcode: &[u8]) -> Result<Self, Error> {
         let mut source = Annotated::new(Module::parse(bitcode)?);
-        hand_over::check_release(Release::of(source.module.producer()))?;
+        releases_of(&source.module)
+            .map_err(|unknown| Error::HandOver(format!("comes from {unknown}")))?;
         hand_over::check_features(&source)?;
 
         // SPIR-V has no aliases.
@@ -51,7 +53,7 @@ impl Program {
         let module = &source.module;
         let is_sycl = module.symbols().any(|symbol| source.has(symbol, attribute::MODULE_ID));
         let inferred = (!is_sycl).then(|| Inferred::new(module, &graph));
-        let (layout, release) = (Layout::new(module), Release::of(module.producer()));
+        let (layout, release) = (Layout::new(module), written_for(source.releases));
         Self { source, graph, layout, release, inferred }
     }
 
@@ -75,9 +77,14 @@ impl Program {
         }
     }
 
+    /// The releases of DPC++ that the module may come from.
+    pub fn releases(&self) -> Releases {
+        self.source.releases
+    }
+
     /// DPC++ 2024 has no `-properties` flag; its driver expects them regardless.
     pub fn implies_properties(&self) -> bool {
-        !self.release.has_properties_flag()
+        !self.release.has_properties_flag
     }
 
     /// The code of a placeholder.

@@ -64,10 +64,12 @@ impl<'p> Describer<'p> {
         registered: &[(&str, &str)],
     ) -> (PropertySets, Requirements) {
         let (program, emit) = (self.program, self.options.emit);
-        let mask = program.device_library_mask(&self.functions);
-        self.sets.insert("SYCL/devicelib req mask", "DeviceLibReqMask", PropertyValue::U32(mask));
+        if program.release.has_device_library_mask {
+            let mask = PropertyValue::U32(program.device_library_mask(&self.functions));
+            self.sets.insert(names::DEVICE_LIBRARY_MASK, names::MASK, mask);
+        }
         let mut needs = program.requirements(&self.functions, &self.contents.entries, self.options);
-        needs.write(&mut self.sets);
+        needs.write(&mut self.sets, program.release);
         for (name, set) in constants.iter() {
             self.sets.set_mut(name).clone_from(set);
         }
@@ -93,6 +95,7 @@ impl<'p> Describer<'p> {
             self.put(names::ARGUMENT_BYTES, kernel, PropertyValue::U32(bytes));
             needs.argument_bytes = needs.argument_bytes.max(Some(bytes));
         }
+        self.sets.state_release(program.release);
         needs.aspects = ascending(
             self.functions.iter().flat_map(|&function| program.aspects_by_name(function)),
         );
@@ -162,7 +165,7 @@ impl<'p> Describer<'p> {
         let (program, source) = (self.program, &self.program.source);
         let sub_group = program
             .release
-            .has_sub_group_size_metadata()
+            .has_sub_group_size_metadata
             .then_some((Note::SubGroupSize, "reqd_sub_group_size"));
         let same_name = [
             Note::WorkGroupSize,

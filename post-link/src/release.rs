@@ -1,37 +1,42 @@
 //! Which DPC++ wrote a module. Its runtime expects the properties of its own post-link tool.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release(pub u32, pub u32);
+use fatlink_bitcode::{AttributeSlot, Module};
+use fatlink_image_format::{AspectId, Release, Releases, UnknownRelease};
 
-impl Release {
-    pub const OLDEST: Self = Self(2024, 2);
-    pub const NEWEST: Self = Self(2025, 3);
+use crate::annotations::attribute;
 
-    /// Other producers, such as upstream clang, are treated like the newest release.
-    pub fn of(producer: &[u8]) -> Self {
-        let parse = || {
-            let version =
-                str::from_utf8(producer).ok()?.strip_prefix("Intel.oneAPI.DPCPP.Compiler_")?;
-            let mut numbers = version.split('.').map(str::parse);
-            Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))
-        };
-        parse().unwrap_or(Self::NEWEST)
+/// The releases that `module` may come from. Code that is not SYCL, from a compiler that is not
+/// Intel's, suits them all.
+pub fn releases_of(module: &Module) -> Result<Releases, UnknownRelease> {
+    let producer = String::from_utf8_lossy(module.producer());
+    let is_sycl = || {
+        let names_source =
+            |symbol| module.text_attribute(symbol, AttributeSlot::Own, attribute::MODULE_ID);
+        module.symbols().any(|symbol| names_source(symbol).is_some())
+    };
+    if !producer.starts_with("Intel") && !is_sycl() {
+        return Ok(Releases::ALL);
     }
+    let by_producer = Releases::of_compiler(&producer)?;
+    // An open-source build may lie on either side of a renumbering.
+    let numbered_so = |release: Release| {
+        listed_aspects(module).all(|(aspect, number)| release.aspect(number) == aspect)
+    };
+    let by_aspects = Releases::matching(|it| by_producer.contains(it) && numbered_so(it));
+    Ok(if by_aspects.is_outside_table() { by_producer } else { by_aspects })
+}
 
-    pub fn has_properties_flag(self) -> bool {
-        self >= Self(2025, 0)
-    }
+/// The release whose properties are written for a module that may come from any of `releases`.
+pub(crate) fn written_for(releases: Releases) -> Release {
+    let newest = releases.iter().last().filter(|_| releases != Releases::ALL);
+    newest.unwrap_or(Release::DEFAULT)
+}
 
-    pub fn states_work_group_size_without_split(self) -> bool {
-        self < Self(2025, 2)
-    }
-
-    pub fn has_sub_group_size_metadata(self) -> bool {
-        self >= Self(2025, 2)
-    }
-
-    /// Earlier runtimes load these conversions by a bit in the device-library mask.
-    pub fn imports_bfloat16(self) -> bool {
-        self >= Self(2025, 3)
-    }
+/// What `!sycl_aspects` states, of the aspects that have a name here.
+fn listed_aspects(module: &Module) -> impl Iterator<Item = (AspectId, u32)> {
+    module.named_metadata("sycl_aspects").unwrap_or_default().iter().filter_map(|&pair| {
+        let [name, number] = module.tuple(pair)[..] else { return None };
+        let aspect = AspectId::named(str::from_utf8(module.metadata_string(name)?).ok()?)?;
+        Some((aspect, u32::try_from(module.metadata_integer(number)?).ok()?))
+    })
 }

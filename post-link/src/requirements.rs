@@ -51,7 +51,7 @@ impl Program {
         let mut sizes = lists(functions, Note::WorkGroupSize);
         sizes.dedup();
         let states_size =
-            options.split != SplitMode::Off || self.release.states_work_group_size_without_split();
+            options.split != SplitMode::Off || self.release.states_work_group_size_without_split;
         Requirements {
             aspects: ascending(aspects),
             fixed_targets: ascending(fixed_targets),

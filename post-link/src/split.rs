@@ -232,7 +232,7 @@ impl Split {
 
     /// Whether the images of [`crate::Bfloat16Library`] must go with these.
     pub fn imports_bfloat16(&self) -> bool {
-        self.program.release.imports_bfloat16()
+        self.program.release.imports_bfloat16
             && self
                 .undefined()
                 .any(|function| is_bfloat16_conversion(self.program.module().name(function)))

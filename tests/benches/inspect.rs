@@ -28,7 +28,7 @@ fn build_library(scratch: &Scratch) -> PathBuf {
         let kernel = format!("_ZTSN{}4stepILi{index}EEE", "14long_namespace".repeat(10));
         let mut sets = PropertySets::default();
         sets.insert("SYCL/devicelib req mask", "DeviceLibReqMask", PropertyValue::U32(0));
-        Requirements::default().write(&mut sets);
+        Requirements::default().write(&mut sets, Default::default());
         let removed = PropertyValue::Bytes(ByteArray::from_bits(&[false; 8]));
         sets.insert(names::KERNEL_PARAM_OPT, &kernel, removed);
         sets.insert(names::MISC_PROPERTIES, "optLevel", PropertyValue::U32(2));

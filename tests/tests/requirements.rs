@@ -49,7 +49,7 @@ fn aspects_of(scratch: &Scratch, kernel: &str) -> Vec<u32> {
     Requirements::from_properties(&properties_of(scratch, kernel))
         .aspects
         .iter()
-        .map(|aspect| aspect.0)
+        .map(|&it| fatlink_image_format::Release::DEFAULT.aspect_number(it).unwrap())
         .collect()
 }
 

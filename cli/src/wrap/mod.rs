@@ -118,6 +118,7 @@ fn options(flags: &Flags, host: Host, output: &Path) -> Result<Options> {
     };
     Ok(Options {
         host,
+        release: Default::default(),
         compression: flags.compress.then_some(compression),
         placement: placement()?,
         register: !flags.no_registration,

@@ -2,8 +2,8 @@
 
 use fatlink_device_config::{IpVersion, aspect_label};
 use fatlink_image_format::{
-    AspectId, ByteArray, Content, IntelGpuArch, NvidiaContainer, NvidiaKind, PropertySets,
-    PropertyValue, Requirements, SpecConstant, names,
+    ByteArray, Content, IntelGpuArch, NvidiaContainer, NvidiaKind, PropertySets, PropertyValue,
+    Releases, Requirements, SpecConstant, names,
 };
 use serde_json::{Value, json};
 
@@ -128,15 +128,16 @@ pub fn requirement_phrases(needs: &Requirements) -> Vec<String> {
     phrases
 }
 
-pub fn properties_json(sets: &PropertySets) -> Value {
+pub fn properties_json(sets: &PropertySets, releases: Releases) -> Value {
     let set = |(name, set): (&str, &fatlink_image_format::PropertySet)| {
-        let keys = set.iter().map(|(key, value)| (key.clone(), property(name, key, value)));
+        let keys =
+            set.iter().map(|(key, value)| (key.clone(), property(name, key, value, releases)));
         (name.to_owned(), Value::Object(keys.collect()))
     };
     Value::Object(sets.iter().map(set).collect())
 }
 
-fn property(set: &str, key: &str, value: &PropertyValue) -> Value {
+fn property(set: &str, key: &str, value: &PropertyValue, releases: Releases) -> Value {
     let array = match value {
         PropertyValue::U32(number) => return json!(number),
         PropertyValue::Bytes(array) => array,
@@ -144,7 +145,7 @@ fn property(set: &str, key: &str, value: &PropertyValue) -> Value {
     let numbers = Vec::from_iter(array.u32s());
     match (set, key, numbers.as_slice()) {
         (names::DEVICE_REQUIREMENTS, "aspects", all) => {
-            all.iter().map(|&number| aspect_label(AspectId(number))).collect()
+            all.iter().map(|&number| releases.aspect(number).to_string()).collect()
         }
         (names::DEVICE_REQUIREMENTS, "reqd_work_group_size_uint64_t", _) => array.u64s().collect(),
         (names::DEVICE_REQUIREMENTS, "fixed_target" | "reqd_work_group_size", all) => json!(all),

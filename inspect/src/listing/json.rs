@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
-use fatlink_image_format::{Requirements, SpecConstant};
+use fatlink_image_format::SpecConstant;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -128,9 +128,11 @@ fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Im
             extensions: module.extensions,
             entry_points: module.entry_points,
         }),
-        requirements: Requirements::from_properties(&properties).into(),
+        requirements: image.requirements().into(),
         spec_constants: catalog.spec_constants(entry, &properties)?.iter().map(constant).collect(),
-        properties: views.properties.then(|| decode::properties_json(&properties)),
+        properties: views
+            .properties
+            .then(|| decode::properties_json(&properties, image.releases())),
     })
 }
 

@@ -1,7 +1,6 @@
 //! What `inspect` prints for people.
 
 use anyhow::Result;
-use fatlink_image_format::Requirements;
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -71,7 +70,7 @@ pub fn requirements(page: &mut Page, catalog: &Catalog) {
     let mut groups: IndexMap<_, IndexMap<usize, IndexSet<&str>>> = IndexMap::new();
     let mut targets_of = vec![IndexSet::new(); catalog.kernels.len()];
     for entry in &catalog.entries {
-        let needs = Requirements::from_properties(&entry.image.properties());
+        let needs = entry.image.requirements();
         let group = groups.entry(decode::requirement_phrases(&needs)).or_default();
         for &kernel in &entry.kernels {
             group.entry(kernel).or_default().insert(entry.label());
@@ -105,8 +104,7 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
         if image.is_compressed() {
             size += &format!(", compressed from {}", entry.size);
         }
-        let needs =
-            decode::requirement_phrases(&Requirements::from_properties(&image.properties()));
+        let needs = decode::requirement_phrases(&image.requirements());
         let mut facts = vec![
             ("in", image.member.as_deref().unwrap_or_default().to_owned()),
             ("code", decode::describe(&entry.content)),
@@ -138,7 +136,9 @@ pub fn properties(page: &mut Page, catalog: &Catalog) {
     }
     for entry in &catalog.entries {
         image_heading(page, entry);
-        for (name, set) in items(&decode::properties_json(&entry.image.properties())) {
+        for (name, set) in
+            items(&decode::properties_json(&entry.image.properties(), entry.image.releases()))
+        {
             page.line(format!("  [{name}]"), Tone::Faint);
             for (key, value) in items(set) {
                 page.line(format!("    {} = {value}", page.name(key)), Tone::Plain);

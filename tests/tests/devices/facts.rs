@@ -3,7 +3,7 @@
 use std::fs;
 
 use fatlink_device_config::{DeviceConfig, Family, Verdict, aspect_by_name, aspect_name};
-use fatlink_image_format::{AspectId, Requirements};
+use fatlink_image_format::{Release, Requirements};
 use fatlink_tests::{Dpcpp, OLD_OCLOC, Run, Scratch, repository, toolchain_part};
 
 #[test]
@@ -23,8 +23,8 @@ fn the_table_never_says_no_where_the_cpu_device_says_yes() {
         let mut needs = Requirements::default();
         match words[0] {
             "aspect" => {
-                assert_eq!(aspect_name(AspectId(number(1))), Some(words[3]));
-                needs.aspects = vec![AspectId(number(1))];
+                assert_eq!(aspect_name(Release::DEFAULT.aspect(number(1))), Some(words[3]));
+                needs.aspects = vec![Release::DEFAULT.aspect(number(1))];
             }
             "sub-group" => sub_group_sizes.push(number(1)),
             "work-group" => needs.work_group_size = vec![number(1).into()],

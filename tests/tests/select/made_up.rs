@@ -77,7 +77,11 @@ impl MadeUp {
     }
 
     pub fn needs(self, aspects: &[&str]) -> Self {
-        let numbers = aspects.iter().map(|name| aspect_by_name(name).unwrap().0);
+        let numbers = aspects.iter().map(|name| {
+            fatlink_image_format::Release::DEFAULT
+                .aspect_number(aspect_by_name(name).unwrap())
+                .unwrap()
+        });
         self.with(names::DEVICE_REQUIREMENTS, "aspects", PropertyValue::u32s(numbers))
     }
 

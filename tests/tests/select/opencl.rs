@@ -178,7 +178,8 @@ fn the_probe_agrees_with_the_sycl_runtime_and_loads_back() {
     let (mut compared, mut sub_groups) = (0, Vec::new());
     for words in report.lines().map(|line| line.split(' ').collect::<Vec<_>>()) {
         let number: u32 = words[1].parse().unwrap();
-        match (words[0], probed.aspects.has(fatlink_image_format::AspectId(number))) {
+        match (words[0], probed.aspects.has(fatlink_image_format::Release::DEFAULT.aspect(number)))
+        {
             ("aspect", Some(has)) => {
                 assert_eq!(has, words[2] == "1", "{}", words[3]);
                 compared += 1;

@@ -1,0 +1,204 @@
+//! Every way to name a target: triples, aliases, IP versions, `ocloc`'s spellings and LLVM's
+//! processors.
+
+use fatlink_image_format::layout::target_strings::{
+    AMD, CPU, INTEL_GPU, NATIVE_CPU, NVIDIA, SPIRV,
+};
+
+use crate::config::lookup_key;
+use crate::diagnostic::nearest;
+use crate::{Architecture, Capability, Device, DeviceConfig, Family, IpVersion};
+
+const INTEL_GPU_PREFIX: &str = "intel_gpu_";
+const DEVICE_PREFIXES: [&str; 4] = [INTEL_GPU_PREFIX, "intel_cpu_", "nvidia_gpu_", "amd_gpu_"];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown target `{name}`; did you mean `{nearest}`? `fatlink devices` lists them all")]
+pub struct UnknownTarget {
+    pub name: String,
+    pub nearest: String,
+}
+
+/// An LLVM triple, or an offload bundle's triple with a processor after it, as in
+/// `nvptx64-nvidia-cuda--sm_80`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Triple<'a> {
+    /// Such as `spir64_gen`.
+    pub architecture: &'a str,
+    /// Such as `sm_80`, `gfx11-generic` or `pvc`.
+    pub processor: Option<&'a str>,
+}
+
+impl<'a> Triple<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let mut parts = text.splitn(4, '-');
+        let architecture = parts.next().unwrap_or_default();
+        let processor = parts.nth(2).map(|rest| rest.trim_start_matches('-'));
+        Self { architecture, processor: processor.filter(|it| !it.is_empty()) }
+    }
+
+    /// `None` for a host, and for devices that fatlink does not build for.
+    pub fn family(self) -> Option<Family> {
+        let architecture = if self.architecture == "spirv64" { SPIRV } else { self.architecture };
+        Family::ALL.into_iter().find(|family| family.runtime_target() == architecture)
+    }
+}
+
+impl Family {
+    /// The target string by which the stock runtime knows this family's images.
+    pub fn runtime_target(self) -> &'static str {
+        match self {
+            Self::Spirv => SPIRV,
+            Self::IntelGpu => INTEL_GPU,
+            Self::Nvidia => NVIDIA,
+            Self::Amd => AMD,
+            Self::Cpu => CPU,
+            Self::NativeCpu => NATIVE_CPU,
+        }
+    }
+
+    /// As `-fsycl-targets` and modules spell it.
+    pub fn triple(self) -> &'static str {
+        match self {
+            Self::Spirv => "spir64-unknown-unknown",
+            Self::IntelGpu => "spir64_gen-unknown-unknown",
+            Self::Nvidia => "nvptx64-nvidia-cuda",
+            Self::Amd => "amdgcn-amd-amdhsa",
+            Self::Cpu => "spir64_x86_64-unknown-unknown",
+            Self::NativeCpu => NATIVE_CPU,
+        }
+    }
+
+    /// The family whose bitcode this one's back end takes: Intel's all start from SPIR.
+    pub fn bitcode_family(self) -> Self {
+        match self {
+            Self::IntelGpu | Self::Cpu => Self::Spirv,
+            other => other,
+        }
+    }
+}
+
+impl Architecture {
+    /// What a name in the style of `-fsycl-targets` tells.
+    pub(crate) fn from_target_name(name: &str) -> Option<Self> {
+        match name.split_once("_gpu_") {
+            Some(("intel", _)) => Some(Self::IntelGpu),
+            Some(("nvidia" | "amd", processor)) => Self::parse(processor),
+            _ => name.starts_with("intel_cpu_").then_some(Self::Cpu(None)),
+        }
+    }
+}
+
+impl Capability {
+    /// Such as `nvidia_gpu_sm_90a`, whether or not the table holds it.
+    pub fn target_name(self) -> String {
+        format!("nvidia_gpu_{self}")
+    }
+}
+
+/// Whether `name` starts as the name of one device does, whether or not the table holds it.
+pub fn is_device_name(name: &str) -> bool {
+    DEVICE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The target name for an LLVM `target-cpu` such as `sm_86` or `gfx90a:xnack+`, whether or not
+/// the table holds it.
+pub fn target_for_cpu(target_cpu: &str) -> Option<String> {
+    let processor = target_cpu.split(':').next()?;
+    if processor.starts_with("compute_") {
+        return Capability::parse(processor).map(Capability::target_name);
+    }
+    match Architecture::parse(processor)? {
+        Architecture::Nvidia(capability) => Some(capability.target_name()),
+        Architecture::Amd(processor) => Some(format!("amd_gpu_{}", processor.replace('-', "_"))),
+        _ => None,
+    }
+}
+
+impl Device {
+    /// `pvc` for `intel_gpu_pvc`.
+    pub fn intel_product(&self) -> Option<&str> {
+        self.name.strip_prefix(INTEL_GPU_PREFIX)
+    }
+
+    /// What follows `-device` in the options for `ocloc`.
+    pub fn ocloc_device(&self) -> Option<&str> {
+        let words = self.aot_toolchain_options.as_deref()?.split_whitespace();
+        words.skip_while(|&word| word != "-device").nth(1)
+    }
+
+    /// The target string that the stock runtime expects on an image for this target.
+    pub fn runtime_target(&self) -> &'static str {
+        match self.name.as_str() {
+            "spir" | "spirv32" => "spir",
+            _ => self.family().runtime_target(),
+        }
+    }
+
+    /// The `compile_target` of this target's images. The stock runtime compares it with its
+    /// device's name for equality, which would lock out the later GPUs that run NVIDIA's and AMD's
+    /// code.
+    pub fn compile_target(&self) -> Option<&str> {
+        matches!(self.architecture, Architecture::IntelGpu | Architecture::Cpu(_))
+            .then_some(&self.name)
+    }
+}
+
+impl DeviceConfig {
+    /// By name, alias or the IP version in a name: `intel_gpu_12_60_7`.
+    pub(crate) fn find_exactly(&self, name: &str) -> Option<&Device> {
+        let key = lookup_key(name);
+        let by_version = || {
+            let version = IpVersion::parse(key.strip_prefix(INTEL_GPU_PREFIX)?)?;
+            // Another stepping needs other code, so it is not a name for the same target.
+            self.owner_of(version).filter(|device| device.ip_versions[0] == version)
+        };
+        self.by_lookup_key(&key).or_else(by_version)
+    }
+
+    /// By name, alias, IP version (`intel_gpu_12_60_7`) or triple (`spir64_gen-unknown-unknown`).
+    pub fn find(&self, name: &str) -> Option<&Device> {
+        const VENDORS: [&str; 4] = ["-unknown", "-nvidia", "-amd", "-pc"];
+        let architecture =
+            || VENDORS.iter().filter_map(|it| name.find(it)).min().map(|at| &name[..at]);
+        self.find_exactly(name).or_else(|| self.find_exactly(architecture()?))
+    }
+
+    /// As [`Self::find`], with an error that names the nearest target.
+    pub fn get(&self, name: &str) -> Result<&Device, UnknownTarget> {
+        self.find(name).ok_or_else(|| UnknownTarget {
+            name: name.to_owned(),
+            nearest: nearest(name, self.names()).unwrap_or_default().to_owned(),
+        })
+    }
+
+    /// The Intel GPU with this version, or else with another stepping of it.
+    pub fn by_ip_version(&self, version: IpVersion) -> Option<&Device> {
+        let stepping = |it: &&Device| it.ip_versions.iter().any(|own| own.same_product(version));
+        self.owner_of(version).or_else(|| self.iter().find(stepping))
+    }
+
+    /// The name to print for an Intel GPU: its entry's, or else `intel_gpu_40_1_0`.
+    pub fn name_of_ip_version(&self, version: IpVersion) -> String {
+        let by_number = || format!("{INTEL_GPU_PREFIX}{version}").replace('.', "_");
+        self.by_ip_version(version).map_or_else(by_number, |entry| entry.name.clone())
+    }
+
+    /// By one item of `ocloc -device`, such as `pvc`, `acm-g10` or `12.60.7`. Ranges, PCI ids and
+    /// names of whole generations give `None`.
+    pub fn by_ocloc_name(&self, name: &str) -> Option<&Device> {
+        if let Some(version) = IpVersion::parse(name) {
+            return self.by_ip_version(version);
+        }
+        let key = lookup_key(name);
+        let compiled_as =
+            |it: &&Device| it.ocloc_device().is_some_and(|own| lookup_key(own) == key);
+        let named = self.find_exactly(&format!("{INTEL_GPU_PREFIX}{key}"));
+        named.or_else(|| self.iter().find(compiled_as))
+    }
+
+    /// By an LLVM `target-cpu` such as `sm_86` or `gfx90a`.
+    pub fn by_target_cpu(&self, target_cpu: &str) -> Option<&Device> {
+        self.find_exactly(&target_for_cpu(target_cpu)?)
+    }
+}
