@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
-pub use fatlink_inspect::words::{count, escape, readable};
+pub use fatlink_image_format::words::{count, escape, readable};
 
 pub fn note(message: impl Display) {
     diagnose("note", message);

@@ -18,6 +18,7 @@ mod release;
 mod requirements;
 mod spec_constants;
 mod table;
+pub mod words;
 
 pub use compression::MAX_DECOMPRESSED_BYTES;
 pub use content::*;

@@ -9,7 +9,8 @@ mod filter;
 mod input;
 pub mod listing;
 mod page;
-pub mod words;
+
+use fatlink_image_format::words;
 
 pub use catalog::Catalog;
 pub use filter::{KernelFilter, TargetFilter};

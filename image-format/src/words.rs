@@ -1,0 +1,65 @@
+//! Numbers and names as people read them.
+
+/// Makes control characters from an input file harmless.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// A kernel or function name as its author wrote it, safe to print.
+pub fn readable(symbol: &str) -> String {
+    escape(&crate::demangle(symbol))
+}
+
+/// As [`readable`], in at most about 150 characters. A name that was cut ends in its [`tag`].
+pub fn short_name(symbol: &str) -> String {
+    const HEAD: usize = 100;
+    const TAIL: usize = 36;
+    let name = readable(symbol);
+    let length = name.chars().count();
+    if length <= HEAD + TAIL + 14 {
+        return name;
+    }
+    let head: String = name.chars().take(HEAD).collect();
+    let tail: String = name.chars().skip(length - TAIL).collect();
+    format!("{head}...{tail} {}", tag(symbol))
+}
+
+/// Such as `#5f0c93a1d2`: tells apart names that differ only where they were cut.
+pub fn tag(symbol: &str) -> String {
+    // FNV-1a, because users keep tags in scripts and so they must never change.
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = symbol.bytes().fold(0xcbf2_9ce4_8422_2325, step);
+    format!("#{:010x}", (hash ^ hash >> 40) & 0xff_ffff_ffff)
+}
+
+/// `count(1, "kernel")` is "1 kernel"; `count(2, "kernel")` is "2 kernels".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `1.50 KiB`.
+pub fn bytes(count: u64) -> String {
+    match count.max(1).ilog2() / 10 {
+        0 => format!("{count} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize - 1];
+            format!("{:.2} {unit}", count as f64 / (1_u64 << (10 * power)) as f64)
+        }
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
