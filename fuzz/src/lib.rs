@@ -88,6 +88,7 @@ fn table(input: &[u8]) {
 
 fn descriptors(input: &[u8]) {
     let Ok(binary) = Binary::read(input) else { return };
+    let _ = fatlink_image_format::HostCode::read(input, &binary);
     for image in &binary.images {
         let _ = (image.size(), image.content(), image.kernels().count(), image.is_placeholder());
         interpret(&image.properties());
@@ -105,6 +106,8 @@ fn containers(input: &[u8]) {
     let _ = Image::bare(input, PropertySets::default()).content();
     let _ = (fatlink_image_format::spirv_kernels(input), fatlink_image_format::check_whole(input));
     let _ = fatlink_image_format::fatbin_with_only(input, 0);
+    let _ = fatlink_image_format::code_parts(input);
+    let _ = fatlink_image_format::spirv_undefined_functions(input);
 }
 
 /// Parts between zero bytes: the first is a response file, which may name the others by number.

@@ -25,7 +25,7 @@ pub use content::*;
 pub use demangle::{constant_name, demangle};
 pub use descriptor::{MAX_DESCRIPTOR_BYTES, Memory, read_descriptor};
 pub use error::ReadError;
-pub use host::{Binary, BinaryKind, MAX_EXPANSION, Unlinked};
+pub use host::{Binary, BinaryKind, HostCode, MAX_EXPANSION, Unlinked};
 pub use image::Image;
 pub use properties::{ByteArray, PropertyError, PropertySet, PropertySets, PropertyValue};
 pub use release::{AspectId, Conventions, Release, Releases, UnknownRelease};

@@ -1,5 +1,7 @@
 //! Output of `ocloc`: an ELF file for one GPU, or an archive of them.
 
+use std::borrow::Cow;
+
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
@@ -8,7 +10,7 @@ use crate::archive;
 use crate::elf::Elf;
 use crate::error::{Fields, Result, part, text};
 
-const SPIRV_SECTION_TYPE: u32 = 0xff00_0009;
+pub(super) const SPIRV_SECTION_TYPE: u32 = 0xff00_0009;
 const NOTES_SECTION: &str = ".note.intelgt.compat";
 /// Holds the older "patch token" format.
 pub(super) const TOKENS_SECTION: &str = "Intel(R) OpenCL Device Binary";
@@ -74,7 +76,29 @@ pub struct IntelGpuMember<'a> {
     pub spirv: Option<&'a [u8]>,
 }
 
-impl IntelGpuMember<'_> {
+impl<'a> IntelGpuMember<'a> {
+    /// The names of [`Self::kernels`], without a look at their code.
+    pub fn kernel_names(&self) -> Result<Vec<Cow<'a, str>>> {
+        let file = Elf::parse(self.bytes).map_err(|error| error.within(self.offset))?;
+        if file.section(TOKENS_SECTION).is_some() {
+            return Ok(self.kernels()?.into_iter().map(|kernel| kernel.name.into()).collect());
+        }
+        let mut bytes_left = 2 * self.bytes.len();
+        let names = file.sections.iter().map(|section| file.name(section));
+        // Sections may all claim the same name.
+        let names = names.map_while(|name| {
+            bytes_left = bytes_left.checked_sub(name.len())?;
+            Some(name)
+        });
+        Ok(names.filter_map(|name| name.strip_prefix(b".text.")).map(text).collect())
+    }
+
+    /// The options that `ocloc` gave the GPU compiler, where it recorded them.
+    pub fn build_options(&self) -> Option<&'a [u8]> {
+        let file = Elf::parse(self.bytes).ok()?;
+        file.data(file.section(".misc.buildOptions").or_else(|| file.section("BuildOptions"))?).ok()
+    }
+
     /// The kernels that have machine code here.
     pub fn kernels(&self) -> Result<Vec<KernelCode>> {
         kernels::in_elf(self.bytes).map_err(|error| error.within(self.offset))

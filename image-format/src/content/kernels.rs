@@ -1,10 +1,11 @@
 //! The kernels that an image's code defines, and the bytes that each takes.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::BuildHasher;
 
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
+use rustc_hash::FxBuildHasher;
 
 use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia, spirv};
 use crate::elf::Elf;
@@ -21,7 +22,7 @@ pub struct KernelCode {
 
 impl KernelCode {
     fn native(name: &[u8], code: &[u8]) -> Self {
-        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(code);
+        let digest = FxBuildHasher.hash_one(code);
         let name = text(name).trim_end_matches('\0').to_owned();
         Self { name, bytes: code.len() as u64, digest: Some(digest) }
     }

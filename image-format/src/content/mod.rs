@@ -5,6 +5,7 @@ mod cpu;
 mod intel_gpu;
 mod kernels;
 mod nvidia;
+mod parts;
 mod spirv;
 mod whole;
 
@@ -20,8 +21,10 @@ pub use kernels::{KernelCode, kernel_code};
 pub use nvidia::{
     NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, fatbin_with_only, is_fatbin,
 };
+pub use parts::{CodePart, code_parts};
 pub use spirv::{
-    SpirvKernel, SpirvModule, empty_spirv_module, spirv_fingerprints, spirv_kernels, spirv_version,
+    SpirvKernel, SpirvModule, empty_spirv_module, spirv_fingerprints, spirv_fingerprints_with,
+    spirv_kernels, spirv_undefined_functions, spirv_version,
 };
 pub use whole::check_whole;
 

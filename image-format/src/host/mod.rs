@@ -1,6 +1,8 @@
 //! The images in a program, shared library, object or archive, found without loading it.
 
 mod address_space;
+mod host_code;
+mod launches;
 mod pointers;
 mod search;
 mod unlinked;
@@ -13,6 +15,7 @@ use std::path::Path;
 use object::LittleEndian as LE;
 use object::read::elf::{FileHeader, ProgramHeader};
 
+pub use host_code::HostCode;
 pub use search::MAX_EXPANSION;
 pub use unlinked::Unlinked;
 

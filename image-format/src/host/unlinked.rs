@@ -4,7 +4,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, Sym};
 
-use crate::elf::{Elf, has_flag};
+use crate::elf::{Elf, Section, has_flag};
 use crate::error::{Result, text};
 use crate::layout::sections;
 
@@ -24,10 +24,23 @@ pub struct Unlinked {
     pub dropped: bool,
 }
 
+/// The sections in which `-fno-sycl-rdc` keeps a wrapped object, with finished images.
+pub(super) fn wrapped_objects<'a>(file: &Elf<'a>) -> impl Iterator<Item = &'a Section> {
+    bundles(file).filter(|(target, _)| is_finished(target)).map(|(_, section)| section)
+}
+
+fn bundles<'a>(file: &Elf<'a>) -> impl Iterator<Item = (&'a [u8], &'a Section)> {
+    let unloaded = file.sections.iter().filter(|section| !has_flag(section, elf::SHF_ALLOC));
+    unloaded
+        .filter_map(|it| Some((file.name(it).strip_prefix(sections::CODE_PREFIX.as_bytes())?, it)))
+}
+
+fn is_finished(target: &[u8]) -> bool {
+    target.split(|&byte| byte == b'-').next().is_some_and(|it| it.ends_with(b"_image"))
+}
+
 pub(super) fn find(file: &Elf, has_images: bool) -> Result<Option<Unlinked>> {
-    let bundles = file.sections.iter().filter(|section| !has_flag(section, elf::SHF_ALLOC));
-    let prefix = sections::CODE_PREFIX.as_bytes();
-    let mut targets: Vec<_> = bundles.filter_map(|it| file.name(it).strip_prefix(prefix)).collect();
+    let mut targets: Vec<_> = bundles(file).map(|it| it.0).filter(|it| !is_finished(it)).collect();
     let present = !targets.is_empty() || file.section(sections::UNLINKED_OFFLOADING).is_some();
     if !present {
         if has_images || file.header.e_type(LE) == elf::ET_REL {

@@ -1,9 +1,11 @@
 //! The functions of a SPIR-V module: which it defines, imports and exports, and who calls whom.
 
+use std::borrow::Cow;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Decoration, LinkageType, Op};
 
-use super::instructions;
+use super::{instructions, is_debug_set};
 use crate::KernelCode;
 use crate::error::{ReadError, Result};
 
@@ -16,23 +18,41 @@ struct Function {
     callees: Vec<u32>,
 }
 
+/// The functions that the module calls and does not define, the driver's built-ins among them.
+pub fn spirv_undefined_functions(code: &[u8]) -> Result<Vec<String>> {
+    let graph = CallGraph::read(code)?;
+    let called: FxHashSet<_> = graph.functions.values().flat_map(|it| &it.callees).collect();
+    let imports =
+        graph.linked.iter().filter(|it| it.2 == LinkageType::Import && called.contains(&it.0));
+    Ok(imports.map(|it| it.1.to_string()).collect())
+}
+
 /// Functions and variables are known by their result ids.
 #[derive(Default)]
-pub(in crate::content) struct CallGraph {
-    entry_points: Vec<(u32, String)>,
+pub(in crate::content) struct CallGraph<'a> {
+    pub debug_bytes: u64,
+    debug_sets: FxHashSet<u32>,
+    entry_points: Vec<(u32, Cow<'a, str>)>,
     functions: FxHashMap<u32, Function>,
     variables: FxHashSet<u32>,
-    linked: Vec<(u32, String, LinkageType)>,
+    linked: Vec<(u32, Cow<'a, str>, LinkageType)>,
     has_memory_model: bool,
     ends_in_function: bool,
 }
 
-impl CallGraph {
-    pub fn read(code: &[u8]) -> Result<Self> {
+impl<'a> CallGraph<'a> {
+    pub fn read(code: &'a [u8]) -> Result<Self> {
         let (mut graph, mut current) = (Self::default(), None);
         for instruction in instructions(code)? {
             let it = instruction?;
             match (it.op, &mut current) {
+                (Some(Op::ExtInstImport), _) if is_debug_set(&it.string(1)?) => {
+                    graph.debug_sets.extend([it.word(0)?])
+                }
+                (Some(Op::ExtInst), _) if !graph.debug_sets.contains(&it.word(2)?) => {}
+                (Some(Op::ExtInst | Op::Line | Op::NoLine | Op::String), _) => {
+                    graph.debug_bytes += 4 + it.operands.len() as u64
+                }
                 (Some(Op::MemoryModel), _) => graph.has_memory_model = true,
                 (Some(Op::EntryPoint), _) => graph.entry_points.push((it.word(1)?, it.string(2)?)),
                 (Some(Op::Decorate), _) if it.word(1)? == Decoration::LinkageAttributes as u32 => {
@@ -76,7 +96,7 @@ impl CallGraph {
     /// Each kernel, with the bytes of all that it calls.
     pub fn kernels(&self) -> Result<Vec<KernelCode>> {
         let mut calls_left = MAX_CALLS_FOLLOWED;
-        let measure = |(root, name): &(u32, String)| {
+        let measure = |(root, name): &(u32, Cow<'a, str>)| {
             let (mut seen, mut pending, mut bytes) =
                 (FxHashSet::from_iter([*root]), vec![*root], 0);
             while let Some(id) = pending.pop() {
@@ -88,7 +108,7 @@ impl CallGraph {
                 bytes += function.bytes;
                 pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
             }
-            Ok(KernelCode { name: name.clone(), bytes, digest: None })
+            Ok(KernelCode { name: name.to_string(), bytes, digest: None })
         };
         self.entry_points.iter().map(measure).collect()
     }

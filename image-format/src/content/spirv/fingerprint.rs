@@ -4,12 +4,13 @@
 //! reaches, with ids renumbered in the order met. Names, debug info and alias hints are left out.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{BuildHasher, DefaultHasher, Hasher};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use spirv::{Decoration, LinkageType, MemoryAccess, Op, OpenclStd100Op};
 
-use super::{Instruction, instructions};
+use super::{Instruction, instructions, is_debug_set};
+use crate::SpecConstant;
 use crate::error::Result;
 
 /// Words hashed for one module. Kernels share functions, so the work can be quadratic.
@@ -46,16 +47,28 @@ enum Word {
 /// By kernel name. A kernel is missing if it uses an unknown instruction, or past the work limit.
 /// The values may be compared within one process only.
 pub fn spirv_fingerprints(code: &[u8]) -> Result<HashMap<String, u64>> {
+    spirv_fingerprints_with(code, &[])
+}
+
+/// Also tells specialization constants apart: by name, since their numbers depend on neighbours.
+pub fn spirv_fingerprints_with(
+    code: &[u8],
+    constants: &[SpecConstant],
+) -> Result<HashMap<String, u64>> {
     let all = instructions(code)?.collect::<Result<Vec<_>>>()?;
     let mut module = Module::default();
+    for constant in constants {
+        let name = |offset| FxBuildHasher.hash_one((&constant.name, offset)) as u32;
+        module.constants.extend(constant.leaves.iter().map(|leaf| (leaf.id, name(leaf.offset))));
+    }
     let mut entry_points = Vec::new();
     for instruction in &all {
         match instruction.op {
             Some(Op::EntryPoint) => {
-                entry_points.push((instruction.string(2)?, instruction.word(1)?))
+                entry_points.push((instruction.string(2)?.into_owned(), instruction.word(1)?))
             }
             Some(Op::Label) => module.labels.extend([instruction.word(0)?]),
-            Some(Op::ExtInstImport) if instruction.string(1)?.to_lowercase().contains("debug") => {
+            Some(Op::ExtInstImport) if is_debug_set(&instruction.string(1)?) => {
                 module.debug_sets.insert(instruction.word(0)?);
             }
             _ => {}
@@ -74,6 +87,8 @@ pub fn spirv_fingerprints(code: &[u8]) -> Result<HashMap<String, u64>> {
 struct Module {
     labels: FxHashSet<u32>,
     debug_sets: FxHashSet<u32>,
+    /// For each `SpecId`, a hash of what the source calls it.
+    constants: FxHashMap<u32, u32>,
     /// For each id, its decorations, then its definition if that is outside any function.
     words: FxHashMap<u32, Vec<Word>>,
 }
@@ -86,14 +101,18 @@ impl Module {
             }
             return;
         };
-        let (words, grammar) = (Vec::from_iter(instruction.words()), operands(op));
+        let (mut words, grammar) = (Vec::from_iter(instruction.words()), operands(op));
+        if let (Op::Decorate, [_, kind, id]) = (op, words.as_mut_slice())
+            && *kind == Decoration::SpecId as u32
+        {
+            *id = self.constants.get(id).copied().unwrap_or_default();
+        }
         let result = grammar.iter().position(|&operand| operand == Operand::ResultId);
         let result = result.and_then(|index| words.get(index).copied());
         let owner = match (op, words.as_slice()) {
             (Op::Line | Op::NoLine, _) => None,
             (Op::ExtInst, [_, _, set, ..]) if self.debug_sets.contains(set) => None,
-            // These depend on what else the module holds.
-            (Op::Decorate, [_, kind, ..]) if *kind == Decoration::SpecId as u32 => None,
+            // This depends on what else the module holds.
             (Op::Decorate, [_, kind, .., linkage])
                 if *kind == Decoration::LinkageAttributes as u32
                     && *linkage != LinkageType::Import as u32 =>

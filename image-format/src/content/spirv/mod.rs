@@ -4,10 +4,13 @@ mod calls;
 mod fingerprint;
 mod needs;
 
+use std::borrow::Cow;
+
 use spirv::{Capability, Op};
 
 pub(super) use calls::CallGraph;
-pub use fingerprint::spirv_fingerprints;
+pub use calls::spirv_undefined_functions;
+pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use needs::{SpirvKernel, spirv_kernels};
 
 use crate::error::{Fields, ReadError, Result, part, text};
@@ -60,11 +63,16 @@ impl<'a> Instruction<'a> {
     }
 
     /// The string that starts at operand `index`.
-    fn string(&self, index: usize) -> Result<String> {
+    fn string(&self, index: usize) -> Result<Cow<'a, str>> {
         let rest = self.operands.get(4 * index..).unwrap_or_default();
         let end = memchr::memchr(0, rest).ok_or_else(|| self.damaged())?;
-        Ok(text(&rest[..end]).into_owned())
+        Ok(text(&rest[..end]))
     }
+}
+
+/// Whether an extended instruction set holds debug info.
+fn is_debug_set(name: &str) -> bool {
+    name.to_lowercase().contains("debug")
 }
 
 /// Steps from one instruction to the next by their lengths, since DPC++ uses unregistered opcodes.
@@ -98,8 +106,8 @@ impl SpirvModule {
                     let name = Capability::from_u32(number).map(|known| format!("{known:?}"));
                     module.capabilities.push(name.unwrap_or_else(|| number.to_string()));
                 }
-                Some(Op::Extension) => module.extensions.push(instruction.string(0)?),
-                Some(Op::EntryPoint) => module.entry_points.push(instruction.string(2)?),
+                Some(Op::Extension) => module.extensions.push(instruction.string(0)?.into()),
+                Some(Op::EntryPoint) => module.entry_points.push(instruction.string(2)?.into()),
                 Some(Op::ExtInstImport | Op::MemoryModel | Op::Nop) | None => {}
                 Some(_) => break,
             }

@@ -48,7 +48,7 @@ pub fn spirv_kernels(module: &[u8]) -> Result<Vec<SpirvKernel>> {
     for instruction in instructions(module)? {
         let instruction = instruction?;
         if instruction.op == Some(Op::EntryPoint) {
-            let (id, name) = (instruction.word(1)?, instruction.string(2)?);
+            let (id, name) = (instruction.word(1)?, instruction.string(2)?.into());
             survey.kernels.insert(id, SpirvKernel { name, ..SpirvKernel::default() });
             survey.order.push(id);
         }

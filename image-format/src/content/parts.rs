@@ -1,0 +1,105 @@
+//! Where the bytes of an image go: which device each part is for, and what kind of data it holds.
+
+use object::LittleEndian as LE;
+use object::read::elf::SectionHeader;
+
+use super::spirv::CallGraph;
+use super::{Content, DeviceElf, KernelCode, NvidiaContainer, NvidiaKind};
+use super::{intel_gpu, kernel_code, nvidia};
+use crate::elf::{Elf, Section};
+use crate::error::Result;
+
+/// A member of an archive or fatbin, or else the whole image. Bytes that no field counts are
+/// metadata: headers, symbols, relocations and descriptions of kernels.
+#[derive(Default)]
+pub struct CodePart<'a> {
+    pub bytes: &'a [u8],
+    /// Its index among the binaries, cubins and PTX that [`Content`] lists, if it is one of them.
+    pub member: Option<usize>,
+    /// With the constants that it reads.
+    pub machine_code: u64,
+    /// SPIR-V, PTX or LLVM IR.
+    pub portable_code: u64,
+    pub debug_info: u64,
+    pub kernels: Vec<KernelCode>,
+}
+
+pub fn code_parts(code: &[u8]) -> Result<Vec<CodePart<'_>>> {
+    let placed = |offset, part: Result<_>| part.map_err(|error| error.within(offset));
+    let whole = CodePart { bytes: code, ..CodePart::default() };
+    let length = code.len() as u64;
+    Ok(match Content::identify(code)? {
+        Content::IntelGpu(_) => {
+            let (mut parts, mut binaries) = (Vec::new(), 0..);
+            for file in intel_gpu::intel_gpu_members(code)? {
+                let member = file.arch.and_then(|_| binaries.next());
+                parts.push(CodePart { member, ..placed(file.offset, native(file.bytes))? });
+            }
+            parts
+        }
+        Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
+            let mut parts = Vec::new();
+            for (index, file) in nvidia::fatbin(code)?.into_iter().enumerate() {
+                let (bytes, offset) = (file.payload, file.offset);
+                let part = match file.code.kind {
+                    NvidiaKind::Cubin => placed(offset, native(bytes))?,
+                    NvidiaKind::Ptx { .. } => {
+                        CodePart { bytes, portable_code: bytes.len() as u64, ..CodePart::default() }
+                    }
+                };
+                parts.push(CodePart { member: Some(index), ..part });
+            }
+            parts
+        }
+        Content::SpirV => {
+            let graph = CallGraph::read(code)?;
+            let (debug_info, kernels) = (graph.debug_bytes, graph.kernels()?);
+            vec![CodePart { portable_code: length - debug_info, debug_info, kernels, ..whole }]
+        }
+        Content::LlvmBitcode | Content::Nvidia { container: NvidiaContainer::Ptx, .. } => {
+            vec![CodePart { portable_code: length, kernels: kernel_code(code)?, ..whole }]
+        }
+        _ => vec![native(code)?],
+    })
+}
+
+/// Code that is no ELF file, such as a compressed cubin, counts as machine code.
+fn native(bytes: &[u8]) -> Result<CodePart<'_>> {
+    let mut part = CodePart { bytes, kernels: kernel_code(bytes)?, ..CodePart::default() };
+    let mut left = bytes.len() as u64;
+    if DeviceElf::of(bytes).is_none() {
+        return Ok(CodePart { machine_code: left, ..part });
+    }
+    let file = Elf::parse(bytes)?;
+    for section in file.sections.iter() {
+        // Sections may overlap.
+        let length = (file.data(section)?.len() as u64).min(left);
+        if let Some(total) = total_for(&mut part, &file, section) {
+            *total += length;
+            left -= length;
+        }
+    }
+    Ok(part)
+}
+
+fn total_for<'p>(part: &'p mut CodePart, file: &Elf, section: &Section) -> Option<&'p mut u64> {
+    const DEBUG: [&str; 6] = [
+        ".debug",
+        ".rel.debug",
+        ".rela.debug",
+        ".nv_debug",
+        ".visaasm",
+        "Intel(R) OpenCL Device Debug",
+    ];
+    const MACHINE: [&str; 6] =
+        [".text", ".data", ".rodata", ".nv.constant", ".ocl.obj", intel_gpu::TOKENS_SECTION];
+    let name = file.name(section);
+    let is = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
+    if section.sh_type(LE).0 == intel_gpu::SPIRV_SECTION_TYPE || is(&[".ocl.ir"]) {
+        Some(&mut part.portable_code)
+    } else if is(&DEBUG) {
+        Some(&mut part.debug_info)
+    } else {
+        is(&MACHINE).then_some(&mut part.machine_code)
+    }
+}
