@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use fatlink_back_ends::{Action, Argument, Blob, Kind, Runner, Slot, Toolchain, llvm_link};
 use fatlink_post_link::SANITIZERS;
 
 use super::inputs::{Input, mentions};
-use super::toolchain::{Library, Toolchain};
-use super::workshop::{Step, Workshop};
-use crate::cache::{Argument, Slot};
+use super::libraries::{Library, device_libraries};
 
 pub struct Linker<'a> {
     pub toolchain: &'a Toolchain,
-    pub workshop: &'a Workshop,
+    pub runner: &'a Runner,
 }
 
 impl Linker<'_> {
@@ -26,11 +25,11 @@ impl Linker<'_> {
         if let Some(caller) = inputs.iter().find(|input| input.calls_libraries) {
             let sanitizer = SANITIZERS.into_iter().find(|(table, _)| mentions(&module, table));
             let sanitizer = sanitizer.map(|(_, library)| library);
-            let libraries = self.toolchain.device_libraries(caller.family(), sanitizer)?;
+            let libraries = device_libraries(self.toolchain, caller.family(), sanitizer)?;
             ensure!(
                 !libraries.is_empty() || !caller.is_sycl(),
                 "DPC++'s device libraries are not near {}; put icpx on PATH",
-                self.toolchain.tool("llvm-link")?.path.display()
+                self.toolchain.tool(Kind::LlvmLink)?.path().display()
             );
             if !libraries.is_empty() {
                 module = self.run(&[&module], libraries)?.into();
@@ -45,23 +44,18 @@ impl Linker<'_> {
     }
 
     fn run(&self, modules: &[&[u8]], libraries: Vec<Library>) -> Result<Vec<u8>> {
-        // The triples of the modules may differ in their sub-architecture.
-        let mut arguments = ["--suppress-warnings", "-o"].map(Argument::text).to_vec();
-        arguments.push(Argument::file(Slot::Output));
-        arguments.extend((!libraries.is_empty()).then(|| Argument::text("-only-needed")));
-        arguments.extend((0..modules.len()).map(Slot::Input).map(Argument::file));
-        let mut modules = modules.to_vec();
-        for library in &libraries {
-            arguments.push(match library {
-                Library::File(path) => Argument::text(path),
-                Library::Extracted(bitcode) => {
-                    modules.push(bitcode);
-                    Argument::file(Slot::Input(modules.len() - 1))
-                }
-            });
-        }
-        let names: Vec<_> = (1..=modules.len()).map(|number| format!("input-{number}")).collect();
-        let step = Step::new(self.toolchain.tool("llvm-link")?, arguments, &names, "linked.bc");
-        Ok(self.workshop.run(&step, &modules)?.product.output)
+        let mut inputs: Vec<_> = modules.iter().map(|module| Blob::from(module.to_vec())).collect();
+        let argument = |library| match library {
+            Library::File(path) => Argument::text(path),
+            Library::Extracted(bitcode) => {
+                inputs.push(bitcode.into());
+                Argument::file(Slot::Input(inputs.len() - 1))
+            }
+        };
+        let libraries = libraries.into_iter().map(argument).collect();
+        let command =
+            llvm_link::command(self.toolchain.tool(Kind::LlvmLink)?, modules.len(), libraries);
+        let action = Action { command, inputs, label: "the inputs".into() };
+        Ok(self.runner.run(&action)?.output.file.to_vec())
     }
 }

@@ -1,23 +1,16 @@
 //! `fatlink bundle`: link, split, compile and wrap, with no compiler driver.
 //!
-//! `plan` gives each target its split images and its `recipe`. `rows` turns those into a `graph` of
-//! back-end runs, which the `workshop` performs or finds in the cache. Only this file and `report`
-//! print.
+//! `plan` gives each target its split images and its recipe. `rows` turns those into a graph of
+//! back-end actions. Only this file and `report` print.
 
-mod children;
 mod constants;
-mod graph;
 mod inputs;
+mod libraries;
 mod link;
 mod plan;
-mod recipe;
 mod report;
 mod rows;
-mod slots;
 mod split;
-mod toolchain;
-mod translator;
-mod workshop;
 
 use std::env;
 use std::num::NonZeroUsize;
@@ -25,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use fatlink_back_ends::{Graph, Runner, Slots, Toolchain, children};
 use fatlink_device_config::DeviceConfig;
 use fatlink_offload_wrapper::{Compression, Image, Options, Wrapped};
 use fatlink_post_link::SplitMode;
@@ -32,11 +26,7 @@ use fatlink_post_link::SplitMode;
 use crate::config::ConfigFiles;
 use crate::files::{self, Contents, Staged};
 use crate::{Outcome, UsageError, console};
-use graph::Graph;
 use link::Linker;
-use slots::Slots;
-use toolchain::Toolchain;
-use workshop::Workshop;
 
 #[derive(clap::Args)]
 pub struct BundleArgs {
@@ -108,8 +98,8 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
         args.inputs.iter().map(|path| files::read(path)).collect::<Result<Vec<_>, _>>()?;
 
     children::watch_for_signals().context("cannot watch for signals")?;
-    let outcome =
-        Workshop::new().and_then(|workshop| build(&args, &config, &contents, &slots, &workshop));
+    let runner = crate::cache::runner()?.keeping_failed_runs();
+    let outcome = build(&args, &config, &contents, &slots, &runner);
     children::die_if_interrupted();
     outcome.map(|()| ExitCode::SUCCESS)
 }
@@ -137,9 +127,9 @@ fn build(
     config: &DeviceConfig,
     contents: &[Contents],
     slots: &Slots,
-    workshop: &Workshop,
+    runner: &Runner,
 ) -> Result<()> {
-    let linker = Linker { toolchain: &Toolchain::new(args.cuda_path.clone())?, workshop };
+    let linker = Linker { toolchain: &Toolchain::new(args.cuda_path.clone())?, runner };
     let mut inputs = Vec::new();
     for (file, (path, bytes)) in args.inputs.iter().zip(contents).enumerate() {
         let is_text = path.extension().is_some_and(|extension| extension == "ll");
@@ -166,8 +156,8 @@ fn build(
     let mut graph = Graph::default();
     let entries = rows::entries(&plan, &mut graph);
     report::plan(&plan, &entries, split, args.strict)?;
-    let progress = report::progress(graph.run_count(), args.quiet);
-    graph.execute(workshop, slots, || progress.inc(1))?;
+    let progress = report::progress(graph.pending(), args.quiet);
+    graph.execute(runner, slots, |_| progress.inc(1))?;
     drop(progress);
 
     let failures = report::runs(&entries, &graph);

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, anyhow, bail};
+use fatlink_back_ends::{CodeTraits, Recipe, llvm_spirv};
 use fatlink_device_config::{Device, DeviceConfig, Family};
 use fatlink_post_link::{
     Error, Options, Program, SpecConstantMode, SplitMode, Target, argument_limits,
@@ -10,9 +11,8 @@ use fatlink_post_link::{
 use indexmap::{IndexMap, IndexSet};
 
 use super::constants::{self, Baked, Setting};
-use super::inputs::{self, Input, is_native};
+use super::inputs::{self, Input, is_native, mentions};
 use super::link::Linker;
-use super::recipe::{Recipe, Traits};
 use super::split::{self, Pieces};
 use crate::UsageError;
 
@@ -31,6 +31,8 @@ pub struct Request<'a> {
 pub struct TargetPlan<'a> {
     pub device: &'a Device,
     pub recipe: Recipe,
+    /// For the compiler that SPIR-V meets at run time.
+    pub jit_options: String,
     /// A position in [`Plan::splits`].
     pub split: usize,
 }
@@ -59,8 +61,9 @@ impl<'a> Request<'a> {
         let (mut targets, mut problems) = (Vec::new(), Vec::new());
         for &device in &devices {
             match self.plan_target(device, linker) {
-                Ok((unit, recipe)) => {
-                    targets.push(TargetPlan { device, recipe, split: units.insert_full(unit).0 });
+                Ok((unit, recipe, jit_options)) => {
+                    let split = units.insert_full(unit).0;
+                    targets.push(TargetPlan { device, recipe, jit_options, split });
                 }
                 Err(error) => problems.push(format!("cannot build for {}: {error:#}", device.name)),
             }
@@ -97,7 +100,7 @@ impl<'a> Request<'a> {
             splits.push(match program.and_then(|program| split::split(program, options.clone())) {
                 Err(Error::HandOver(reason)) => {
                     let reason = format!("{name} {reason}");
-                    split::hand_over(&modules[&unit.inputs], &options, &reason, linker.workshop)?
+                    split::hand_over(&modules[&unit.inputs], &options, &reason)?
                 }
                 pieces => pieces.context(name)?,
             });
@@ -131,17 +134,18 @@ impl<'a> Request<'a> {
         Ok(devices.into_values().collect())
     }
 
-    fn plan_target(&self, device: &Device, linker: &Linker) -> Result<(Unit, Recipe)> {
+    fn plan_target(&self, device: &Device, linker: &Linker) -> Result<(Unit, Recipe, String)> {
         if device.runtime_target() == "spir" {
             bail!("it is a 32-bit target; use spir64");
         }
         let positions = inputs::serving(device, self.inputs)?;
         let inputs = self.at(&positions);
-        let traits = Traits::of(&inputs, self.precise_div_sqrt);
+        let traits = traits(&inputs, self.precise_div_sqrt);
         let has_spirv_constants =
             !is_native(device) && inputs.iter().any(|input| input.reads_constants);
-        let recipe = Recipe::new(device, &traits, linker.toolchain)?;
-        Ok((Unit { inputs: positions, has_spirv_constants }, recipe))
+        let recipe = Recipe::new(device, &traits, linker.toolchain, linker.runner)?;
+        let jit_options = if is_native(device) { String::new() } else { traits.jit_options() };
+        Ok((Unit { inputs: positions, has_spirv_constants }, recipe, jit_options))
     }
 
     fn baked(
@@ -173,5 +177,18 @@ impl<'a> Request<'a> {
 
     fn name(&self, positions: &[usize]) -> String {
         self.at(positions).iter().map(|input| input.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn traits<'a>(inputs: &[&'a Input], precise_div_sqrt: bool) -> CodeTraits<'a> {
+    let inputs = || inputs.iter();
+    CodeTraits {
+        ptx_version: inputs().filter_map(|it| it.ptx_version.as_deref()).max(),
+        // Among optimized code, that of `-O0` is marked function by function.
+        level: inputs().filter_map(|it| it.level).max().unwrap_or(2).min(3),
+        has_debug_info: inputs().any(|it| it.has_debug_info),
+        is_sycl: inputs().any(|it| it.is_sycl()),
+        states_accuracy: inputs().any(|it| mentions(&it.bitcode, llvm_spirv::ACCURACY_INTRINSICS)),
+        precise_div_sqrt,
     }
 }

@@ -1,11 +1,11 @@
 //! What `fatlink bundle` prints: notes, progress, the back ends' messages, failures and the table.
 
 use anyhow::Result;
+use fatlink_back_ends::{ActionId, Graph};
 use indexmap::{IndexMap, IndexSet};
 use indicatif::{BinaryBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::graph::{Graph, RunId};
 use super::plan::Plan;
 use super::rows::{Entry, Fate};
 use crate::cache::name_kernels;
@@ -61,7 +61,7 @@ pub fn progress(runs: usize, quiet: bool) -> ProgressBar {
 
 /// Prints the warnings and the failure of each run, and returns how many failed.
 pub fn runs(entries: &[Entry], graph: &Graph) -> usize {
-    let mut users = IndexMap::<RunId, Vec<&Entry>>::new();
+    let mut users = IndexMap::<ActionId, Vec<&Entry>>::new();
     for entry in entries {
         entry.runs.iter().for_each(|&run| users.entry(run).or_default().push(entry));
     }

@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
+use fatlink_back_ends::{ActionId, Graph};
 use fatlink_device_config::{Device, Family};
 use fatlink_offload_wrapper::{Code, Image};
 use fatlink_post_link::{Row, Target};
 
-use super::graph::{Graph, RunId, Source};
 use super::inputs::is_native;
 use super::plan::Plan;
 use super::split::Piece;
+use crate::cache::name_kernels;
 
 /// The stock runtime knows no such target, so it never picks an image with baked constants.
 const VARIANT_TARGET: &str = "fatlink_variant";
@@ -20,7 +21,7 @@ pub struct Entry<'a> {
     jit_options: &'a str,
     pub row: Row,
     /// Empty for a placeholder.
-    pub runs: Vec<RunId>,
+    pub runs: Vec<ActionId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub enum Fate {
 }
 
 /// Adds the runs of all images to `graph`.
-pub fn entries<'a>(plan: &'a Plan, graph: &mut Graph<'a>) -> Vec<Entry<'a>> {
+pub fn entries<'a>(plan: &'a Plan, graph: &mut Graph) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     for target in &plan.targets {
         for piece in &plan.splits[target.split].pieces {
@@ -40,11 +41,15 @@ pub fn entries<'a>(plan: &'a Plan, graph: &mut Graph<'a>) -> Vec<Entry<'a>> {
             let judge = if piece.is_baked { Target::implied } else { Target::stated };
             let row = judge(plan.config, target.device).row(&piece.properties, &piece.needs);
             let runs = match (row.unmet.is_empty(), piece.is_baked) {
-                (true, _) => target.recipe.apply(&piece.bitcode, graph),
+                (true, _) => {
+                    let label =
+                        format!("{} for {}", name_kernels(&piece.symbols), target.device.name);
+                    target.recipe.apply(piece.bitcode.clone(), &label, graph)
+                }
                 (false, false) => Vec::new(),
                 (false, true) => continue,
             };
-            let (device, jit_options) = (target.device, &target.recipe.jit_options);
+            let (device, jit_options) = (target.device, &target.jit_options);
             entries.push(Entry { device, piece, jit_options, row, runs });
         }
     }
@@ -53,7 +58,7 @@ pub fn entries<'a>(plan: &'a Plan, graph: &mut Graph<'a>) -> Vec<Entry<'a>> {
 
 impl<'a> Entry<'a> {
     pub fn fate(&self, graph: &Graph) -> Fate {
-        let from_cache = |&run| Some(graph.result(run)?.as_ref().ok()?.from_cache);
+        let from_cache = |&run| Some(graph.result(run)?.as_ref().ok()?.origin.is_hit());
         match self.runs.iter().map(from_cache).collect::<Option<Vec<_>>>() {
             None => Fate::Failed,
             Some(hits) if hits.is_empty() => Fate::LeftOut,
@@ -65,7 +70,7 @@ impl<'a> Entry<'a> {
     /// Empty if a run failed.
     pub fn code(&self, graph: &'a Graph) -> Cow<'a, [u8]> {
         match (self.runs.last(), self.device.family()) {
-            (Some(&last), _) => graph.bytes(Source::OutputOf(last)).unwrap_or_default().into(),
+            (Some(&last), _) => graph.output(last).map_or(&[][..], |code| code).into(),
             (None, Family::Nvidia | Family::Amd) => Cow::default(),
             // A program that builds all of its kernels at once can build this.
             (None, _) => fatlink_image_format::empty_spirv_module().into(),

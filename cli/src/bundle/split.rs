@@ -4,14 +4,14 @@ use std::fs;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use fatlink_back_ends::{Blob, children};
 use fatlink_device_config::Family;
+use fatlink_files::ScratchFolder;
 use fatlink_image_format::{FileTable, PropertySets, Requirements};
 use fatlink_post_link::{
     Emit, Error, Options, Program, SpecConstantMode, Split, SplitMode, Variant,
 };
 
-use super::children;
-use super::workshop::Workshop;
 use crate::stock_row::StockRow;
 use crate::{files, stock};
 
@@ -19,7 +19,7 @@ const STOCK_TOOL: &str = "sycl-post-link";
 
 pub struct Piece {
     pub is_baked: bool,
-    pub bitcode: Vec<u8>,
+    pub bitcode: Blob,
     pub symbols: Vec<String>,
     pub properties: PropertySets,
     pub needs: Requirements,
@@ -55,7 +55,7 @@ pub fn split(program: Program, options: Options) -> Result<Pieces, Error> {
     let pieces = split.build(|image| {
         Ok::<_, Error>(Piece {
             is_baked: image.variant == Variant::Baked,
-            bitcode: image.code.to_vec(),
+            bitcode: image.code.to_vec().into(),
             symbols: image.symbols.into_iter().map(str::to_owned).collect(),
             properties: image.properties,
             needs: image.needs,
@@ -64,15 +64,9 @@ pub fn split(program: Program, options: Options) -> Result<Pieces, Error> {
     Ok(Pieces { pieces, split: Some(split) })
 }
 
-pub fn hand_over(
-    module: &[u8],
-    options: &Options,
-    reason: &str,
-    workshop: &Workshop,
-) -> Result<Pieces> {
+pub fn hand_over(module: &[u8], options: &Options, reason: &str) -> Result<Pieces> {
     let mut command = stock::hand_over(STOCK_TOOL, reason)?;
-    let folder =
-        tempfile::tempdir_in(workshop.folder()).context("cannot make a temporary folder")?;
+    let folder = ScratchFolder::new().context("cannot make a temporary folder")?;
     files::write(&folder.path().join("linked.bc"), module)?;
     let flags = "-O2 -properties -symbols -device-globals -emit-only-kernels-as-entry-points \
         -emit-exported-symbols -emit-imported-symbols -split-esimd -lower-esimd -o images.table linked.bc";
@@ -89,8 +83,8 @@ pub fn hand_over(
         ("-emit-program-metadata", options.emit.program_metadata),
     ];
     command.args(flags.split(' ')).args(optional.iter().filter(|it| it.1).map(|it| it.0));
-    let ended = children::run(command.current_dir(&folder).stdin(Stdio::null()));
-    let status = ended.with_context(|| format!("cannot start the stock {STOCK_TOOL}"))?.status;
+    let ended = children::run(command.current_dir(folder.path()).stdin(Stdio::null()));
+    let status = ended.with_context(|| format!("cannot start the stock {STOCK_TOOL}"))?;
     ensure!(status.success(), "the stock {STOCK_TOOL} failed ({status})");
 
     let read = || {
@@ -100,7 +94,7 @@ pub fn hand_over(
                 StockRow::read(&table, row, folder.path(), &argument_bytes)?;
             Ok(Piece {
                 is_baked: false,
-                bitcode: fs::read(code)?,
+                bitcode: fs::read(code)?.into(),
                 symbols,
                 needs: Requirements::from_properties(&properties),
                 properties,

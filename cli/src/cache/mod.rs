@@ -1,17 +1,12 @@
 //! The cache of back-end results, and `fatlink cache`, which also covers the JIT cache.
 
-mod job;
-mod tool;
-
 use std::process::ExitCode;
 
 use anyhow::Context;
+use fatlink_back_ends::Runner;
 use fatlink_store::{Area, Statistics, Store};
 use indicatif::BinaryBytes;
 use serde_json::json;
-
-pub use job::{Argument, Job, Names, Product, Slot};
-pub use tool::{Folder, Tool};
 
 use crate::config::ConfigFiles;
 use crate::post_link::report::short_name;
@@ -25,6 +20,11 @@ pub struct CacheArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+/// The runner of every command that runs back ends.
+pub fn runner() -> anyhow::Result<Runner> {
+    Ok(Runner::from_environment())
 }
 
 pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {

@@ -2,115 +2,127 @@
 //! the stock tool gives, from the cache where possible.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Output};
+use std::path::Path;
+use std::process::ExitCode;
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
-use fatlink_device_config::{DeviceConfig, IpVersion};
-use fatlink_image_format::SpirvKernel;
-use fatlink_store::{Area, Key, KeyBuilder, Store};
+use anyhow::{Context, bail};
+use fatlink_back_ends::{
+    Action, Argument, Blob, Cause, CommandLine, Failure, Folder, Kind, Messages, Names, Request,
+    Runner, Tool, later_inputs, ocloc, spare_processors,
+};
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{SpirvKernel, empty_spirv_module};
 
-use super::look_ahead::next_inputs;
 use super::narrow::{Narrowed, narrow};
-use super::request::{BackEnd, Request};
-use crate::cache::{Argument, Folder, Job, Names, Product, Tool};
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, files, stock};
+use crate::{Outcome, cache, console, files, stock};
 
-pub fn stand_in(back_end: BackEnd, words: &[OsString], config: &ConfigFiles) -> Outcome {
-    let path = stock::find(back_end.name())?;
-    let store = Store::from_environment(Area::BackEnds);
-    let request =
-        back_end.recognise(words).filter(|_| store.is_some() || back_end == BackEnd::Ocloc);
+type Ended = Result<fatlink_back_ends::Outcome, Failure>;
+
+pub fn stand_in(kind: Kind, words: &[OsString], config: &ConfigFiles) -> Outcome {
+    let tool = Tool::new(stock::find(kind.name())?);
+    let pass_on = || {
+        let error = stock::command(tool.path()).args(words).exec();
+        Err(error).with_context(|| format!("cannot start {}", tool.path().display()))
+    };
     let is_special = |path: &Path| fs::symlink_metadata(path).is_ok_and(|facts| !facts.is_file());
-    let request = request.filter(|request| !is_special(&request.names.output));
-    let readable = |it: Request| Some((back_end.read_input(&it.names.inputs[0])?, it));
-    let Some((input, Request { arguments, names })) = request.and_then(readable) else {
-        let error = stock::command(&path).args(words).exec();
-        return Err(error).with_context(|| format!("cannot start {}", path.display()));
-    };
+    let request = kind.recognise(words).filter(|request| !is_special(&request.names.output));
+    let readable = |it: Request| Some((it.read_input(&it.names.inputs[0])?, it));
+    let Some((input, request)) = request.and_then(readable) else { return pass_on() };
 
-    let devices = (back_end == BackEnd::Ocloc).then(|| config.load()).transpose()?;
-    let tool = Tool::new(path, Folder::Current);
-    let ended =
-        Runner { back_end, tool, store, asked: arguments, devices }.serve(&input, &names)?;
-    console::print(&ended.stdout)?;
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), &ended.stderr);
-    let Some(signal) = ended.status.signal() else {
-        return Ok(ExitCode::from(ended.status.code().unwrap_or(1) as u8));
-    };
-    console::error(format_args!("{} ended with {}", back_end.name(), ended.status));
-    Ok(ExitCode::from(128 + signal as u8))
+    let devices = (kind == Kind::Ocloc).then(|| config.load()).transpose()?;
+    let (runner, asked) = (cache::runner()?, request.arguments.clone());
+    let shim = Shim { runner, tool: tool.clone(), asked, devices };
+    let names = &request.names;
+    match shim.serve(input.clone(), || shim.later(&request)) {
+        // The stock tool would have put the user's names there.
+        Ok(made) if made.output.embeds(&shim.action(shim.asked.clone(), input).names()) => {
+            pass_on()
+        }
+        Ok(made) => {
+            files::write(&names.output, &made.output.file)?;
+            replay(&made.output.messages, names)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Err(failure) => {
+            let status = match failure.cause {
+                Cause::Exit(status) => status,
+                Cause::NoOutput => <_>::default(),
+                _ => bail!(failure),
+            };
+            replay(&failure.messages, names)?;
+            let Some(signal) = status.signal() else {
+                return Ok(ExitCode::from(status.code().unwrap_or(1) as u8));
+            };
+            console::error(format_args!("{} ended with {status}", kind.name()));
+            Ok(ExitCode::from(128 + signal as u8))
+        }
+    }
 }
 
-struct Runner {
-    back_end: BackEnd,
+fn replay(messages: &Messages, names: &Names) -> anyhow::Result<()> {
+    let [stdout, stderr] = messages.naming(names);
+    console::print(stdout)?;
+    let _ = io::stderr().write_all(&stderr);
+    Ok(())
+}
+
+struct Shim {
+    runner: Runner,
     tool: Tool,
-    store: Option<Store>,
     /// The driver's arguments, which are the same for each of its images.
     asked: Vec<Argument>,
     /// Only `ocloc` has a list of devices to narrow.
     devices: Option<DeviceConfig>,
 }
 
-impl Runner {
-    fn run(&self, arguments: &[Argument], input: &[u8], names: &Names) -> Result<Output> {
-        let job = Job { tool: &self.tool, arguments, inputs: &[input] };
-        let cache = self.store.as_ref().and_then(|store| Some((store, job.key()?)));
-        if let Some(found) = cache.and_then(|(store, key)| Product::load(store, &key, names)) {
-            files::write(&names.output, &found.output)?;
-            return Ok(Output {
-                status: <_>::default(),
-                stdout: found.stdout,
-                stderr: found.stderr,
-            });
-        }
+/// Where an image is compiled before the driver asks for it.
+#[derive(Clone, Copy)]
+enum Early {
+    Anywhere,
+    OnlyRemotely,
+}
 
-        let upcoming = if cache.is_some() { next_inputs(&names.inputs[0]) } else { Vec::new() };
-        thread::scope(|scope| {
-            for next in upcoming {
-                scope.spawn(move || self.run_early(next));
-            }
-            self.compile(&job, cache, names)
-        })
+impl Shim {
+    fn action(&self, arguments: Vec<Argument>, input: Blob) -> Action {
+        let command = CommandLine::new(self.tool.clone(), arguments, Folder::Current);
+        let command = command.settled(&self.runner);
+        Action { command, inputs: vec![input], label: "an image".into() }
+    }
+
+    fn later(&self, request: &Request) -> Vec<(Blob, Early)> {
+        let (here, there) =
+            (spare_processors(), self.runner.remote().map_or(0, |it| it.in_flight()));
+        let place = |index| if index < here { Early::Anywhere } else { Early::OnlyRemotely };
+        let paths = later_inputs(&request.names.inputs[0]).into_iter().take(here.max(there));
+        let inputs = paths.filter_map(|path| request.read_input(&path));
+        inputs.enumerate().map(|(index, input)| (input, place(index))).collect()
     }
 
     /// Only fills the cache. If it fails, the image's own shim will run into that and report it.
-    fn run_early(&self, path: PathBuf) -> Option<Output> {
-        let input = self.back_end.read_input(&path)?;
+    fn run_early(&self, input: Blob, place: Early) -> Option<Ended> {
         let narrowed = self.narrowed(&input).and_then(|(_, narrowed)| narrowed.arguments);
-        let arguments = narrowed.as_ref().unwrap_or(&self.asked);
-        let job = Job { tool: &self.tool, arguments, inputs: &[&input] };
-        let (store, key) = (self.store.as_ref()?, job.key()?);
-        // Asking for an entry that is there would count as a hit.
-        if store.contains(&key) || store.get(&key).is_some() {
-            return None;
+        let action = self.action(narrowed.unwrap_or_else(|| self.asked.clone()), input);
+        match place {
+            _ if self.runner.is_stored(&action) => None,
+            Early::Anywhere => Some(self.runner.run(&action)),
+            Early::OnlyRemotely => self.runner.run_remotely(&action),
         }
-        let folder = tempfile::Builder::new().prefix("fatlink-").tempdir_in(path.parent()?).ok()?;
-        let names = Names { inputs: vec![path], output: folder.path().join("fatlink-early.out") };
-        self.compile(&job, Some((store, key)), &names).ok()
     }
 
-    fn compile(&self, job: &Job, cache: Option<(&Store, Key)>, names: &Names) -> Result<Output> {
-        let before = version_of(&names.output);
-        let ended = job.command(names).output();
-        let ended = ended.with_context(|| format!("cannot start {}", self.tool.path.display()))?;
-        if let Some((store, key)) = cache
-            && ended.status.success()
-            && version_of(&names.output) != before
-            && fs::read(&names.inputs[0]).is_ok_and(|now| now == job.inputs[0])
-            && let Ok(output) = fs::read(&names.output)
-        {
-            let made =
-                Product { output, stdout: ended.stdout.clone(), stderr: ended.stderr.clone() };
-            if !made.output.is_empty() && !made.embeds(names) {
-                made.save(store, &key, names);
+    fn run(&self, action: &Action, later: impl FnOnce() -> Vec<(Blob, Early)>) -> Ended {
+        let is_miss = self.runner.store().is_some()
+            && self.runner.key(action).is_some()
+            && !self.runner.is_stored(action);
+        thread::scope(|scope| {
+            for (input, place) in if is_miss { later() } else { Vec::new() } {
+                scope.spawn(move || self.run_early(input, place));
             }
-        }
-        Ok(ended)
+            self.runner.run(action)
+        })
     }
 
     fn narrowed(&self, input: &[u8]) -> Option<(Vec<SpirvKernel>, Narrowed)> {
@@ -119,52 +131,33 @@ impl Runner {
         Some((kernels, narrowed))
     }
 
-    fn serve(&self, input: &[u8], names: &Names) -> Result<Output> {
-        let arguments = &self.asked;
-        let Some((kernels, narrowed)) = self.narrowed(input) else {
-            return self.run(arguments, input, names);
+    fn serve(&self, input: Blob, later: impl FnOnce() -> Vec<(Blob, Early)>) -> Ended {
+        let as_asked = |input| self.action(self.asked.clone(), input);
+        let Some((kernels, narrowed)) = self.narrowed(&input) else {
+            return self.run(&as_asked(input), later);
         };
         if let Some(arguments) = &narrowed.arguments {
             console::note(left_out(&kernels, &narrowed));
-            return self.run(arguments, input, names);
+            return self.run(&self.action(arguments.clone(), input), later);
         }
         // Post-link may have kept this image on the word of a configuration that we were not
         // given. So `ocloc` has the last word before all of the code is dropped.
-        let attempt = self.run(arguments, input, names)?;
-        if attempt.status.success() {
-            return Ok(attempt);
+        match self.run(&as_asked(input), later) {
+            Err(Failure { cause: Cause::Exit(_), .. }) => {}
+            ended => return ended,
         }
-        let empty = fatlink_image_format::empty_spirv_module();
-        let mut file = tempfile::Builder::new().prefix("fatlink-").suffix(".spv").tempfile()?;
-        std::io::Write::write_all(&mut file, &empty).context("cannot write a temporary file")?;
         console::note(format_args!(
             "{}; no listed device is left, so the image is empty",
             left_out(&kernels, &narrowed)
         ));
-        self.run(arguments, &empty, &Names { inputs: vec![file.path().into()], ..names.clone() })
+        self.runner.run(&as_asked(empty_spirv_module().into()))
     }
 
-    /// What `ocloc ids` says that a name stands for.
     fn members(&self, family: &str) -> Vec<String> {
-        let cache = self.store.as_ref().zip(self.tool.identity).map(|(store, identity)| {
-            (store, KeyBuilder::new("ocloc ids 1").add(identity.to_string()).add(family).finish())
-        });
-        let ask = || {
-            let ended = stock::command(&self.tool.path).args(["ids", family]).output().ok()?;
-            let answer = ended.status.success().then_some(ended.stdout)?;
-            cache.map(|(store, key)| store.put(&key, &answer));
-            Some(answer)
-        };
         let is_name = !family.contains(':') && !family.starts_with(|it: char| it.is_ascii_digit());
-        let answer = is_name.then(|| cache.and_then(|(store, key)| store.get(&key)).or_else(ask));
-        let answer = String::from_utf8(answer.flatten().unwrap_or_default()).unwrap_or_default();
-        answer.lines().filter_map(IpVersion::parse).map(|version| version.to_string()).collect()
+        let versions = is_name.then(|| ocloc::ip_versions(&self.runner, &self.tool, family));
+        versions.iter().flatten().map(ToString::to_string).collect()
     }
-}
-
-/// Changes when the file is written, so that an old output is not taken for the tool's work.
-fn version_of(path: &Path) -> Option<(u64, u64, i64, i64)> {
-    fs::metadata(path).ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
 }
 
 fn left_out(kernels: &[SpirvKernel], narrowed: &Narrowed) -> String {
@@ -180,8 +173,10 @@ fn left_out(kernels: &[SpirvKernel], narrowed: &Narrowed) -> String {
 
 #[cfg(test)]
 mod tests {
+    use fatlink_back_ends::Slot;
+    use fatlink_store::Store;
+
     use super::*;
-    use crate::cache::Slot;
 
     #[test]
     fn an_image_that_is_compiled_early_gets_its_own_device_list() {
@@ -190,25 +185,22 @@ mod tests {
         asked.extend([Slot::Input(0), Slot::Output].map(Argument::file));
         asked.extend(["-device", "pvc,dg1"].map(Argument::text));
         let store = Store::new(folder.path().join("cache"), 1 << 20);
-        let runner = Runner {
-            back_end: BackEnd::Ocloc,
-            tool: Tool::new("/bin/sh".into(), Folder::Current),
-            store: Some(store.clone()),
+        let shim = Shim {
+            runner: Runner::default().with_store(store.clone()),
+            tool: Tool::new("/bin/sh"),
             asked,
             devices: Some(DeviceConfig::builtin()),
         };
         for (sub_group_size, devices) in [(8, "dg1\n"), (16, "pvc,dg1\n")] {
             // OpEntryPoint, and its OpExecutionMode SubgroupSize.
             let words: [u32; 8] = [0x4_000f, 6, 1, b'k'.into(), 0x4_0010, 1, 35, sub_group_size];
-            let mut input = fatlink_image_format::empty_spirv_module();
+            let mut input = empty_spirv_module();
             input.extend(words.into_iter().flat_map(u32::to_le_bytes));
-            let [path, output] = ["next.spv", "next.out"].map(|name| folder.path().join(name));
-            fs::write(&path, &input).unwrap();
+            let input = Blob::from(input);
 
-            runner.run_early(path.clone()).unwrap();
-            assert!(runner.run_early(path.clone()).is_none());
-            runner.serve(&input, &Names { inputs: vec![path], output: output.clone() }).unwrap();
-            assert_eq!(fs::read_to_string(output).unwrap(), devices);
+            shim.run_early(input.clone(), Early::Anywhere).unwrap().unwrap();
+            assert!(shim.run_early(input.clone(), Early::Anywhere).is_none());
+            assert_eq!(&*shim.serve(input, Vec::new).unwrap().output.file, devices.as_bytes());
         }
         let statistics = store.statistics().unwrap();
         assert_eq!((statistics.misses, statistics.hits), (2, 2));

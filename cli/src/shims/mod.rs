@@ -2,9 +2,7 @@
 
 mod back_end;
 mod folder;
-mod look_ahead;
 mod narrow;
-mod request;
 
 use std::env;
 use std::ffi::OsString;
@@ -13,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use fatlink_back_ends::Kind;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, post_link, stock, wrap};
-pub use request::BackEnd;
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {
@@ -31,7 +29,7 @@ pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> Outcome {
         path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
     };
     let configs = config.paths.iter().map(absolute).collect::<Result<_, _>>()?;
-    let names = [&stock::REPLACED_TOOLS[..], &BackEnd::ALL.map(BackEnd::name)].concat();
+    let names = [&stock::REPLACED_TOOLS[..], &Kind::WITH_SHIM.map(Kind::name)].concat();
     let shims = folder::Shims { names: &names, binary, configs };
     let folder = match args.dir {
         Some(folder) => shims.make(&folder),
@@ -47,8 +45,8 @@ pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
         "sycl-post-link" => post_link::post_link(arguments.to_vec(), &own_config()),
         "clang-offload-wrapper" => wrap::wrap(arguments.to_vec(), &own_config()),
         _ => {
-            let back_end = BackEnd::ALL.into_iter().find(|back_end| back_end.name() == name)?;
-            back_end::stand_in(back_end, arguments, &own_config())
+            let kind = Kind::WITH_SHIM.into_iter().find(|kind| kind.name() == name)?;
+            back_end::stand_in(kind, arguments, &own_config())
         }
     })
 }

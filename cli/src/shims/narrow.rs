@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::env;
 
+use fatlink_back_ends::Argument;
 use fatlink_device_config::{Device, DeviceConfig, Unmet, aspect_by_name};
 use fatlink_image_format::{SpirvKernel, spirv_kernels};
-
-use crate::cache::Argument;
 
 /// With one of these in an option or in the environment, `ocloc` emulates fp64.
 const FP64_EMULATION: [&str; 3] = ["fp64-gen-", "DPEmulation", "OverrideDefaultFP64Settings"];

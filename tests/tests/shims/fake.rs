@@ -29,7 +29,8 @@ impl Fake {
 
     pub fn install(&self, tool: &str, body: &str) {
         // A child writes the script: one that this process had open might still be busy.
-        self.scratch.write("script", format!("#!/bin/sh\necho \"$@\" >> runs\n{body}\n"));
+        let log = format!("echo \"$@\" >> '{}'", self.scratch.path("runs").display());
+        self.scratch.write("script", format!("#!/bin/sh\n{log}\n{body}\n"));
         self.scratch.command("install").words("-D script").arg(format!("stock/{tool}")).succeeds();
     }
 

@@ -1,4 +1,4 @@
-//! How many back ends may run at once: `-j`, the processors, and make's jobserver.
+//! How many back ends may run at once: `-j`, the processors, and the jobserver of make or ninja.
 
 use std::num::NonZeroUsize;
 use std::{env, thread};
@@ -8,12 +8,18 @@ use jobserver::{Client, FromEnvErrorKind};
 pub struct Slots {
     pub limit: usize,
     /// Every run but the first needs a token from it.
-    pub jobserver: Option<Client>,
+    pub(super) jobserver: Option<Client>,
     /// Make runs in parallel but kept its jobserver from us, so we run one job at a time.
     pub jobserver_withheld: bool,
+    /// The bytes that the runs may take together; `None` asks the machine.
+    pub memory: Option<u64>,
 }
 
 impl Slots {
+    pub fn new(limit: usize) -> Self {
+        Self { limit: limit.max(1), jobserver: None, jobserver_withheld: false, memory: None }
+    }
+
     /// Call this before any file is opened: make names descriptors that it may have closed.
     pub fn from_environment(requested: Option<NonZeroUsize>) -> Self {
         // SAFETY: nothing else in this process owns the inherited descriptors.
@@ -31,6 +37,7 @@ impl Slots {
             limit: requested.or_else(default).map_or(1, NonZeroUsize::get),
             jobserver: inherited.ok(),
             jobserver_withheld: is_withheld && requested.is_none(),
+            memory: None,
         }
     }
 

@@ -7,28 +7,42 @@ use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
-/// The inputs after `input` in the list that the driver's `llvm-foreach` is working through, at
-/// most one for each idle processor.
-pub fn next_inputs(input: &Path) -> Vec<PathBuf> {
+/// The inputs after `input` in the list that the driver's `llvm-foreach` is working through.
+pub fn later_inputs(input: &Path) -> Vec<PathBuf> {
+    let list =
+        fs::read(parents_command_line()).ok().and_then(|line| fs::read(list_in(&line)?).ok());
+    after(input, &list.unwrap_or_default()).map(PathBuf::from).collect()
+}
+
+/// How many of the [`later_inputs`] this machine has processors for.
+pub fn spare_processors() -> usize {
     let find = || {
-        let line = fs::read(format!("/proc/{}/cmdline", parent_id())).ok()?;
-        let list = fs::read(list_to_share(&line, &env::var("MAKEFLAGS").unwrap_or_default())?);
+        let line = fs::read(parents_command_line()).ok()?;
+        list_to_share(&line, &env::var("MAKEFLAGS").unwrap_or_default())?;
         let load = fs::read_to_string("/proc/loadavg").ok()?;
         let parent = fs::read_to_string(format!("/proc/{}/stat", parent_id())).ok()?;
         // The load is that of the whole machine, of which we may have only a part.
         let idle = online_processors().saturating_sub(busy_processors(&load, &parent)?);
-        let spare = idle.min(thread::available_parallelism().ok()?.get() - 1);
-        Some(after(input, &list.ok()?).take(spare).map(PathBuf::from).collect())
+        Some(idle.min(thread::available_parallelism().ok()?.get() - 1))
     };
-    find().unwrap_or_default()
+    find().unwrap_or(0)
+}
+
+fn parents_command_line() -> String {
+    format!("/proc/{}/cmdline", parent_id())
 }
 
 /// The list in the parent's command line, unless make or the user has shared out the processors.
 fn list_to_share<'a>(line: &'a [u8], make_flags: &str) -> Option<&'a OsStr> {
-    let words: Vec<_> = line.split(|&byte| byte == 0).collect();
-    let is_set = make_flags.contains("-j") || words.iter().any(|word| word.starts_with(b"--jobs"));
-    let list = words.iter().find_map(|word| word.strip_prefix(b"--in-file-list="))?;
-    (words[0].ends_with(b"llvm-foreach") && !is_set).then(|| OsStr::from_bytes(list))
+    let mut words = line.split(|&byte| byte == 0);
+    let is_set = make_flags.contains("-j") || words.any(|word| word.starts_with(b"--jobs"));
+    list_in(line).filter(|_| !is_set)
+}
+
+fn list_in(line: &[u8]) -> Option<&OsStr> {
+    let mut words = line.split(|&byte| byte == 0);
+    words.next().filter(|program| program.ends_with(b"llvm-foreach"))?;
+    words.find_map(|word| word.strip_prefix(b"--in-file-list=")).map(OsStr::from_bytes)
 }
 
 fn after<'a>(input: &'a Path, list: &'a [u8]) -> impl Iterator<Item = &'a OsStr> {

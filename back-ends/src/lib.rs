@@ -1,0 +1,35 @@
+//! Runs the tools that turn device images into code.
+//!
+//! An [`Action`] is a [`CommandLine`] with the bytes of its inputs. The [`Runner`] finds its output
+//! in the cache, on a [`Remote`], or by running the tool. A [`Graph`] holds actions that read each
+//! other's outputs, and schedules them. Command lines come from the compiler driver
+//! ([`CommandLine::from_driver`], [`Request`]) or, where there is none, from a [`Recipe`].
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `tools` | One file for each tool: its flags, what steers it, what a whole output looks like |
+//! | `cache` | Keys, entries, and why an action missed |
+//! | `run` | The runner, and the processes that it starts |
+//! | `schedule` | The graph, its share of processors and memory, and where the time went |
+//!
+//! Internal to fatlink: this interface may change in any release.
+
+mod action;
+mod cache;
+mod recipe;
+mod run;
+mod schedule;
+pub mod stock;
+mod toolchain;
+mod tools;
+
+pub use action::{Action, Argument, Blob, CommandLine, Names, NotUnderstood, Slot};
+pub use cache::{ActionOutput, Messages, Miss};
+pub use fatlink_tool_identity::Folder;
+pub use recipe::{CodeTraits, Recipe};
+pub use run::{Cause, Failure, Origin, Outcome, Remote, RemoteError, Runner, children};
+pub use schedule::{
+    ActionId, Graph, Input, Phase, Slots, Span, Timeline, Work, later_inputs, spare_processors,
+};
+pub use toolchain::Toolchain;
+pub use tools::{Kind, Request, Tool, llvm_link, llvm_spirv, ocloc};

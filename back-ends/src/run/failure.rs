@@ -1,0 +1,64 @@
+//! Why an action gave no output.
+
+use std::fmt;
+use std::ops::Deref;
+use std::process::ExitStatus;
+
+use crate::{Action, Messages, Names, RemoteError};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Failure {
+    pub cause: Cause,
+    pub messages: Messages,
+    context: Box<Context>,
+}
+
+#[derive(Clone, Debug)]
+struct Context {
+    tool: String,
+    names: Names,
+    /// A shell command that repeats the run.
+    repeat: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// The tool or its files could not be set up.
+    NotStarted(String),
+    Exit(ExitStatus),
+    /// The tool reported success and made no file.
+    NoOutput,
+    /// The tool reported success, and this is wrong with its file.
+    PartialOutput(String),
+    Remote(RemoteError),
+}
+
+impl Failure {
+    pub(super) fn new(action: &Action, cause: Cause) -> Self {
+        let context =
+            Context { tool: action.command.tool.name(), names: action.names(), repeat: None };
+        Self { cause, messages: Messages::default(), context: Box::new(context) }
+    }
+
+    pub(super) fn after_run(mut self, messages: Messages, repeat: Option<String>) -> Self {
+        self.context.repeat = repeat;
+        Self { messages, ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Context { tool, names, repeat } = self.context.deref();
+        match &self.cause {
+            Cause::NotStarted(reason) => write!(out, "cannot run {tool}: {reason}"),
+            Cause::Exit(status) => write!(out, "{tool} failed ({status})"),
+            Cause::NoOutput => write!(out, "{tool} wrote nothing"),
+            Cause::PartialOutput(flaw) => {
+                write!(out, "{tool} wrote only part of its output ({flaw}); is the disk full?")
+            }
+            Cause::Remote(error) => write!(out, "{error}"),
+        }?;
+        write!(out, "{}", self.messages.indented(names, |_| true))?;
+        repeat.iter().try_for_each(|command| write!(out, "\n  To repeat: {command}"))
+    }
+}

@@ -1,0 +1,13 @@
+//! Doing many actions at once, within this machine's processors and memory.
+
+mod graph;
+mod look_ahead;
+mod memory;
+mod scheduler;
+mod slots;
+mod timeline;
+
+pub use graph::{ActionId, Graph, Input};
+pub use look_ahead::{later_inputs, spare_processors};
+pub use slots::Slots;
+pub use timeline::{Phase, Span, Timeline, Work};

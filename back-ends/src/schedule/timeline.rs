@@ -1,0 +1,177 @@
+//! Where the time went: the caller's phases and each action, as values, as text and as a trace.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use crate::children::Usage;
+use crate::{Miss, Origin};
+
+const ORIGINS: [(Option<Origin>, &str); 5] = [
+    (Some(Origin::LocalHit), "Local hits"),
+    (Some(Origin::RemoteHit), "Remote hits"),
+    (Some(Origin::RemoteRun), "Remote runs"),
+    (Some(Origin::LocalRun), "Local runs"),
+    (None, "Failed"),
+];
+
+pub struct Timeline {
+    start: Instant,
+    spans: Mutex<Vec<Span>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Span {
+    /// The name of a phase, or the label of an action.
+    pub name: String,
+    /// Since the runner was made.
+    pub start: Duration,
+    pub duration: Duration,
+    /// `None` for a phase.
+    pub work: Option<Work>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Work {
+    pub tool: String,
+    /// `None` if the action failed.
+    pub origin: Option<Origin>,
+    /// Of a run on this machine.
+    pub usage: Usage,
+    /// Empty for a hit.
+    pub misses: Vec<Miss>,
+}
+
+/// A phase of the caller's, which lasts until this is dropped.
+#[must_use]
+pub struct Phase<'a> {
+    timeline: &'a Timeline,
+    name: String,
+    start: Instant,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { start: Instant::now(), spans: Mutex::default() }
+    }
+}
+
+impl Drop for Phase<'_> {
+    fn drop(&mut self) {
+        self.timeline.record(&self.name, self.start, None);
+    }
+}
+
+impl Timeline {
+    /// The report adds up the phases that have one name.
+    pub fn phase(&self, name: impl Into<String>) -> Phase<'_> {
+        Phase { timeline: self, name: name.into(), start: Instant::now() }
+    }
+
+    /// In the order of their starts.
+    pub fn spans(&self) -> Vec<Span> {
+        let mut spans = self.lock().clone();
+        spans.sort_by_key(|span| span.start);
+        spans
+    }
+
+    /// A table of phases, one of tools, and the longest run, which bounds the gain from more cores.
+    pub fn report(&self) -> String {
+        let spans = self.spans();
+        let mut phases = IndexMap::<&str, Duration>::new();
+        let mut tools = IndexMap::<&str, Vec<(&Span, &Work)>>::new();
+        for span in &spans {
+            match &span.work {
+                None => *phases.entry(&span.name).or_default() += span.duration,
+                Some(work) => tools.entry(&work.tool).or_default().push((span, work)),
+            }
+        }
+        phases.insert("total", self.start.elapsed());
+        let width = phases.keys().chain(tools.keys()).map(|name| name.len()).fold(5, usize::max);
+        let mut text = format!("{:width$}  Seconds\n", "Phase");
+        for (name, time) in phases {
+            let _ = writeln!(text, "{name:width$} {:8.3}", time.as_secs_f64());
+        }
+        if !tools.is_empty() {
+            let headings = ORIGINS.map(|(_, heading)| heading).join("  ");
+            let _ =
+                writeln!(text, "\n{:width$}  {headings}  Seconds  CPU seconds  Peak MiB", "Tool");
+        }
+        for (tool, own) in &tools {
+            let _ = write!(text, "{tool:width$}");
+            for (origin, heading) in ORIGINS {
+                let count = own.iter().filter(|(_, work)| work.origin == origin).count();
+                let _ = write!(text, "  {count:0$}", heading.len());
+            }
+            let wall: f64 = own.iter().map(|(span, _)| span.duration.as_secs_f64()).sum();
+            let cpu: f64 = own.iter().map(|(_, it)| it.usage.processor_time.as_secs_f64()).sum();
+            let peak = own.iter().map(|(_, work)| work.usage.peak_bytes >> 20).max().unwrap_or(0);
+            let _ = writeln!(text, " {wall:8.3} {cpu:12.3} {peak:9}");
+        }
+        let runs =
+            tools.values().flatten().filter(|(_, it)| !it.origin.is_some_and(Origin::is_hit));
+        if let Some((span, work)) = runs.max_by_key(|(span, _)| span.duration) {
+            let (seconds, label) = (span.duration.as_secs_f64(), span.name.escape_debug());
+            let _ = writeln!(text, "\nLongest action: {seconds:.3} s, {} on {label}", work.tool);
+        }
+        text
+    }
+
+    /// A sentence for each action that missed the cache, sorted so that `-j` does not decide.
+    pub fn misses(&self) -> Vec<String> {
+        let explain = |span: &Span| {
+            let work = span.work.as_ref().filter(|work| !work.misses.is_empty())?;
+            Some(format!("{} ran on {}: {}", work.tool, span.name, reasons(work)))
+        };
+        let mut lines: Vec<_> = self.lock().iter().filter_map(explain).collect();
+        lines.sort();
+        lines
+    }
+
+    /// In the Trace Event format, which Perfetto and `chrome://tracing` open.
+    pub fn chrome_trace(&self) -> String {
+        // A row shows one thing at a time. These are the times from which each row is free.
+        let mut rows = BTreeMap::<u8, Vec<Duration>>::new();
+        let name = |group, name| json!({"ph": "M", "name": "process_name", "pid": group, "args": {"name": name}});
+        let mut events = vec![name(1, "phases"), name(2, "actions")];
+        for span in self.spans() {
+            let group = if span.work.is_none() { 1 } else { 2 };
+            let rows = rows.entry(group).or_default();
+            let row = rows.iter().position(|&free| free <= span.start).unwrap_or(rows.len());
+            rows.resize(rows.len().max(row + 1), Duration::ZERO);
+            rows[row] = span.start + span.duration;
+            let mut event = json!({
+                "ph": "X", "name": span.name, "cat": "phase", "pid": group, "tid": row + 1,
+                "ts": span.start.as_micros(), "dur": span.duration.as_micros(),
+            });
+            if let Some(work) = &span.work {
+                event["name"] = format!("{}: {}", work.tool, span.name).into();
+                event["cat"] = ORIGINS.iter().find(|it| it.0 == work.origin).map(|it| it.1).into();
+                event["args"] = json!({
+                    "cpu_seconds": work.usage.processor_time.as_secs_f64(),
+                    "peak_bytes": work.usage.peak_bytes,
+                    "miss": reasons(work),
+                });
+            }
+            events.push(event);
+        }
+        json!({"traceEvents": events, "displayTimeUnit": "ms"}).to_string()
+    }
+
+    pub(crate) fn record(&self, name: &str, start: Instant, work: impl Into<Option<Work>>) {
+        let (name, duration, work) = (name.to_owned(), start.elapsed(), work.into());
+        self.lock().push(Span { name, start: start - self.start, duration, work });
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Span>> {
+        self.spans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn reasons(work: &Work) -> String {
+    work.misses.iter().map(Miss::to_string).collect::<Vec<_>>().join("; ")
+}

@@ -1,0 +1,145 @@
+//! Finding the toolchain's own tools, and handing work over to them.
+
+use std::fmt::Display;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, iter};
+
+use anyhow::{Context, Result, bail};
+use object::Object;
+
+use fatlink_tool_identity::paths_in;
+
+use crate::Kind;
+
+pub(crate) const STOCK_DIR: &str = "FATLINK_STOCK_DIR";
+/// The tools that fatlink processes above this one are waiting for. A script that leads back to
+/// fatlink is thus started once, not for ever.
+const CALLERS: &str = "FATLINK_INTERNAL_CALLERS";
+/// These must match the compiler exactly, so a wrong `FATLINK_STOCK_DIR` is not passed over.
+pub const REPLACED_TOOLS: [&str; 2] = ["sycl-post-link", "clang-offload-wrapper"];
+const COMPILERS: [&str; 5] = ["icpx", "icx", "dpcpp", "clang", "llvm-foreach"];
+const MAX_ANCESTORS: usize = 4;
+
+/// Work that fatlink leaves to a stock tool.
+pub struct HandOver {
+    pub command: Command,
+    /// For the user: why, and to which tool.
+    pub note: String,
+}
+
+/// Looks in `FATLINK_STOCK_DIR`, beside the calling compiler, beside `icpx`, then on `PATH`.
+/// The result is never fatlink.
+pub fn find(tool: &str) -> Result<PathBuf> {
+    let callers = callers();
+    let is_stock = |path: &PathBuf| {
+        is_executable(path)
+            && !is_fatlink(path)
+            && fs::canonicalize(path).is_ok_and(|real| !callers.contains(&real))
+    };
+    let beside = |folder: PathBuf| tool_folders(folder).map(|own| own.join(tool)).find(is_stock);
+
+    if let Some(folder) = env::var_os(STOCK_DIR).filter(|folder| !folder.is_empty()) {
+        match beside(std::path::absolute(&folder)?) {
+            Some(found) => return Ok(found),
+            None if REPLACED_TOOLS.contains(&tool) => bail!(
+                "cannot find the stock {tool} in {} ({STOCK_DIR}); name DPC++'s bin/compiler folder",
+                folder.display()
+            ),
+            None => {}
+        }
+    }
+    // The calling compiler would take from PATH what it lacks, not from another compiler.
+    let beside_icpx = || beside(compiler_on_path()?);
+    let from_path = || on_path(tool).find(is_stock);
+    let found = match calling_compiler() {
+        Some(folder) => beside(folder).or_else(from_path).or_else(beside_icpx),
+        None => beside_icpx().or_else(from_path),
+    };
+    found.with_context(|| format!("cannot find the stock {tool}; {}", how_to_get(tool)))
+}
+
+/// A command for a tool that [`find`] returned.
+pub fn command(tool: &Path) -> Command {
+    let mut command = Command::new(tool);
+    if let Ok(chain) = env::join_paths(callers().into_iter().chain(fs::canonicalize(tool))) {
+        command.env(CALLERS, chain);
+    }
+    command
+}
+
+/// Fails under `FATLINK_HANDOVER=never`. `reason` is such as "app.bc uses ESIMD".
+pub fn hand_over(tool: &str, reason: impl Display) -> Result<HandOver> {
+    if !allows_hand_over() {
+        bail!("{reason}; that needs the stock {tool}, and FATLINK_HANDOVER=never forbids it");
+    }
+    let command = command(&find(tool).with_context(|| reason.to_string())?);
+    Ok(HandOver { command, note: format!("{reason}; handing over to the stock {tool}") })
+}
+
+pub fn allows_hand_over() -> bool {
+    env::var_os("FATLINK_HANDOVER").is_none_or(|policy| policy != "never")
+}
+
+fn how_to_get(tool: &str) -> String {
+    let source = match REPLACED_TOOLS.contains(&tool) {
+        true => crate::tools::FROM_DPCPP,
+        false => Kind::of(tool.as_ref()).back_end().source(),
+    };
+    format!("{source}; put it on PATH, or name its folder in {STOCK_DIR}")
+}
+
+fn callers() -> Vec<PathBuf> {
+    paths_in(CALLERS)
+}
+
+/// DPC++ spreads its tools over `bin` and `bin/compiler`.
+fn tool_folders(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let other = match folder.parent() {
+        Some(bin) if folder.ends_with("compiler") => bin.to_owned(),
+        _ => folder.join("compiler"),
+    };
+    [folder, other].into_iter()
+}
+
+fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
+    paths_in("PATH")
+        .into_iter()
+        .filter_map(move |folder| std::path::absolute(folder.join(program)).ok())
+}
+
+fn compiler_on_path() -> Option<PathBuf> {
+    // A compiler cache may have put a link of its own first.
+    let real = |path| fs::canonicalize(path).ok().filter(|real| is_compiler(real));
+    Some(on_path("icpx").find_map(real)?.parent()?.to_owned())
+}
+
+fn calling_compiler() -> Option<PathBuf> {
+    let parent_of = |process: &u32| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    let ancestors = iter::successors(Some(std::os::unix::process::parent_id()), parent_of);
+    let program = |process| fs::read_link(format!("/proc/{process}/exe")).ok();
+    let compiler = ancestors.take(MAX_ANCESTORS).filter_map(program).find(|path| is_compiler(path));
+    Some(compiler?.parent()?.to_owned())
+}
+
+fn is_compiler(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_variant = |rest: &str| rest.is_empty() || rest.starts_with(['-', '+']);
+    COMPILERS.iter().any(|compiler| name.strip_prefix(compiler).is_some_and(is_variant))
+}
+
+fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.permissions().mode() & 0o111 != 0)
+}
+
+/// The `fatlink` binary carries this note.
+fn is_fatlink(path: &Path) -> bool {
+    let is_marked = |bytes: &[u8]| {
+        object::File::parse(bytes).is_ok_and(|elf| elf.section_by_name(".note.fatlink").is_some())
+    };
+    fatlink_files::read(path).is_ok_and(|bytes| is_marked(&bytes))
+}

@@ -1,0 +1,37 @@
+//! `lld`, which compiles and links bitcode into a code object for one AMD GPU.
+
+use super::{BackEnd, Cost, whole};
+use crate::{Action, Argument};
+
+pub(super) struct Lld;
+
+impl BackEnd for Lld {
+    fn name(&self) -> &'static str {
+        "lld"
+    }
+
+    fn input_name(&self) -> &'static str {
+        "image.o"
+    }
+
+    fn cost(&self) -> Cost {
+        Cost { time_per_byte: 20, base_memory: 128 << 20, memory_per_byte: 150 }
+    }
+
+    fn reads_other_files(&self, arguments: &[Argument]) -> Option<&'static str> {
+        let searches = |flag: &str| flag.starts_with("-l") || flag.starts_with("--library=");
+        let mut flags = arguments.iter().filter_map(Argument::as_text);
+        flags.any(searches).then_some("lld searches folders for a library")
+    }
+
+    fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {
+        whole::check(output, &[whole::ELF_MAGIC])
+    }
+}
+
+pub fn arguments(processor: &str, level: u8) -> Vec<Argument> {
+    Argument::line(&format!(
+        "-flavor gnu -m elf64_amdgpu --no-undefined -shared -plugin-opt=-amdgpu-internalize-symbols \
+         -plugin-opt=mcpu={processor} -plugin-opt=O{level} -o {{output}} {{input}}"
+    ))
+}

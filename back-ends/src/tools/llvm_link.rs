@@ -1,0 +1,30 @@
+//! `llvm-link`, which joins modules, and turns textual IR into bitcode.
+
+use super::{BackEnd, whole};
+use crate::{Action, Argument, CommandLine, Folder, Slot, Tool};
+
+pub(super) struct LlvmLink;
+
+impl BackEnd for LlvmLink {
+    fn name(&self) -> &'static str {
+        "llvm-link"
+    }
+
+    fn input_name(&self) -> &'static str {
+        "input-1"
+    }
+
+    fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {
+        whole::check(output, &[whole::BITCODE_MAGIC])
+    }
+}
+
+/// Joins `modules` inputs. With `libraries`, which are paths or further inputs, it takes from each
+/// module after the first only what is needed.
+pub fn command(tool: Tool, modules: usize, libraries: Vec<Argument>) -> CommandLine {
+    // The triples of the modules may differ in their sub-architecture.
+    let mut arguments = Argument::line("--suppress-warnings -o {output}");
+    arguments.extend((!libraries.is_empty()).then(|| Argument::text("-only-needed")));
+    arguments.extend((0..modules).map(Slot::Input).map(Argument::file).chain(libraries));
+    CommandLine::new(tool, arguments, Folder::Empty)
+}

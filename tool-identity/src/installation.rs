@@ -1,0 +1,175 @@
+//! The files that make up a tool, and the variables that they can read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fatlink_store::KeyBuilder;
+
+use crate::loader::{SearchPath, is_system_library};
+use crate::script::{Script, is_executable};
+use crate::survey::{Format, Survey};
+use crate::variables::{self, LOADER_PREFIXES};
+use crate::{Folder, Text, Variable};
+
+/// These run code from files that we cannot find, which may read any variable.
+const INTERPRETERS: [&str; 7] = ["python", "perl", "ruby", "node", "java", "lua", "tclsh"];
+
+/// Which of a program's libraries to follow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Libraries {
+    Linked,
+    /// Also those whose names stand among its strings.
+    AlsoLoaded,
+}
+
+#[derive(Clone, Default)]
+pub struct Installation {
+    /// By real path.
+    files: BTreeMap<PathBuf, File>,
+    script_identifiers: BTreeSet<String>,
+    prefixes: Vec<&'static str>,
+    is_opaque: bool,
+}
+
+#[derive(Clone)]
+struct File {
+    /// As it was asked for, which for a link is not the end of its real path.
+    name: String,
+    digest: String,
+    survey: Arc<Survey>,
+}
+
+impl Installation {
+    /// Adds a program, a script or a library, with all that it starts or loads.
+    pub fn add_program(&mut self, path: &Path, libraries: Libraries) {
+        self.follow(path, libraries, &SearchPath::default());
+    }
+
+    /// Adds the library that the loader would find under a bare `name`.
+    pub fn add_library(&mut self, name: &str) -> Vec<PathBuf> {
+        let found = SearchPath::default().find(name);
+        found.iter().for_each(|path| self.add_program(path, Libraries::AlsoLoaded));
+        found
+    }
+
+    /// Adds a file that is only read, if it exists.
+    pub fn add_data(&mut self, path: &Path) {
+        self.insert(path);
+    }
+
+    /// Any variable whose name starts so can be read.
+    pub fn add_prefixes(&mut self, prefixes: &[&'static str]) {
+        self.prefixes.extend(prefixes);
+    }
+
+    /// The name and the digest of each file, in an order that their places do not decide.
+    pub fn files(&self) -> Vec<(&str, &str)> {
+        let mut files: Vec<_> = self.files.values().map(|it| (&*it.name, &*it.digest)).collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(PathBuf::as_path)
+    }
+
+    /// Whether the files do not show which variables they read, so that nearly all count.
+    pub fn is_opaque(&self) -> bool {
+        self.is_opaque
+    }
+
+    /// Describes an option or a value, and adds the programs and libraries that it names.
+    pub fn text(&mut self, text: &OsStr, folder: Folder) -> Text {
+        let text = Text::new(text, folder);
+        for path in &text.paths {
+            if is_executable(path) || path.to_string_lossy().contains(".so") {
+                self.add_program(path, Libraries::AlsoLoaded);
+            }
+        }
+        text
+    }
+
+    /// The variables of this process that the files can read, by name. One may name a program,
+    /// which then counts as well, with its own variables.
+    pub fn variables(&mut self, folder: Folder) -> Vec<Variable> {
+        let mut others: Vec<_> = env::vars_os().collect();
+        let mut read = Vec::new();
+        loop {
+            let more: Vec<_> =
+                others.extract_if(.., |(name, _)| self.reads(&name.to_string_lossy())).collect();
+            if more.is_empty() {
+                read.sort_by(|one: &Variable, other| one.name.cmp(&other.name));
+                return read;
+            }
+            for (name, value) in more {
+                read.push(Variable { text: self.text(&value, folder), name, value });
+            }
+        }
+    }
+
+    fn reads(&self, name: &str) -> bool {
+        let is_mentioned = || {
+            self.is_opaque
+                || self.prefixes.iter().chain(LOADER_PREFIXES).any(|start| name.starts_with(start))
+                || self.files.values().any(|file| file.survey.mentions(name.as_bytes()))
+        };
+        !variables::is_never_in_a_key(name)
+            && (self.script_identifiers.contains(name)
+                || !variables::is_of_the_session(name) && is_mentioned())
+    }
+
+    /// The file's real path and survey, if it is new here.
+    fn insert(&mut self, path: &Path) -> Option<(PathBuf, Arc<Survey>)> {
+        let name = path.file_name()?.to_string_lossy().into_owned();
+        let real = path.canonicalize().ok().filter(|real| !self.files.contains_key(real))?;
+        let survey = Arc::new(Survey::of(&real).filter(|_| !is_system_library(&name))?);
+        let file = File { name, digest: survey.digest.clone(), survey: survey.clone() };
+        self.files.insert(real.clone(), file);
+        Some((real, survey))
+    }
+
+    fn follow(&mut self, path: &Path, libraries: Libraries, search: &SearchPath) {
+        let Some((real, survey)) = self.insert(path) else { return };
+        if survey.format == Format::Data {
+            return self.follow_script(&real, libraries, search.clone());
+        }
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        self.is_opaque |= survey.format == Format::ElfWithoutCStrings
+            || INTERPRETERS.iter().any(|start| name.starts_with(start));
+
+        let search = search.within(&real, &survey);
+        let loaded = if libraries == Libraries::AlsoLoaded { &survey.loaded[..] } else { &[] };
+        for name in survey.linked.iter().chain(loaded).filter(|name| !is_system_library(name)) {
+            // A library may also load its neighbours by their full paths.
+            let beside = loaded.contains(name).then(|| real.with_file_name(name));
+            for library in search.find(name).into_iter().chain(beside) {
+                self.follow(&library, libraries, &search);
+            }
+        }
+    }
+
+    fn follow_script(&mut self, path: &Path, libraries: Libraries, mut search: SearchPath) {
+        let Some(script) = Script::read(path) else { return };
+        self.script_identifiers.extend(script.identifiers);
+        search.launched_with.splice(..0, script.folders.iter().cloned());
+        script.programs.iter().for_each(|program| self.follow(program, libraries, &search));
+
+        // The paths of the files that are known by their contents do not count.
+        let holds_files = |folder: &&PathBuf| {
+            let real = folder.canonicalize().ok();
+            self.paths().any(|file| file.parent() == real.as_deref())
+        };
+        let known = script.programs.iter().chain(script.folders.iter().filter(holds_files));
+        let text = known.fold(script.text, |text, path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            text.replace(&*path.to_string_lossy(), &format!("…/{name}"))
+        });
+        if let Some(file) = self.files.get_mut(path) {
+            file.digest = KeyBuilder::new("script 1").add(text).finish().to_string();
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! What Intel's CPU and GPU compilers read that their files do not spell out.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{Installation, Libraries};
+
+/// The starts of variable names that the compilers put together at run time.
+pub const CPU_PREFIXES: &[&str] = &["CL_", "OCL", "OPENCL_", "VOLCANO_", "INTEL_OPENCL"];
+pub const GPU_PREFIXES: &[&str] = &["IGC_", "NEO", "OCLOC", "Override", "CM_"];
+
+/// The CPU runtime looks for this file in the working folder, and then beside itself.
+pub const CPU_SETTINGS: &str = "cl.cfg";
+const GPU_SETTINGS: &str = "/tmp/IntelIGC/debugFlags/Options.txt";
+/// The CPU runtime's settings, its built-in functions and its compiler's other parts.
+const CPU_RUNTIME_FILES: [&str; 4] = ["cl", "libcommon_clang", "libocl_svml", "__ocl_svml"];
+
+pub fn add_gpu_settings(installation: &mut Installation) {
+    installation.add_prefixes(GPU_PREFIXES);
+    installation.add_data(GPU_SETTINGS.as_ref());
+}
+
+/// Adds the files beside `library`, if that is the CPU runtime.
+pub fn add_cpu_runtime_files(installation: &mut Installation, library: &Path) {
+    if !library.with_file_name(CPU_SETTINGS).exists() {
+        return;
+    }
+    for item in fs::read_dir(library.with_file_name("")).into_iter().flatten().flatten() {
+        let name = item.file_name();
+        if CPU_RUNTIME_FILES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            match name.to_string_lossy().contains(".so") {
+                true => installation.add_program(&item.path(), Libraries::Linked),
+                false => installation.add_data(&item.path()),
+            }
+        }
+    }
+}
