@@ -21,6 +21,17 @@ impl Contents {
         unsafe { memmap2::Mmap::map(file) }.map(Self::Mapped)
     }
 
+    /// As [`Self::of`], failing if what cannot be mapped has more than `limit` bytes.
+    pub fn of_at_most(file: &File, limit: u64) -> io::Result<Self> {
+        if file.metadata()?.is_file() {
+            return Self::of(file);
+        }
+        let contents = Self::of_stream(file.take(limit + 1))?;
+        (contents.len() as u64 <= limit)
+            .then_some(contents)
+            .ok_or(io::ErrorKind::FileTooLarge.into())
+    }
+
     fn of_stream(mut stream: impl Read) -> io::Result<Self> {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).map(|_| Self::Read(bytes))

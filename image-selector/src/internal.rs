@@ -9,18 +9,58 @@ use std::sync::Arc;
 use fatlink_device_config::{self as config, DeviceConfig};
 use fatlink_image_format as format;
 
-use crate::code::{Code, Label};
-use crate::explain::Question;
+use crate::catalog::{Code, Constants, Image, Label, Library, identify};
+use crate::choose::{self, Choice, Question};
+pub use crate::choose::{Outcome, Rules, Usability, UsedCode, Verdict, Verdicts};
+use crate::device::Device;
+use crate::drivers;
+use crate::error::Result;
 pub use crate::interpose::{Filtered, filter_descriptor};
-use crate::library::Library;
-pub use crate::runtime_link::{Registration, next_definition};
-use crate::source::Source;
-use crate::{Choice, Constants, Device, Fallback, Result, Selector, image, probe};
+pub use crate::process::{Registration, next_definition};
+use crate::selector::Selector;
+
+/// What [`verdicts`] needs of one file's images.
+pub struct Summary(Arc<Library>);
+
+impl Summary {
+    /// Reads each image's code now, and keeps none of it.
+    pub fn of(name: &Path, images: &[format::Image], table: &Arc<DeviceConfig>) -> Self {
+        Self(Library::summarize(name, images, table))
+    }
+
+    /// Keeps a program, library, object or archive, and reads only the code that decides a verdict.
+    pub fn of_host_file(
+        name: &Path,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+        table: &Arc<DeviceConfig>,
+    ) -> Result<Self> {
+        Library::read(name, Box::new(bytes), table).map(Self)
+    }
+
+    pub fn usability(&self, image: usize, device: &Device) -> Usability {
+        choose::usability(&Image::new(&self.0, image as u32), device.description())
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.0.kernels.iter().map(|(name, _)| name)
+    }
+}
+
+/// The verdict on each kernel of `files[file]`. Imports come from all the files.
+pub fn verdicts<'a>(
+    files: &'a [Summary],
+    file: usize,
+    device: &Device,
+    rules: Rules,
+) -> Verdicts<'a> {
+    let libraries: Vec<_> = files.iter().map(|file| Arc::clone(&file.0)).collect();
+    choose::verdicts(&libraries, &files[file].0, device, rules)
+}
 
 fn named<T>(image: &format::Image, table: &DeviceConfig, name: impl Fn(&Label, &[Code]) -> T) -> T {
     let label = Label::of(image, table);
-    let codes = label.is_vague().then(|| image::identify(image, &label, table).ok()?);
-    name(&label, &codes.flatten().unwrap_or_default())
+    let codes = label.is_vague().then(|| identify(image, &label, table).ok()?).flatten();
+    name(&label, codes.as_ref().map_or(&[], |members| &members.codes))
 }
 
 /// The canonical target name, from the properties or else from the content. An image for several
@@ -42,7 +82,7 @@ pub fn selector<'a, B: AsRef<[u8]> + Send + Sync + 'static>(
 ) -> Result<Selector> {
     let libraries =
         files.into_iter().map(|(path, bytes)| Library::read(path, Box::new(bytes), table));
-    Ok(Selector::new(Source::of(libraries.collect::<Result<_>>()?), Fallback::Allow))
+    Ok(Selector::over(libraries.collect::<Result<_>>()?))
 }
 
 /// As [`Device::named`], from the caller's table.
@@ -52,7 +92,7 @@ pub fn device(name: &str, table: &DeviceConfig) -> Result<Device> {
 
 /// As [`Device::probe`], from the caller's table.
 pub fn probe(table: &DeviceConfig) -> Result<Vec<Device>> {
-    probe::all(table)
+    drivers::probe(table)
 }
 
 pub fn table_entry(device: &Device) -> &config::Device {

@@ -15,39 +15,37 @@
 //! # Ok::<(), fatlink_image_selector::Error>(())
 //! ```
 
+// Each module imports only from those listed before it, which a test checks:
+//
+// error, fork   the error type; cells and locks that survive `fork`
+// device        what is known of a device, and the trait that drivers implement
+// catalog       the images of a file, and what is known of each
+// choose        which image a device gets, and why
+// process       the libraries that this process has loaded
+// drivers       OpenCL and CUDA
+// load          from a choice to a driver's program
+// selector      the entry point
+// interpose     which images the stock SYCL runtime gets to see
+// internal      what fatlink's other crates use
+
 #![deny(missing_docs)]
 
-mod code;
-mod constants;
+mod catalog;
+mod choose;
 mod device;
-mod driver;
+mod drivers;
 mod error;
-mod explain;
-mod fallback;
-mod fit;
-mod image;
-mod imports;
+mod fork;
 #[doc(hidden)]
 pub mod internal;
 mod interpose;
-mod kernel_index;
-mod library;
 mod load;
-mod memo;
-mod options;
-mod plan;
-mod probe;
 mod process;
-mod runtime_link;
 mod selector;
-mod source;
 
-pub use constants::Constants;
+pub use catalog::{Constants, Image};
+pub use choose::{Choice, Fallback, Route};
 pub use device::{Backend, Device};
 pub use error::{Error, ErrorKind, Result};
-pub use fallback::Fallback;
-pub use fit::Route;
-pub use image::Image;
 pub use load::Program;
-pub use plan::Choice;
 pub use selector::{Kernel, Selector};

@@ -1,11 +1,13 @@
 //! `fatlink select`: which image each kernel gets on a device, and why.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use fatlink_image_selector::{Device, ErrorKind, Route, Selector, internal};
+use fatlink_image_selector::Device;
+use fatlink_image_selector::internal::{self, Rules, Summary, Verdict};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -29,36 +31,11 @@ pub struct SelectArgs {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Verdict {
-    Native,
-    Jit,
-    Unsupported,
-    NoImage,
-}
-
-impl Verdict {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Jit => "jit",
-            Self::Unsupported => "unsupported",
-            Self::NoImage => "no-image",
-        }
-    }
-}
-
-impl Serialize for Verdict {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(self.name())
-    }
-}
-
 #[derive(Serialize)]
 struct Answer<'a> {
     name: &'a str,
     device: &'a str,
-    outcome: Verdict,
+    outcome: &'static str,
     target: Option<String>,
     reason: String,
     /// False if the answer rests on something that is not known.
@@ -70,9 +47,9 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     let named =
         |name: &String| internal::device(name, &table).map_err(|it| UsageError(it.to_string()));
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
-    let selector = internal::selector([(&*args.file, files::read(&args.file)?)], &table)?;
+    let summary = [Summary::of_host_file(&args.file, files::read(&args.file)?, &table)?];
 
-    let (mut kernels, file) = (selector.kernels(), args.file.display());
+    let (mut kernels, file) = (BTreeSet::from_iter(summary[0].kernels()), args.file.display());
     ensure!(
         !kernels.is_empty(),
         "{file} holds no device image with a kernel; `fatlink inspect` says more"
@@ -82,47 +59,55 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
         ensure!(!kernels.is_empty(), "no kernel of {file} has `{text}` in its name");
     }
     let devices = if named.is_empty() { internal::probe(&table)? } else { named };
-    let for_device =
-        |device| kernels.iter().map(|kernel| answer(&selector, kernel, device)).collect();
-    let answers: Vec<Vec<_>> = devices.iter().map(for_device).collect();
+    let judge = |device| internal::verdicts(&summary, 0, device, Rules::Fatlink);
+    let judged: Vec<_> = devices.iter().map(judge).collect();
+    let by_name: Vec<BTreeMap<_, _>> = judged
+        .iter()
+        .map(|verdicts| {
+            let each = verdicts
+                .groups
+                .iter()
+                .flat_map(|(names, it)| names.iter().map(move |&name| (name, it)));
+            each.filter(|(name, _)| kernels.contains(name)).collect()
+        })
+        .collect();
 
+    let reports = devices.iter().zip(&by_name);
     if args.json {
-        console::print_json(
-            &serde_json::json!({"kernels": Vec::from_iter(answers.iter().flatten())}),
-        )?;
+        let answers =
+            reports.flat_map(|(device, all)| all.iter().map(|it| answer(it.0, device, it.1)));
+        console::print_json(&serde_json::json!({"kernels": Vec::from_iter(answers)}))?;
     } else {
-        let pages: Vec<_> = devices.iter().zip(&answers).map(|(it, all)| page(it, all)).collect();
-        console::print(pages.join("\n"))?;
+        console::print(Vec::from_iter(reports.map(|(device, all)| page(device, all))).join("\n"))?;
     }
-    let all_run = answers.iter().flatten().all(|answer| answer.target.is_some());
+    let all_run = by_name.iter().flat_map(BTreeMap::values).all(|it| it.outcome.runs());
     Ok(if all_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn answer<'a>(selector: &Selector, name: &'a str, device: &'a Device) -> Answer<'a> {
-    let (outcome, choice, reason) = match internal::explain(selector, name, device, None) {
-        Ok((choice, why)) if choice.route() == Route::Jit => (Verdict::Jit, Some(choice), why),
-        Ok((choice, why)) => (Verdict::Native, Some(choice), why),
-        Err(no) if no.kind() == ErrorKind::Unsupported => {
-            (Verdict::Unsupported, None, no.to_string())
-        }
-        Err(no) => (Verdict::NoImage, None, no.to_string()),
+fn answer<'a>(name: &'a str, device: &'a Device, verdict: &Verdict) -> Answer<'a> {
+    let Verdict { outcome, reason, doubt, target, .. } = verdict.clone();
+    let reason = match outcome.runs() {
+        true => reason,
+        false => format!("Kernel {} {reason}", console::readable(name)),
     };
-    let certain = choice.as_ref().is_none_or(|choice| choice.doubt().is_none());
-    let target = choice.map(|choice| choice.target().to_owned());
-    Answer { name, device: device.name(), outcome, target, reason, certain }
+    Answer {
+        name,
+        device: device.name(),
+        outcome: outcome.name(),
+        target,
+        reason,
+        certain: doubt.is_none(),
+    }
 }
 
 /// Kernels with the same answer are listed under it.
-fn page(device: &Device, answers: &[Answer]) -> String {
+fn page(device: &Device, verdicts: &BTreeMap<&str, &Verdict>) -> String {
     let mut groups = IndexMap::<_, Vec<_>>::new();
-    for answer in answers {
-        let name = console::readable(answer.name);
-        let reason =
-            answer.reason.strip_prefix(&format!("Kernel {name} ")).unwrap_or(&answer.reason);
-        groups.entry((answer.outcome, reason)).or_default().push(name);
+    for (name, verdict) in verdicts {
+        groups.entry((verdict.outcome, &verdict.reason)).or_default().push(console::readable(name));
     }
-    groups.sort_by_key(|(outcome, _), _| *outcome as u8);
-    let mut lines = vec![format!("{}: {}", device.name(), count(answers.len(), "kernel"))];
+    groups.sort_by_key(|(outcome, _), _| *outcome);
+    let mut lines = vec![format!("{}: {}", device.name(), count(verdicts.len(), "kernel"))];
     for ((outcome, reason), names) in groups {
         lines.push(format!("  {}: {reason}", outcome.name()));
         lines.extend(names.iter().map(|name| format!("    {name}")));

@@ -11,9 +11,11 @@ use std::slice;
 use fatlink_image_format::layout::{EntryLayout, ImageLayout, POINTER_BYTES, descriptor, image};
 use fatlink_image_format::{self as format, Memory, read_descriptor};
 
+use crate::catalog::Library;
+use crate::choose::{Fallback, report};
 use crate::device::shared_table;
+use crate::error::{Error, ErrorKind, Result};
 use crate::process::{self, Mappings, Module};
-use crate::{Error, ErrorKind, Fallback, Result, fallback, source};
 use winners::{Pass, Winners};
 
 /// No device takes an image with this target string.
@@ -82,11 +84,11 @@ impl<'a> Memory<'a> for Live<'a> {
 /// The module that holds `address` stays loaded during the call.
 pub unsafe fn filter_descriptor(address: *const c_void) -> Option<Filtered> {
     let fallback = Fallback::from_environment().unwrap_or_else(|error| {
-        fallback::report(None, "warning", &format!("{error}; taking it as warn"));
+        report(None, "warning", &format!("{error}; taking it as warn"));
         Fallback::Warn
     });
     filter(address.expose_provenance(), fallback).unwrap_or_else(|error| {
-        fallback::report(None, "warning", &format!("images are passed on unfiltered: {error}"));
+        report(None, "warning", &format!("images are passed on unfiltered: {error}"));
         None
     })
 }
@@ -100,7 +102,7 @@ fn filter(address: usize, fallback: Fallback) -> Result<Option<Filtered>> {
     let bad = |cause: &dyn std::fmt::Display| Error::new(ErrorKind::BadInput, cause);
     let mappings = Mappings::read().map_err(|error| bad(&error))?;
     let file = mappings.file_of(module).ok_or_else(|| bad(&"they belong to no file"))?;
-    let library = source::read_module(module, file, shared_table()?)?;
+    let library = Library::map(&file.path, file.open(module), shared_table()?)?;
 
     let memory = Live(module);
     let live = read_descriptor(&memory, address as u64).map_err(|error| bad(&error))?;

@@ -2,18 +2,19 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use fatlink_device_config::{DeviceConfig, Family};
-use fatlink_image_format::names;
 use rustc_hash::FxHashSet;
 
-use crate::constants::Condition;
-use crate::explain::Question;
-use crate::kernel_index::GroupId;
-use crate::library::Library;
-use crate::plan::{Candidate, Plan, Refusal, Setting, assess};
-use crate::{Device, Fallback, Image, Route, fallback, imports, probe};
+use crate::catalog::{Condition, Form, GroupId, Image, Library};
+use crate::choose::{
+    Candidate, Fallback, Plan, Question, Refusal, Route, Rules, Setting, assess, report,
+    runtime_accepts,
+};
+use crate::device::Device;
+use crate::drivers::{cuda, opencl};
+use crate::fork::Lazy;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Pass {
@@ -37,15 +38,12 @@ pub struct Winners<'a> {
 
 /// Starting a driver is slow, so only those that the module has code for are asked.
 fn devices_for(library: &Arc<Library>, fallback: Fallback) -> Vec<Device> {
-    static OPENCL: OnceLock<Vec<Device>> = OnceLock::new();
-    static CUDA: OnceLock<Vec<Device>> = OnceLock::new();
+    static OPENCL: Lazy<Vec<Device>> = Lazy::new();
+    static CUDA: Lazy<Vec<Device>> = Lazy::new();
     let families: FxHashSet<_> =
         library.images().filter_map(|it| it.facts().label.family).collect();
-    let ask = |cell: &'static OnceLock<_>, probe: fn(&DeviceConfig) -> Result<Vec<Device>, _>| {
-        // Probed outside the cell, for the reason that drivers are opened outside theirs.
-        let found =
-            cell.get().cloned().unwrap_or_else(|| probe(&library.table).unwrap_or_default());
-        cell.get_or_init(|| found).clone()
+    let ask = |cell: &'static Lazy<_>, probe: fn(&DeviceConfig) -> Result<Vec<Device>, _>| {
+        cell.get_or_init(|| probe(&library.table).unwrap_or_default()).clone()
     };
     let mut devices = Vec::new();
     let has = |family| families.contains(&family);
@@ -53,10 +51,10 @@ fn devices_for(library: &Arc<Library>, fallback: Fallback) -> Vec<Device> {
         || has(Family::IntelGpu)
         || has(Family::Spirv) && fallback != Fallback::Allow
     {
-        devices.extend(ask(&OPENCL, probe::opencl_devices));
+        devices.extend(ask(&OPENCL, opencl::devices));
     }
     if has(Family::Nvidia) {
-        devices.extend(ask(&CUDA, probe::cuda_devices));
+        devices.extend(ask(&CUDA, cuda::devices));
     }
     devices
 }
@@ -64,7 +62,7 @@ fn devices_for(library: &Arc<Library>, fallback: Fallback) -> Vec<Device> {
 /// Whether the runtime may reach a device that we cannot ask: through Level Zero or HIP, or through
 /// an OpenCL loader that we did not find.
 fn has_hidden_device(family: Family, devices: &[Device]) -> bool {
-    static INTEL_GPUS: OnceLock<usize> = OnceLock::new();
+    static INTEL_GPUS: Lazy<usize> = Lazy::new();
     let count_intel_gpus = || {
         let is_intel = |node: &fs::DirEntry| {
             node.file_name().to_string_lossy().starts_with("renderD")
@@ -89,27 +87,23 @@ fn has_hidden_device(family: Family, devices: &[Device]) -> bool {
     }
 }
 
-/// The runtime's own filter, which a winner must also get through.
-fn runtime_accepts(image: &Image, device: &Device) -> bool {
-    let stored = image.stored();
-    let family = image.facts().label.family;
-    let wanted = stored.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
-    family.is_some_and(|family| stored.target_string == family.runtime_target())
-        && wanted.is_none_or(|wanted| wanted.as_str() == Some(device.target()))
+/// Whether a driver may take an image that we found no way to run: one that we cannot read, or any
+/// for an Intel GPU, whose driver may know more compatible GPUs than the table.
+fn might_run(candidate: &Candidate, device: &Device) -> bool {
+    match candidate.refusal() {
+        Some(Refusal::Unreadable(_)) => true,
+        Some(Refusal::Misfit(_)) => device.description().entry.family() == Family::IntelGpu,
+        _ => false,
+    }
 }
 
 impl<'a> Winners<'a> {
     pub fn of(library: &'a Arc<Library>, fallback: Fallback, reports: bool) -> Self {
         let devices = devices_for(library, fallback);
         let mut winners = Self { library, devices, fallback, kept: Vec::new() };
-        let mut first_kernels = vec![None::<&str>; library.kernels.group_count()];
-        for (kernel, group) in library.kernels.iter() {
-            let first = &mut first_kernels[group.0 as usize];
-            *first = Some(first.map_or(kernel, |first| first.min(kernel)));
-        }
-        let kept = (0..)
-            .zip(first_kernels)
-            .map(|(group, kernel)| winners.keep(GroupId(group), kernel.filter(|_| reports)));
+        let kept = library.kernels.by_group().map(|(group, kernels)| {
+            winners.keep(group, kernels.into_iter().min().filter(|_| reports))
+        });
         winners.kept = kept.collect();
         winners
     }
@@ -128,14 +122,15 @@ impl<'a> Winners<'a> {
         let images = || self.library.images_in(group);
         let mut kept: FxHashSet<_> =
             images().filter(|it| self.stays_anyway(it)).map(|it| it.index).collect();
+        let mut last_resorts = Vec::new();
         for device in &self.devices {
-            let plan =
-                Plan::new(images().filter(|it| runtime_accepts(it, device)), device.description());
-            let setting = Setting { device, libraries: None };
+            let accepted = images().filter(|it| runtime_accepts(it, device.description()));
+            let plan = Plan::new(accepted, device.description(), Rules::Stock);
+            let setting = Setting { device, rules: Rules::Stock, imports: None };
             let question = Question::new(reported_kernel, device, None);
             let say = |level, text: &dyn Fn() -> String| {
                 if reported_kernel.is_some() {
-                    fallback::report(None, level, &text());
+                    report(None, level, &text());
                 }
             };
             match plan.best_where(setting, |candidate| candidate.condition.is_always()) {
@@ -160,10 +155,21 @@ impl<'a> Winners<'a> {
                     // From these the runtime words its own refusal.
                     let lacking = |it: &&Candidate| matches!(it.refusal(), Some(Refusal::Unmet(_)));
                     kept.extend(plan.candidates.iter().filter(lacking).map(|it| it.image.index));
+                    let doubtful = plan.candidates.iter().filter(|it| might_run(it, device));
+                    last_resorts.push((device, Vec::from_iter(doubtful.map(|it| it.image.index))));
                     if self.fallback == Fallback::Trace {
                         say("trace", &|| question.refusal(&plan).to_string());
                     }
                 }
+            }
+        }
+        // The runtime could take a last resort in place of another device's winner, so these are
+        // passed on only for a device that would be left with nothing.
+        for (device, indices) in last_resorts {
+            let serves =
+                |it: Image| kept.contains(&it.index) && runtime_accepts(&it, device.description());
+            if !images().any(serves) {
+                kept.extend(indices);
             }
         }
         kept
@@ -171,7 +177,9 @@ impl<'a> Winners<'a> {
 
     fn is_loadable(&self, image: &Image) -> bool {
         let loads = |device: &Device| {
-            [false, true].into_iter().any(|form| assess(image, form, device.description()).is_ok())
+            Form::ALL
+                .into_iter()
+                .any(|form| assess(image, form, device.description(), Rules::Stock).is_ok())
         };
         self.stays_anyway(image)
             || Condition::of(image).is_always() && self.devices.iter().any(loads)
@@ -179,7 +187,7 @@ impl<'a> Winners<'a> {
 
     pub fn pass(&self, index: u32) -> Pass {
         let image = Image::new(self.library, index);
-        let is_needed = (image.kernels().next().is_none() || imports::is_provider(image.stored()))
+        let is_needed = (image.kernels().next().is_none() || image.facts().linkage.is_provider())
             && self.is_loadable(&image);
         let groups =
             image.stored().entries.iter().map(|entry| self.library.kernels.group_of(entry));

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::explain::Question;
-use crate::kernel_index::GroupId;
-use crate::library::Library;
-use crate::{Choice, Constants, Device, Result, Selector};
+use super::Selector;
+use crate::catalog::{Constants, GroupId, Library};
+use crate::choose::{Choice, Question};
+use crate::device::Device;
+use crate::error::Result;
 
 /// One library's kernel, with the settings that its selector had. Asking it spares the look-up of
 /// the name, so the cost does not grow with the number of kernels. Cloning is cheap.

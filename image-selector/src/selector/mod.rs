@@ -2,6 +2,7 @@
 
 mod kernel;
 mod queries;
+mod source;
 
 use std::ffi::c_void;
 use std::fmt;
@@ -11,13 +12,12 @@ use std::sync::{Arc, Weak};
 
 use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Store};
 
+use crate::catalog::{Constants, GroupId, Image, Library};
+use crate::choose::{Fallback, Reporter};
 use crate::device::shared_table;
-use crate::fallback::Reporter;
-use crate::kernel_index::GroupId;
-use crate::library::{self, Bytes, Library};
-use crate::source::{Snapshot, Source};
-use crate::{Constants, Error, ErrorKind, Fallback, Image, Result};
+use crate::error::{Error, ErrorKind, Result};
 pub use kernel::Kernel;
+use source::{Snapshot, Source};
 
 /// A source of images, with the settings for choosing among them.
 ///
@@ -41,8 +41,7 @@ impl Selector {
     /// It is mapped, so it must not be written in place while they are in use.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = File::open(path).and_then(library::map);
-        Self::read(path, bytes.map_err(|error| Error::unreadable(path, error))?)
+        Self::of(Library::map(path, File::open(path), shared_table()?)?)
     }
 
     /// The images of such a file in memory. `name` stands for its path.
@@ -50,7 +49,7 @@ impl Selector {
         name: impl AsRef<Path>,
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::read(name.as_ref(), Box::new(bytes))
+        Self::of(Library::read(name.as_ref(), Box::new(bytes), shared_table()?)?)
     }
 
     /// The images of this program and its libraries, following `dlopen` and `dlclose`. Their files
@@ -59,12 +58,16 @@ impl Selector {
         Ok(Self::new(Source::process(shared_table()?), Fallback::from_environment()?))
     }
 
-    fn read(path: &Path, bytes: Bytes) -> Result<Self> {
-        let library = Library::read(path, bytes, shared_table()?)?;
+    fn of(library: Arc<Library>) -> Result<Self> {
         Ok(Self::new(Source::of(vec![library]), Fallback::from_environment()?))
     }
 
-    pub(crate) fn new(source: Source, fallback: Fallback) -> Self {
+    /// Heeds no environment variable but those of the cache.
+    pub(crate) fn over(libraries: Vec<Arc<Library>>) -> Self {
+        Self::new(Source::of(libraries), Fallback::Allow)
+    }
+
+    fn new(source: Source, fallback: Fallback) -> Self {
         let cache = Store::from_environment(Area::Jit);
         Self(Arc::new(Inner {
             source: Arc::new(source),

@@ -4,15 +4,15 @@ use std::sync::atomic::Ordering;
 
 use fatlink_image_format::demangle;
 
-use crate::explain::{Question, targets_of};
-use crate::kernel_index::GroupId;
-use crate::memo::Way;
-use crate::plan::{Candidate, Plan, Setting};
-use crate::source::Snapshot;
-use crate::{
-    Choice, Constants, Device, Error, ErrorKind, Fallback, Image, Program, Result, Selector,
-    fallback,
+use super::Selector;
+use super::source::Snapshot;
+use crate::catalog::{Constants, Form, GroupId, Image};
+use crate::choose::{
+    Candidate, Choice, Execution, Fallback, Plan, Question, Rules, Setting, report, targets_of,
 };
+use crate::device::Device;
+use crate::error::{Error, ErrorKind, Result};
+use crate::load::Program;
 
 /// The index of a kernel's library, and its group there.
 type Place = (usize, GroupId);
@@ -60,9 +60,10 @@ impl Selector {
         constants: Option<&Constants>,
     ) -> bool {
         self.0.source.with(|snapshot| {
-            let way = |plan: &Plan| Way::of(plan, snapshot.setting(device), constants);
-            let afresh = || way(&Plan::new([image.clone()], device.description()));
-            self.allows(snapshot.plan_of_image(image, device).map_or_else(afresh, way))
+            let execution = |plan: &Plan| Execution::of(plan, snapshot.setting(device), constants);
+            let afresh =
+                || execution(&Plan::new([image.clone()], device.description(), Rules::Fatlink));
+            self.allows(snapshot.plan_of_image(image, device).map_or_else(afresh, execution))
         })
     }
 
@@ -81,12 +82,12 @@ impl Selector {
                 && let Some((candidate, choice)) =
                     Plan::best_among(plans.flatten(), setting, constants)
                 && !self.forbids(candidate)
-                && !(self.0.fallback.level(choice.route()).is_some() && candidate.is_news())
+                && !(self.0.fallback.level(choice.route()).is_some() && candidate.claim_report())
             {
                 return Ok(choice.clone());
             }
-            // Words are needed, and they come from one plan of all the images.
-            let plan = Plan::new(images.cloned(), device.description());
+            // An error or a report lists every image, so it needs one plan of them all.
+            let plan = Plan::new(images.cloned(), device.description(), Rules::Fatlink);
             Ok(self.choose(&plan, setting, Question::new(None, device, constants))?.1.clone())
         })
     }
@@ -123,18 +124,22 @@ impl Selector {
         device: &Device,
         constants: Option<&Constants>,
     ) -> Result<Program> {
-        let context = device.shared_context()?;
+        // A device that cannot load at all is an error whatever the kernel.
+        device.shared_context()?;
         let question = Question::new(Some(kernel), device, constants);
         self.with_plan(question, |plan, setting| {
             let mut failures = Vec::new();
             loop {
                 let (candidate, choice) =
                     self.choose(plan, setting, Question { failures: &failures, ..question })?;
-                match Program::load(choice, device, context, constants, self.0.cache.as_ref())? {
+                let imports =
+                    setting.linked_with(&choice.0.main).expect("a choice has its imports");
+                let is_alone = imports.is_empty();
+                match Program::load(choice, imports, device, constants, self.0.cache.as_ref())? {
                     Ok(program) => return Ok(program),
                     // With imports, the fault may be that of a library that is later replaced.
-                    Err(error) if error.blames_image && choice.0.imports.is_empty() => {
-                        candidate.image.refuse(device, candidate.is_portable, &error.message);
+                    Err(error) if error.blames_image && is_alone => {
+                        candidate.image.refuse(device, candidate.form, &error.message);
                     }
                     Err(error) => failures.push((candidate, error.message)),
                 }
@@ -197,9 +202,9 @@ impl Selector {
         let plan = || (snapshot.plan(library, group, device), snapshot.setting(device));
         if snapshot.libraries[library].has_refusals.load(Ordering::Relaxed) {
             let (plan, setting) = plan();
-            return self.allows(Way::of(plan, setting, constants));
+            return self.allows(Execution::of(plan, setting, constants));
         }
-        self.allows(snapshot.plans(library, device).way(group, constants, plan))
+        self.allows(snapshot.plans(library, device).execution(group, constants, plan))
     }
 
     #[inline]
@@ -211,15 +216,15 @@ impl Selector {
         device: &Device,
         constants: Option<&Constants>,
     ) -> Result<Choice> {
-        let (plan, setting) = (snapshot.plan(library, group, device), snapshot.setting(device));
+        let (plan, setting) = (snapshot.plan(library, group, device), || snapshot.setting(device));
         if constants.is_none()
             && !snapshot.libraries[library].has_refusals.load(Ordering::Relaxed)
-            && let Some(choice) = plan.usual(setting)
+            && let Some(choice) = plan.at_defaults(setting)
             && self.0.fallback.accepts_in_silence(choice.route())
         {
             return Ok(choice.clone());
         }
-        Ok(self.choose(plan, setting, Question::new(Some(kernel), device, constants))?.1.clone())
+        Ok(self.choose(plan, setting(), Question::new(Some(kernel), device, constants))?.1.clone())
     }
 
     pub(crate) fn choose<'p>(
@@ -237,20 +242,22 @@ impl Selector {
             return Err(question.forbidden(plan, choice));
         }
         if let Some(level) = self.0.fallback.level(choice.route())
-            && candidate.is_news()
+            && candidate.claim_report()
         {
-            fallback::report(self.0.reporter.as_ref(), level, &question.report(plan, choice));
+            report(self.0.reporter.as_ref(), level, &question.report(plan, choice));
         }
         Ok((candidate, choice))
     }
 
     #[inline]
-    fn allows(&self, way: Option<Way>) -> bool {
-        way.is_some_and(|way| way == Way::Native || self.0.fallback != Fallback::Forbid)
+    fn allows(&self, execution: Option<Execution>) -> bool {
+        execution.is_some_and(|execution| {
+            execution == Execution::Native || self.0.fallback != Fallback::Forbid
+        })
     }
 
     fn forbids(&self, candidate: &Candidate) -> bool {
-        candidate.is_portable && self.0.fallback == Fallback::Forbid
+        candidate.form != Form::Native && self.0.fallback == Fallback::Forbid
     }
 
     #[inline]

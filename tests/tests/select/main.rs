@@ -12,3 +12,4 @@ mod queries;
 mod rules;
 mod support;
 mod surface;
+mod verdicts;

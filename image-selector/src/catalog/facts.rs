@@ -1,0 +1,145 @@
+//! What is known of one image: from its properties at once, and from its code on first use.
+
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::{
+    self as format, Content, PropertySets, ReadError, Requirements, SpecConstants,
+    fatbin_with_only, intel_gpu_members, names, spirv_version,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::{Code, Form, Label};
+use crate::device::Fingerprint;
+use crate::fork::{Lazy, Locked, defaults};
+
+pub struct Facts {
+    pub label: Label,
+    /// The one architecture on which the SYCL runtime uses the image.
+    pub compile_target: Option<String>,
+    pub requirements: Requirements,
+    pub linkage: Linkage,
+    pub stored_bytes: usize,
+    pub is_placeholder: bool,
+    /// Built for given values of the specialization constants.
+    pub is_variant: bool,
+    pub constants_damage: Option<String>,
+    /// The messages of drivers that refused the image.
+    pub refusals: Locked<FxHashMap<(Fingerprint, Form), String>>,
+    pub members: Lazy<Identified>,
+    pub target: Lazy<String>,
+}
+
+/// What ties an image to others.
+#[derive(Default)]
+pub struct Linkage {
+    pub imports: Vec<String>,
+    /// Sorted.
+    pub exports: Vec<String>,
+    /// The sets of virtual functions that it defines or calls.
+    pub virtual_sets: Vec<String>,
+}
+
+/// `None` if the code is of no kind that we know.
+pub type Identified = Result<Option<Members>, ReadError>;
+
+/// The loadable members of an image.
+pub struct Members {
+    pub codes: Vec<Code>,
+    /// For each, the bytes that a driver compiles when it is loaded.
+    pub jit_bytes: Vec<u64>,
+    /// For each, the image's kernels that it lacks.
+    pub absent_kernels: Box<[Lazy<FxHashSet<String>>]>,
+}
+
+impl Facts {
+    pub fn new(image: &format::Image, table: &DeviceConfig) -> Self {
+        let properties = image.properties();
+        let compile_target = properties.get(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
+        Self {
+            label: Label::of(image, table),
+            compile_target: compile_target.and_then(|it| it.as_str()).map(str::to_owned),
+            requirements: image.requirements(),
+            linkage: Linkage::of(&properties),
+            stored_bytes: image.stored.len(),
+            is_placeholder: image.is_placeholder(),
+            is_variant: properties.set(names::BAKED_CONSTANTS).is_some(),
+            constants_damage: SpecConstants::from_properties(&properties)
+                .err()
+                .map(|it| it.to_string()),
+            refusals: Locked::default(),
+            members: Lazy::new(),
+            target: Lazy::new(),
+        }
+    }
+}
+
+impl Linkage {
+    fn of(properties: &PropertySets) -> Self {
+        let entries = |set| properties.set(set).into_iter().flatten();
+        let keys = |set| entries(set).map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        let lists = entries(names::VIRTUAL_FUNCTIONS).filter_map(|(_, value)| value.as_str());
+        let mut exports = keys(names::EXPORTED_SYMBOLS);
+        exports.sort_unstable();
+        Self {
+            imports: keys(names::IMPORTED_SYMBOLS),
+            exports,
+            virtual_sets: lists.flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+        }
+    }
+
+    /// Whether other images may need this one.
+    pub fn is_provider(&self) -> bool {
+        !self.exports.is_empty() || !self.virtual_sets.is_empty()
+    }
+}
+
+/// Decompresses the image.
+pub fn identify(image: &format::Image, label: &Label, table: &DeviceConfig) -> Identified {
+    image.read_code(|bytes| {
+        let content = Content::identify(bytes)?;
+        let Some(mut codes) = Code::all_in(&content, label, table) else { return Ok(None) };
+        let mut jit_bytes = vec![0; codes.len()];
+        for (member, code) in codes.iter_mut().enumerate() {
+            if let Code::Spirv { version } = code {
+                *version = spirv_version(bytes);
+            }
+            if code.form() == Form::Portable {
+                let size = fatbin_with_only(bytes, member).map_or(bytes.len(), |it| it.len());
+                jit_bytes[member] = size as u64;
+            }
+        }
+        if let Content::IntelGpu(_) = content {
+            let members = intel_gpu_members(bytes)?;
+            let binaries = members.iter().filter(|member| member.arch.is_some());
+            for (code, member) in codes.iter_mut().zip(binaries) {
+                // Names are such as `64.20.1.0` and `64.bmg`.
+                if let Code::IntelGpu(version) = *code
+                    && member.name.get(3).is_some_and(u8::is_ascii_digit)
+                {
+                    *code = Code::IntelNumberedMember(version);
+                }
+            }
+            // The driver compiles a lone binary's SPIR-V, or that which an archive holds for all.
+            let mut for_any_gpu =
+                members.iter().filter(|it| it.name.is_empty() || it.arch.is_none());
+            if let Some(spirv) = for_any_gpu.find_map(|member| member.spirv) {
+                codes.push(Code::IntelEmbeddedSpirv);
+                jit_bytes.push(spirv.len() as u64);
+            }
+        }
+        Ok(Some(Members { absent_kernels: defaults(codes.len()), codes, jit_bytes }))
+    })
+}
+
+/// The kernels that the image lists and its binary at `member` lacks. `ocloc` leaves out a kernel
+/// that it cannot build for a GPU, and still succeeds.
+pub fn absent_kernels(image: &format::Image, member: usize) -> FxHashSet<String> {
+    let absent = image.read_code(|bytes| {
+        let mut binaries = intel_gpu_members(bytes)?.into_iter().filter(|it| it.arch.is_some());
+        let names = binaries.nth(member).map(|binary| binary.kernel_names()).transpose()?;
+        let Some(defined) = names.map(FxHashSet::from_iter) else {
+            return Ok(FxHashSet::default());
+        };
+        Ok(image.kernels().filter(|it| !defined.contains(*it)).map(|it| it.to_string()).collect())
+    });
+    absent.unwrap_or_default()
+}

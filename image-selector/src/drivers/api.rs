@@ -1,0 +1,29 @@
+//! Opens a driver's library on first use. It stays open, because drivers leave threads and exit
+//! handlers behind.
+
+/// Defines `Api`, with a field for each function, and `Api::get`, which opens the library.
+macro_rules! driver_functions {
+    ($file:literal: $($name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        #[allow(non_snake_case, reason = "the driver's own names")]
+        struct Api {
+            $($name: unsafe extern "C" fn($($argument),*) -> $result,)*
+            _library: libloading::Library,
+        }
+
+        impl Api {
+            fn get() -> Result<&'static Self, DriverError> {
+                static API: crate::fork::Lazy<Result<Api, DriverError>> = crate::fork::Lazy::new();
+                // SAFETY: the library is the vendor's driver, and the types follow its header.
+                let open = || unsafe {
+                    let library = libloading::Library::new(crate::process::driver_path($file))?;
+                    Ok(Api { $($name: *library.get(stringify!($name))?,)* _library: library })
+                };
+                let describe = |error: libloading::Error| {
+                    DriverError::new(std::error::Error::source(&error).unwrap_or(&error))
+                };
+                API.get_or_init(|| open().map_err(describe)).as_ref().map_err(Clone::clone)
+            }
+        }
+    };
+}
+pub(super) use driver_functions;

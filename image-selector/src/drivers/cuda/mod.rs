@@ -1,0 +1,6 @@
+//! The CUDA driver.
+
+mod calls;
+mod probe;
+
+pub use probe::devices;

@@ -1,0 +1,6 @@
+//! OpenCL drivers, through their loader.
+
+mod calls;
+mod probe;
+
+pub use probe::devices;

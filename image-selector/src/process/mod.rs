@@ -1,0 +1,7 @@
+//! What this process has loaded: its libraries, their files, and any SYCL runtime.
+
+mod modules;
+mod sycl_runtime;
+
+pub use modules::{Generation, MappedFile, Mappings, Module, generation, modules};
+pub use sycl_runtime::{Registration, driver_path, next_definition};

@@ -1,0 +1,81 @@
+//! The modules of this crate import in one direction.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each may import from those before it.
+const LAYERS: &str =
+    "error fork device catalog choose process drivers load selector interpose internal";
+
+fn sources(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
+}
+
+/// The text without comments and unit tests.
+fn code(file: &Path) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    let lines = text.lines().take_while(|line| *line != "#[cfg(test)]");
+    lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+fn first_word(text: &str) -> &str {
+    text.split(|it: char| !it.is_alphanumeric() && it != '_').next().unwrap()
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+}
+
+#[test]
+fn a_layer_imports_only_from_those_before_it() {
+    let height = |name: &str| LAYERS.split(' ').position(|layer| layer == name);
+    for file in sources(&root()).into_iter().filter(|file| !file.ends_with("lib.rs")) {
+        let relative = file.strip_prefix(root()).unwrap().to_str().unwrap();
+        let own =
+            height(first_word(relative)).unwrap_or_else(|| panic!("{relative} is in no layer"));
+        for rest in code(&file).split("crate::").skip(1) {
+            let name = first_word(rest);
+            assert!(height(name).is_some_and(|it| it < own), "{relative} imports crate::{name}");
+        }
+    }
+}
+
+/// The files that `file` imports from within its layer. A re-export is no import.
+fn imports(file: &Path) -> Vec<PathBuf> {
+    let code = code(file);
+    let paths = code.lines().filter_map(|line| line.strip_prefix("use "));
+    let resolve = |mut path: &str| {
+        let mut module = match file.ends_with("mod.rs") {
+            true => file.parent()?.to_owned(),
+            false => file.with_extension(""),
+        };
+        let is_relative = path.starts_with("super::");
+        while let Some(rest) = path.strip_prefix("super::") {
+            module.pop();
+            path = rest;
+        }
+        assert!(!path.starts_with('{'), "{}: name one module in each `use`", file.display());
+        let child = module.join(first_word(path));
+        let parent = is_relative.then(|| module.join("mod.rs"));
+        [child.with_extension("rs"), child.join("mod.rs")]
+            .into_iter()
+            .find(|it| it.exists())
+            .or(parent)
+    };
+    paths.filter_map(resolve).collect()
+}
+
+#[test]
+fn no_files_import_each_other_in_a_ring() {
+    let files = sources(&root()).into_iter();
+    let mut left: BTreeMap<_, _> = files.map(|file| (file.clone(), imports(&file))).collect();
+    assert!(left.values().flatten().count() > 20, "the imports were not found");
+    while let Some((leaf, _)) =
+        left.iter().find(|it| it.1.iter().all(|file| !left.contains_key(file)))
+    {
+        left.remove(&leaf.clone());
+    }
+    assert!(left.is_empty(), "these are in a ring, or import from one: {:#?}", left.keys());
+}
