@@ -56,12 +56,13 @@ spir64_x86_64:
     usm_device_allocations, usm_host_allocations, usm_shared_allocations, usm_system_allocations,
     usm_atomic_host_allocations, usm_atomic_shared_allocations, ext_oneapi_native_assert,
     ext_oneapi_ballot_group, ext_oneapi_fixed_size_group, ext_oneapi_opportunistic_group,
-    ext_oneapi_tangle_group, ext_oneapi_private_alloca, ext_oneapi_virtual_functions]
+    ext_oneapi_tangle_group, ext_oneapi_fragment, ext_oneapi_chunk, ext_oneapi_tangle,
+    ext_oneapi_private_alloca, ext_oneapi_virtual_functions]
   absent-aspects: [gpu, accelerator, custom, ext_intel_esimd, ext_oneapi_cuda_async_barrier,
     ext_oneapi_cuda_cluster_group]
   sub-group-sizes: [4, 8, 16, 32, 64]
   aot-toolchain: opencl-aot
-  source: The OpenCL CPU device of DPC++ 2025.3.2.
+  source: The OpenCL CPU device of DPC++ 2025.3.2 and 2026.2.
 
 .amx:
   extends: spir64_x86_64
@@ -96,7 +97,8 @@ intel_cpu_dmr:
   extends: .gpu
   aspects: [fp16, atomic64, usm_device_allocations, usm_host_allocations, usm_shared_allocations,
     ext_intel_esimd, ext_oneapi_ballot_group, ext_oneapi_fixed_size_group,
-    ext_oneapi_opportunistic_group, ext_oneapi_tangle_group]
+    ext_oneapi_opportunistic_group, ext_oneapi_tangle_group, ext_oneapi_fragment, ext_oneapi_chunk,
+    ext_oneapi_tangle]
   absent-aspects: *cuda-only
   sub-group-sizes: [8, 16, 32]
   max-argument-bytes: 2048
@@ -216,6 +218,22 @@ intel_gpu_ptl_u:
   compatible-binaries: 30.0.4
 intel_gpu_wcl: {extends: .xe2, ip-versions: [30.3.0, 30.3.1], compatible-binaries: 30.0.4}
 
+# ocloc reports matrix extensions for these, but no source lists their shapes. DPC++ spells three
+# of them with the version of their first stepping.
+.xe3: {extends: .xe2, aspects: [ext_intel_matrix]}
+intel_gpu_nvl_s:
+  extends: .xe3
+  aliases: [intel_gpu_nvl_hx, intel_gpu_nvl_ul, intel_gpu_30_4_0]
+  ip-versions: [30.4.4, 30.4.0]
+  compatible-binaries: 30.0.4
+intel_gpu_nvl_u:
+  extends: .xe3
+  aliases: [intel_gpu_nvl_h, intel_gpu_30_5_0]
+  ip-versions: [30.5.4, 30.5.0, 30.5.1]
+  compatible-binaries: 30.0.4
+intel_gpu_nvl_p: {extends: .xe3, aliases: intel_gpu_35_10_0, ip-versions: [35.10.4, 35.10.0]}
+intel_gpu_cri: {extends: .xe3, ip-versions: 35.11.0}
+
 # One binary for a family: these state what all of its members share.
 intel_gpu_dg2: {extends: .xe-hpg}
 intel_gpu_mtl: {extends: [.xe-lpg, .no-xmx]}
@@ -227,7 +245,8 @@ intel_gpu_ptl: {extends: .xe2}
 .maxwell:
   extends: nvptx64
   aspects: [ext_oneapi_native_assert, ext_oneapi_bindless_images, ext_oneapi_ballot_group,
-    ext_oneapi_fixed_size_group, ext_oneapi_opportunistic_group]
+    ext_oneapi_fixed_size_group, ext_oneapi_opportunistic_group, ext_oneapi_fragment,
+    ext_oneapi_chunk]
   absent-aspects: [fp16, atomic64, ext_oneapi_cuda_async_barrier, ext_oneapi_cuda_cluster_group]
   max-work-group-size: 1024
   max-work-item-sizes: [1024, 1024, 64]
@@ -290,6 +309,7 @@ nvidia_gpu_sm_75: {extends: .turing}
 nvidia_gpu_sm_80: {extends: .ampere}
 nvidia_gpu_sm_86: {extends: .ampere}
 nvidia_gpu_sm_87: {extends: .ampere}
+nvidia_gpu_sm_88: {extends: .ampere}
 nvidia_gpu_sm_89: {extends: .ampere}
 nvidia_gpu_sm_90: {extends: .hopper}
 nvidia_gpu_sm_90a: {extends: .hopper}
@@ -324,6 +344,9 @@ nvidia_gpu_sm_121a: {extends: .blackwell}
 # Code is built for one wavefront size or the other, and these GPUs run both.
 .rdna: {extends: .gcn, sub-group-sizes: [32, 64]}
 
+amd_gpu_gfx600: {extends: .gcn}
+amd_gpu_gfx601: {extends: .gcn}
+amd_gpu_gfx602: {extends: .gcn}
 amd_gpu_gfx700: {extends: .gcn}
 amd_gpu_gfx701: {extends: .gcn}
 amd_gpu_gfx702: {extends: .gcn}
@@ -379,9 +402,21 @@ amd_gpu_gfx1150: {extends: .rdna}
 amd_gpu_gfx1151: {extends: .rdna}
 amd_gpu_gfx1152: {extends: .rdna}
 amd_gpu_gfx1153: {extends: .rdna}
+amd_gpu_gfx1154: {extends: .rdna}
+amd_gpu_gfx1170: {extends: .rdna}
+amd_gpu_gfx1171: {extends: .rdna}
+amd_gpu_gfx1172: {extends: .rdna}
 amd_gpu_gfx1200: {extends: .rdna}
 amd_gpu_gfx1201: {extends: .rdna}
 amd_gpu_gfx10_1_generic: {extends: .rdna}
 amd_gpu_gfx10_3_generic: {extends: .rdna}
 amd_gpu_gfx11_generic: {extends: .rdna}
+amd_gpu_gfx11_7_generic: {extends: .rdna}
 amd_gpu_gfx12_generic: {extends: .rdna}
+
+.wave32: {extends: .gcn, sub-group-sizes: [32]}
+amd_gpu_gfx1250: {extends: .wave32}
+amd_gpu_gfx1251: {extends: .wave32}
+amd_gpu_gfx1310: {extends: .wave32}
+amd_gpu_gfx12_5_generic: {extends: .wave32}
+amd_gpu_gfx13_generic: {extends: .wave32}

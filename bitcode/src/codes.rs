@@ -1,6 +1,8 @@
 //! Block and record numbers of the bitcode format, in LLVM's spelling.
 
 pub const MAGIC: [u8; 4] = *b"BC\xc0\xde";
+/// Starts a header that Apple's tools put before the module.
+pub const WRAPPER_MAGIC: [u8; 4] = *b"\xde\xc0\x17\x0b";
 /// Relative value numbers, and names in a string table.
 pub const MODULE_VERSION: u64 = 2;
 /// The code of the only kind of record in the string table, bundle tag and scope name blocks.
@@ -54,6 +56,10 @@ pub mod module {
     pub const ALIAS: u8 = 14;
     pub const SOURCE_FILENAME: u8 = 16;
     pub const HASH: u8 = 17;
+    pub const ASM_PROPERTY: u8 = 19;
+    pub const GUIDLIST: u8 = 20;
+    /// Intel's compiler numbers the records from 19 on differently.
+    pub const INTEL_GUIDLIST: u8 = 21;
 }
 
 pub mod attribute {
@@ -84,6 +90,7 @@ pub mod ty {
     pub const BFLOAT: u8 = 23;
     pub const OPAQUE_POINTER: u8 = 25;
     pub const TARGET_TYPE: u8 = 26;
+    pub const BYTE: u8 = 27;
 }
 
 pub mod constant {
@@ -113,6 +120,8 @@ pub mod constant {
     pub const INLINEASM: u8 = 30;
     pub const GEP_WITH_INRANGE: u8 = 31;
     pub const GEP: u8 = 32;
+    pub const BYTE: u8 = 35;
+    pub const WIDE_BYTE: u8 = 36;
 }
 
 pub mod metadata {

@@ -117,9 +117,14 @@ impl Capability {
     }
 
     /// Whether a cubin built for `self` loads on `device`, whose suffix does not matter.
+    ///
+    /// A Tegra GPU shares cubins with no other. From CUDA 13.2 on it also loads desktop ones, which
+    /// a capability alone cannot promise.
     pub fn cubin_runs_on(self, device: Self) -> bool {
+        const TEGRA: [(u32, u32); 5] = [(3, 2), (5, 3), (6, 2), (7, 2), (8, 7)];
         let (code, device) = (self.present_number(), device.present_number());
         match self.suffix {
+            _ if TEGRA.contains(&code) || TEGRA.contains(&device) => code == device,
             Suffix::Exact => code == device,
             Suffix::None | Suffix::Family => code.0 == device.0 && device.1 >= code.1,
         }

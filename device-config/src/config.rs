@@ -71,7 +71,11 @@ impl DeviceConfig {
         Some(named.place.problem(format!("`{name}` makes a new target; did you mean `{meant}`?")))
     }
 
-    fn put(&mut self, device: Device) -> usize {
+    pub(crate) fn add_alias(&mut self, key: String, target: &str) {
+        self.by_name.insert(key, self.by_name[&lookup_key(target)]);
+    }
+
+    pub(crate) fn put(&mut self, device: Device) -> usize {
         let index = *self.by_name.entry(lookup_key(&device.name)).or_insert(self.devices.len());
         if index == self.devices.len() {
             self.devices.push(device);

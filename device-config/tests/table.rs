@@ -54,6 +54,16 @@ fn names_aliases_versions_and_triples_find_their_target() {
         ("Intel_GPU_DG2_G10", "intel_gpu_acm_g10"),
         ("intel_gpu_12_60_7", "intel_gpu_pvc"),
         ("x86_64", "spir64_x86_64"),
+        ("pvc", "intel_gpu_pvc"),
+        ("pvc-xt-c0", "intel_gpu_pvc"),
+        ("0x0BD5", "intel_gpu_pvc"),
+        ("8086:e20b", "intel_gpu_bmg_g21"),
+        ("20.1.0", "intel_gpu_bmg_g21"),
+        ("intel_gpu_20_1_0", "intel_gpu_bmg_g21"),
+        ("50495488", "intel_gpu_dg1"),
+        ("nvl-hx", "intel_gpu_nvl_s"),
+        ("sm_86", "nvidia_gpu_sm_86"),
+        ("gfx90a:xnack+", "amd_gpu_gfx90a"),
         ("spir64_gen-unknown-unknown", "spir64_gen"),
         ("nvptx64-nvidia-cuda", "nvptx64"),
         ("amdgcn-amd-amdhsa", "amdgcn"),
@@ -70,10 +80,8 @@ fn an_unknown_target_names_the_nearest() {
     let config = DeviceConfig::builtin();
     for (typed, nearest) in [
         ("intel_gpu_pcv", "intel_gpu_pvc"),
-        ("pvc", "intel_gpu_pvc"),
-        ("sm_86", "nvidia_gpu_sm_86"),
+        ("gpu_pvc", "intel_gpu_pvc"),
         ("nvidia_gpu_sm86", "nvidia_gpu_sm_86"),
-        ("gfx90a", "amd_gpu_gfx90a"),
         ("spir46", "spir64"),
     ] {
         assert_eq!(config.get(typed).unwrap_err().nearest, nearest);
@@ -120,6 +128,10 @@ fn nvidia_code_runs_where_nvidia_says() {
         ("sm_80", "sm_89", true, true),
         ("sm_80", "sm_90", false, true),
         ("sm_86", "sm_80", false, false),
+        ("sm_80", "sm_87", false, true),
+        ("sm_87", "sm_87", true, true),
+        ("sm_87", "sm_89", false, true),
+        ("sm_70", "sm_72", false, true),
         ("sm_90a", "sm_90", true, true),
         ("sm_90a", "sm_100", false, false),
         ("sm_100f", "sm_103", true, true),
@@ -161,4 +173,50 @@ fn live_devices_are_written_as_a_file_that_loads() {
     let names: Vec<_> = added.iter().map(|device| device.name.as_str()).collect();
     assert_eq!(names, ["intel_r_graphics_0xe20b", "intel_r_graphics_0xe20b_2"]);
     assert_eq!((&added[0].source, &added[0].aspects), (&card.source, &card.aspects));
+}
+
+#[test]
+fn names_that_the_table_lacks_are_admitted_with_their_familys_facts() {
+    let mut config = DeviceConfig::builtin();
+    for (typed, name, is_new) in [
+        ("intel_gpu_40_1_0", "intel_gpu_40_1_0", true),
+        ("40.1.0", "intel_gpu_40_1_0", false),
+        ("pvc-xt-a0", "intel_gpu_pvc", false),
+        ("sm_130a", "nvidia_gpu_sm_130a", true),
+        ("amd_gpu_gfx1400", "amd_gpu_gfx1400", true),
+    ] {
+        assert_eq!(config.admit(typed).is_some(), is_new, "{typed}");
+        assert_eq!(config.get(typed).unwrap().name, name);
+    }
+    assert_eq!(has(&config, "40.1.0", "gpu"), Some(true));
+    assert_eq!(has(&config, "40.1.0", "fp64"), None);
+    for slip in ["intel_gpu_pcv", "nvidia_gpu_gfx90a", "0x0001", "7"] {
+        assert_eq!((config.admit(slip), config.find(slip)), (None, None), "{slip}");
+    }
+}
+
+#[test]
+fn a_familys_members_are_the_gpus_that_load_its_code() {
+    let config = DeviceConfig::builtin();
+    let members = |name| {
+        let products = config.members(config.get(name).unwrap()).filter_map(Device::intel_product);
+        products.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(members("bmg"), "bmg_g21 bmg_g31 lnl_m");
+    assert_eq!(members("ptl"), "ptl_h ptl_u wcl nvl_s nvl_u");
+    assert_eq!(members("bmg-g21"), "");
+}
+
+#[test]
+fn triples_tell_their_family_and_processor() {
+    for (text, family, processor) in [
+        ("spir64_gen-unknown-unknown", Some(Family::IntelGpu), None),
+        ("spir64_gen-unknown-unknown--bmg-g21", Some(Family::IntelGpu), Some("bmg-g21")),
+        ("nvptx64-nvidia-cuda-sm_80", Some(Family::Nvidia), Some("sm_80")),
+        ("amdgpu9.42-amd-amdhsa", Some(Family::Amd), None),
+        ("x86_64-unknown-linux", None, None),
+    ] {
+        let triple = Triple::parse(text);
+        assert_eq!((triple.family(), triple.processor), (family, processor), "{text}");
+    }
 }

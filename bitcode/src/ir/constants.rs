@@ -10,6 +10,9 @@ use crate::codes::constant;
 use crate::operand::{Class, Form, Operand};
 use crate::stream::{decode_signed, encode_signed};
 
+/// One number of vector type stands for that many copies of itself.
+const MAX_LANES: u64 = 1 << 16;
+
 pub(crate) struct ConstantEntry {
     pub ty: TypeId,
     pub record: Record,
@@ -42,6 +45,21 @@ impl Module {
         let operands = self.operands(record);
         let numbers = operands.iter().map(|&operand| self.number(operand));
         let mut values = operands.iter().filter_map(|operand| operand.value());
+        if let (constant::INTEGER | constant::FLOAT, Type::Vector { length, element }) =
+            (record.code, self.ty(self.constant_type(id)))
+        {
+            let lane = match (self.ty(element), operands) {
+                (Type::Integer { bits: bits @ 1..=64 }, &[number]) => {
+                    decode_signed(self.number(number)) as u64 & u64::MAX >> (64 - bits)
+                }
+                (_, &[bits]) if record.code == constant::FLOAT => self.number(bits),
+                _ => return Constant::Other,
+            };
+            return match length {
+                ..=MAX_LANES => Constant::Data(vec![lane; length as usize]),
+                _ => Constant::Other,
+            };
+        }
         match record.code {
             constant::NULL => Constant::Null,
             constant::UNDEF | constant::POISON => Constant::Undefined,

@@ -25,8 +25,9 @@ impl Rules {
         let rule = |entry: &str| {
             let mut characters = entry.chars();
             let letter = characters.next()?;
-            let mut numbers =
-                characters.as_str().split(':').map(|number| number.parse().unwrap_or(0));
+            // Flags, as in `pe200:128:128`, do not change a pointer's size.
+            let numbers = characters.as_str().trim_start_matches(char::is_alphabetic);
+            let mut numbers = numbers.split(':').map(|number| number.parse().unwrap_or(0));
             Some((letter, numbers.next()?, numbers.collect()))
         };
         // Later entries win, so LLVM's defaults go first.
@@ -64,7 +65,7 @@ impl Layout {
             Some((field(0)?, field(1)?))
         };
         let (stored, alignment) = match module.ty(id) {
-            Type::Integer { bits } => {
+            Type::Integer { bits } | Type::Byte { bits } => {
                 (bits.div_ceil(8).into(), rules.integer_alignment(bits.into())?)
             }
             Type::Half | Type::BFloat => float(2),
@@ -77,7 +78,7 @@ impl Layout {
             }
             Type::Vector { length, element } => {
                 let element_bits = match module.ty(element) {
-                    Type::Integer { bits } => bits.into(),
+                    Type::Integer { bits } | Type::Byte { bits } => bits.into(),
                     _ => self.stored_size(element)?.checked_mul(8)?,
                 };
                 let bits = element_bits.checked_mul(length)?;

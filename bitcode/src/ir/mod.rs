@@ -111,7 +111,8 @@ pub struct Module {
     pub(crate) triple: String,
     pub(crate) data_layout: String,
     pub(crate) source_file: Vec<u8>,
-    pub(crate) assembly: Vec<u8>,
+    /// The code and text of records that every output repeats before its symbols.
+    pub(crate) preamble: Vec<(u8, Vec<u8>)>,
 
     pub(crate) operands: Vec<Operand>,
     pub(crate) wide_numbers: Vec<u64>,

@@ -15,6 +15,10 @@ pub enum Type {
     Integer {
         bits: u32,
     },
+    /// Raw memory, such as `b8`.
+    Byte {
+        bits: u32,
+    },
     Half,
     BFloat,
     Float,
@@ -57,6 +61,7 @@ impl Module {
         match record.code {
             ty::VOID => Type::Void,
             ty::INTEGER => Type::Integer { bits: number() as u32 },
+            ty::BYTE => Type::Byte { bits: number() as u32 },
             ty::HALF => Type::Half,
             ty::BFLOAT => Type::BFloat,
             ty::FLOAT => Type::Float,

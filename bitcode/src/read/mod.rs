@@ -6,6 +6,8 @@ mod function;
 mod metadata;
 mod operands;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use std::collections::VecDeque;
@@ -16,7 +18,7 @@ use crate::codes::{self, block, identification, module};
 use crate::ir::{Label, LabelTable};
 use crate::operand::INDEX_LIMIT;
 use crate::stream::{Block, Entry, StreamReader};
-use crate::{Error, Module, Result, SymbolId, Value};
+use crate::{Error, Module, Result, SymbolId, Value, schema};
 
 /// Spans are 32 bits wide, and a byte of input gives at most four operands.
 const MAX_INPUT_BYTES: usize = (1 << 30) - (1 << 20);
@@ -33,7 +35,8 @@ struct Reader<'a> {
     stream: StreamReader<'a>,
     module: Module,
     scope: operands::Scope,
-    string_table: &'a [u8],
+    /// Earlier versions of the module format have none.
+    string_table: Option<&'a [u8]>,
     name_bytes_left: usize,
     weakly_used: Vec<Value>,
     pending_constants: constants::Pending,
@@ -57,6 +60,9 @@ impl Module {
         if bytes.is_empty() {
             return Err(Error::Empty);
         }
+        if bytes.starts_with(&codes::WRAPPER_MAGIC) {
+            return Err(Error::unsupported("a module inside a wrapper header"));
+        }
         if !bytes.starts_with(&codes::MAGIC) {
             return Err(Error::NotBitcode);
         }
@@ -72,7 +78,7 @@ impl Module {
             module: Self::default(),
             scope: operands::Scope::default(),
             string_table,
-            name_bytes_left: string_table.len() * 3,
+            name_bytes_left: string_table.unwrap_or_default().len() * 3,
             weakly_used: Vec::new(),
             pending_constants: constants::Pending::default(),
             undecoded_symbols: Vec::new(),
@@ -82,6 +88,13 @@ impl Module {
         reader.module.reserve_for(bytes.len());
         match reader.file() {
             Ok(()) => Ok(reader.module),
+            Err(Error::Damaged { cause, .. })
+                if reader.string_table.is_some() && !schema::describes(&reader.module.producer) =>
+            {
+                let producer = reader.module.producer.escape_ascii();
+                let what = format!("records of \"{producer}\" that we cannot follow ({cause})");
+                Err(Error::unsupported(what).at(reader.stream.byte_offset()))
+            }
             Err(error) => Err(error.at(reader.stream.byte_offset())),
         }
     }
@@ -96,7 +109,7 @@ impl Module {
 }
 
 /// It follows the module whose names it holds.
-fn find_string_table<'a>(stream: &mut StreamReader<'a>) -> Result<&'a [u8]> {
+fn find_string_table<'a>(stream: &mut StreamReader<'a>) -> Result<Option<&'a [u8]>> {
     let (mut table, mut modules) = (None, 0);
     while let Some(mut next) = stream.next_top_level()? {
         modules += usize::from(next.id == block::MODULE);
@@ -105,10 +118,9 @@ fn find_string_table<'a>(stream: &mut StreamReader<'a>) -> Result<&'a [u8]> {
         }
         stream.skip(next);
     }
-    match (modules, table) {
-        (0, _) => Err(Error::damaged("the file ends before its module")),
-        (1, Some(table)) => Ok(table),
-        (1, None) => Err(Error::damaged("the file ends before its string table")),
+    match modules {
+        0 => Err(Error::damaged("the file ends before its module")),
+        1 => Ok(table),
         _ => Err(Error::unsupported("several modules in one file")),
     }
 }
@@ -158,7 +170,8 @@ impl Reader<'_> {
         while let Some(entry) = self.stream.next(&mut block)? {
             match entry {
                 Entry::Record(module::VERSION) => {
-                    has_version = self.stream.operands == [codes::MODULE_VERSION]
+                    self.check_version()?;
+                    has_version = true;
                 }
                 _ if !has_version => {
                     return Err(Error::unsupported("an unknown version of the module format"));
@@ -178,6 +191,18 @@ impl Reader<'_> {
         }
         self.decode_symbols()?;
         self.check_table_sizes()
+    }
+
+    /// The target's records are the same in every version so far.
+    fn check_version(&self) -> Result<()> {
+        match self.stream.operands.first().copied().unwrap_or(u64::MAX) {
+            codes::MODULE_VERSION if self.string_table.is_none() => {
+                Err(Error::damaged("the file ends before its string table"))
+            }
+            codes::MODULE_VERSION => Ok(()),
+            ..codes::MODULE_VERSION if self.extent == Extent::Target => Ok(()),
+            other => Err(Error::unsupported(format!("version {other} of the module format"))),
+        }
     }
 
     fn check_table_sizes(&self) -> Result<()> {
@@ -203,11 +228,17 @@ impl Reader<'_> {
 
     fn module_record(&mut self, code: u8) -> Result<()> {
         let operands = &self.stream.operands;
+        let is_intel = self.module.producer.starts_with(schema::INTEL_PRODUCER.as_bytes());
+        let guid_list = if is_intel { module::INTEL_GUIDLIST } else { module::GUIDLIST };
         match code {
             module::TRIPLE => self.module.triple = text(operands)?,
             module::DATALAYOUT => self.module.data_layout = text(operands)?,
             module::SOURCE_FILENAME => self.module.source_file = bytes(operands),
-            module::ASM => self.module.assembly = bytes(operands),
+            module::ASM => self.module.preamble.push((code, bytes(operands))),
+            module::ASM_PROPERTY if !is_intel => self.module.preamble.push((code, bytes(operands))),
+            // It repeats the symbols' `!guid` metadata for lazy readers. An empty list still tells
+            // LLVM not to assign GUIDs on loading.
+            _ if code == guid_list => self.module.preamble.push((code, Vec::new())),
             module::SECTIONNAME => self.add_label(LabelTable::Section, bytes(operands), 0),
             module::GCNAME => self.add_label(LabelTable::Collector, bytes(operands), 0),
             module::COMDAT => self.comdat()?,

@@ -57,9 +57,7 @@ impl Scope {
         while decoder.numbers.len() > 0 {
             let slots = match (shape.repeated, decoder.numbers.len()) {
                 ([], _) => {
-                    return Err(Error::unsupported(format!(
-                        "an unknown operand at the end of record {code}"
-                    )));
+                    return Err(unknown_operand(code, shape));
                 }
                 (_, 1) if shape.trailing_flags => &[Slot::Literal],
                 (repeated, _) => repeated,
@@ -70,6 +68,12 @@ impl Scope {
         }
         Ok(Record { code, defines_value: false, operands: Span::new(start..module.operands.len()) })
     }
+}
+
+#[cold]
+fn unknown_operand(code: u8, shape: &Shape) -> Error {
+    let place = shape.names.last().map(|last| format!(" after `{last}`")).unwrap_or_default();
+    Error::unsupported(format!("an unknown operand{place} at the end of record {code}"))
 }
 
 impl Decoder<'_> {

@@ -15,8 +15,8 @@ impl<'a> Reader<'a> {
         let [offset, size, ..] = self.stream.operands[..] else {
             return Err(Error::damaged("a record has too few operands"));
         };
-        let name =
-            self.string_table.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
+        let table = self.string_table.unwrap_or_default();
+        let name = table.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
         name.ok_or_else(|| Error::damaged("a name lies outside the string table"))
     }
 

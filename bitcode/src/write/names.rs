@@ -64,7 +64,7 @@ fn name_is_meaningless(slicer: &Slicer, symbol: SymbolId) -> bool {
     is_plain
         && module.linkage(symbol) == Linkage::Local
         && module.symbol_field(symbol, |fields| fields.comdat) == Operand::ZERO
-        && module.assembly.is_empty()
+        && module.preamble.iter().all(|record| record.0 != crate::codes::module::ASM)
         && !slicer.named_lists.mention(symbol)
 }
 

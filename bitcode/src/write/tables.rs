@@ -105,11 +105,11 @@ impl Emitter<'_> {
         let texts = [
             (module::TRIPLE, source.triple.as_bytes()),
             (module::DATALAYOUT, source.data_layout.as_bytes()),
-            (module::ASM, &source.assembly),
         ];
         for (code, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
             self.stream.text_record(code, &[], text);
         }
+        source.preamble.iter().for_each(|(code, text)| self.stream.text_record(*code, &[], text));
         for (table, code) in
             [(LabelTable::Section, module::SECTIONNAME), (LabelTable::Collector, module::GCNAME)]
         {

@@ -1,6 +1,8 @@
 //! Every way to name a target: triples, aliases, IP versions, `ocloc`'s spellings and LLVM's
 //! processors.
 
+mod ocloc;
+
 use fatlink_image_format::layout::target_strings::{
     AMD, CPU, INTEL_GPU, NATIVE_CPU, NVIDIA, SPIRV,
 };
@@ -39,7 +41,12 @@ impl<'a> Triple<'a> {
 
     /// `None` for a host, and for devices that fatlink does not build for.
     pub fn family(self) -> Option<Family> {
-        let architecture = if self.architecture == "spirv64" { SPIRV } else { self.architecture };
+        let architecture = match self.architecture {
+            "spirv64" => SPIRV,
+            // From LLVM 23 on, as in `amdgpu9.42`.
+            name if name.starts_with("amdgpu") => AMD,
+            name => name,
+        };
         Family::ALL.into_iter().find(|family| family.runtime_target() == architecture)
     }
 }
@@ -127,6 +134,13 @@ impl Device {
         words.skip_while(|&word| word != "-device").nth(1)
     }
 
+    /// The IP version in the code that `ocloc` builds for this entry.
+    pub fn built_for(&self) -> Option<IpVersion> {
+        let name = lookup_key(self.ocloc_device()?);
+        let by_name = ocloc::built_for(&name).or_else(|| ocloc::stepping(&name));
+        by_name.or(self.ip_versions.first().copied())
+    }
+
     /// The target string that the stock runtime expects on an image for this target.
     pub fn runtime_target(&self) -> &'static str {
         match self.name.as_str() {
@@ -156,12 +170,63 @@ impl DeviceConfig {
         self.by_lookup_key(&key).or_else(by_version)
     }
 
-    /// By name, alias, IP version (`intel_gpu_12_60_7`) or triple (`spir64_gen-unknown-unknown`).
+    /// By name, alias, triple (`spir64_gen-unknown-unknown`), LLVM processor (`sm_86`), or any of
+    /// `ocloc`'s spellings for the code that the entry builds (`bmg-g21`, `20.1.0`, `0xe20b`).
     pub fn find(&self, name: &str) -> Option<&Device> {
         const VENDORS: [&str; 4] = ["-unknown", "-nvidia", "-amd", "-pc"];
         let architecture =
             || VENDORS.iter().filter_map(|it| name.find(it)).min().map(|at| &name[..at]);
-        self.find_exactly(name).or_else(|| self.find_exactly(architecture()?))
+        let key = lookup_key(name);
+        let product = key.strip_prefix(INTEL_GPU_PREFIX).unwrap_or(&key);
+        // Another stepping needs other code, so it is not a name for the same target.
+        let builds_it = |device: &&Device| {
+            ocloc::stepping(product).is_none_or(|version| {
+                device.ip_versions.first() == Some(&version) || device.built_for() == Some(version)
+            })
+        };
+        self.find_exactly(name)
+            .or_else(|| self.find_exactly(architecture()?))
+            .or_else(|| self.by_target_cpu(name))
+            .or_else(|| self.by_ocloc_name(product).filter(builds_it))
+    }
+
+    /// Makes [`Self::find`] take a well-formed name that reports print and the table lacks: another
+    /// stepping, or a GPU that is newer than the table, of which only the family's facts are known.
+    /// It is for judging code, not for building it. Returns the name of an entry that it adds.
+    pub fn admit(&mut self, name: &str) -> Option<String> {
+        if self.find(name).is_some() {
+            return None;
+        }
+        let key = lookup_key(name);
+        let version = ocloc::stepping(key.strip_prefix(INTEL_GPU_PREFIX).unwrap_or(&key));
+        let canonical = match version {
+            Some(version) => self.name_of_ip_version(version),
+            None => target_for_cpu(key.split_once("_gpu_").map_or(&key, |(_, rest)| rest))?,
+        };
+        if let Some(known) = self.find_exactly(&canonical).filter(|_| version.is_some()) {
+            self.add_alias(key, &known.name.clone());
+            return None;
+        } else if is_device_name(&key) && version.is_none() && key != canonical {
+            return None;
+        }
+        let architecture = Architecture::from_target_name(&canonical)?;
+        let family = self.find_exactly(architecture.family().runtime_target())?;
+        self.put(Device {
+            name: canonical.clone(),
+            architecture,
+            aliases: Vec::new(),
+            ip_versions: Vec::from_iter(version),
+            ..family.clone()
+        });
+        self.add_alias(key, &canonical);
+        Some(canonical)
+    }
+
+    /// For an entry such as `intel_gpu_bmg`, which is one binary for several GPUs: those GPUs. No
+    /// device reports the family's name, so the stock runtime needs an image for each of them.
+    pub fn members<'a>(&'a self, family: &Device) -> impl Iterator<Item = &'a Device> + use<'a> {
+        let version = family.built_for().filter(|_| family.ip_versions.is_empty());
+        self.iter().filter(move |device| version.is_some_and(|it| device.accepts_binary(it)))
     }
 
     /// As [`Self::find`], with an error that names the nearest target.
@@ -184,13 +249,14 @@ impl DeviceConfig {
         self.by_ip_version(version).map_or_else(by_number, |entry| entry.name.clone())
     }
 
-    /// By one item of `ocloc -device`, such as `pvc`, `acm-g10` or `12.60.7`. Ranges, PCI ids and
+    /// By one item of `ocloc -device`, such as `pvc`, `pvc-xt-b0`, `12.60.7` or `0x0bd5`. Ranges and
     /// names of whole generations give `None`.
     pub fn by_ocloc_name(&self, name: &str) -> Option<&Device> {
-        if let Some(version) = IpVersion::parse(name) {
+        let key = lookup_key(name);
+        if let Some(version) = ocloc::stepping(&key) {
             return self.by_ip_version(version);
         }
-        let key = lookup_key(name);
+        let key = ocloc::product_of_pci_id(&key).unwrap_or(&key);
         let compiled_as =
             |it: &&Device| it.ocloc_device().is_some_and(|own| lookup_key(own) == key);
         let named = self.find_exactly(&format!("{INTEL_GPU_PREFIX}{key}"));
