@@ -48,6 +48,40 @@ impl Graph {
         graph
     }
 
+    /// With `more` edges from each symbol, after its own.
+    pub fn extended<More: IntoIterator<Item = SymbolId>>(
+        &self,
+        mut more: impl FnMut(SymbolId) -> More,
+    ) -> Self {
+        let mut graph = Self { starts: vec![0], edges: Vec::new() };
+        for symbol in self.symbols() {
+            let own = self.uses(symbol);
+            graph.edges.extend(own);
+            graph.edges.extend(more(symbol).into_iter().filter(|added| !own.contains(added)));
+            graph.starts.push(graph.edges.len());
+        }
+        graph
+    }
+
+    /// A graph in which each symbol leads to its users, in the module's order.
+    pub fn reversed(&self) -> Self {
+        let mut starts = vec![0; self.starts.len()];
+        self.edges.iter().for_each(|used| starts[used.index() + 1] += 1);
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        let (mut free, mut edges) = (starts.clone(), self.edges.clone());
+        for user in self.symbols() {
+            for used in self.uses(user) {
+                edges[free[used.index()]] = user;
+                free[used.index()] += 1;
+            }
+        }
+        Self { starts, edges }
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = SymbolId> + use<> {
+        (0..self.starts.len() as u32 - 1).map(SymbolId)
+    }
+
     /// Each once, in an order that depends on this symbol alone.
     pub fn uses(&self, symbol: SymbolId) -> &[SymbolId] {
         &self.edges[self.starts[symbol.index()]..self.starts[symbol.index() + 1]]

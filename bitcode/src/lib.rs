@@ -28,10 +28,12 @@ pub use error::{Error, Result};
 pub use graph::{Graph, Walker};
 pub use ir::attributes::{Attribute, AttributeSlot};
 pub use ir::constants::Constant;
+pub use ir::digest::digest;
 pub use ir::instructions::{CastKind, Instruction, Listing, SourceLine, Statement};
 pub use ir::layout::Layout;
 pub use ir::metadata::Metadata;
 pub use ir::symbols::{CallingConvention, Linkage, SymbolKind};
+pub use ir::traits::Binding;
 pub use ir::types::Type;
 pub use ir::{
     AttributeListId, ConstantId, KindId, LocalId, MetadataId, Module, SymbolId, TypeId, Value,

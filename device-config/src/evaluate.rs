@@ -156,13 +156,8 @@ impl Device {
         }
         self.check_matrices(needs, &mut tally);
         self.check_work_group(&needs.work_group_size, &mut tally);
-        if let Some(required) = needs.sub_group_size.filter(|_| !needs.esimd) {
-            let offered = self.sub_group_sizes.as_ref();
-            tally.check(offered.map(|sizes| sizes.contains(&required)), || Unmet::SubGroupSize {
-                required,
-                offered: offered.cloned().unwrap_or_default(),
-            });
-        }
+        self.check_sub_groups(needs.sub_group_size.as_slice(), needs, &mut tally);
+        self.check_other_kernels(needs, &mut tally);
         if !needs.fixed_targets.is_empty() {
             let targets = &needs.fixed_targets;
             tally.check(self.is_one_of(targets), || Unmet::FixedTargets(targets.clone()));
@@ -179,6 +174,29 @@ impl Device {
             Tally { unknown: true, .. } => Verdict::Unknown,
             Tally { unknown: false, .. } => Verdict::Yes,
         }
+    }
+
+    fn check_sub_groups(&self, sizes: &[u32], needs: &Requirements, tally: &mut Tally) {
+        let offered = self.sub_group_sizes.as_ref();
+        for &required in sizes.iter().filter(|_| !needs.esimd) {
+            tally.check(offered.map(|sizes| sizes.contains(&required)), || Unmet::SubGroupSize {
+                required,
+                offered: offered.cloned().unwrap_or_default(),
+            });
+        }
+    }
+
+    /// Intel's back ends refuse a whole image over one kernel's sub-group size. Any other size
+    /// that is unmet fails only the launches of its own kernel, so the rest may still run.
+    fn check_other_kernels(&self, needs: &Requirements, tally: &mut Tally) {
+        let mut at_launch = Tally::default();
+        let builds = matches!(self.family(), Family::Nvidia | Family::Amd);
+        let sub_groups = if builds { &mut at_launch } else { &mut *tally };
+        self.check_sub_groups(&needs.other_sub_group_sizes, needs, sub_groups);
+        for size in &needs.other_work_group_sizes {
+            self.check_work_group(size, &mut at_launch);
+        }
+        tally.unknown |= at_launch.unknown || !at_launch.unmet.is_empty();
     }
 
     fn check_matrices(&self, needs: &Requirements, tally: &mut Tally) {

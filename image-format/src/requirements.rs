@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 
 use crate::{AspectId, PropertySets, PropertyValue, Release, Releases, names};
 
+const OTHER_SUB_GROUP_SIZES: &str = "other sub-group sizes";
+const OTHER_WORK_GROUP_SIZES: &str = "other work-group sizes";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requirements {
     /// Ascending.
@@ -15,6 +18,10 @@ pub struct Requirements {
     /// In the IR's order, which is the reverse of SYCL's; empty if none is required.
     pub work_group_size: Vec<u64>,
     pub work_group_dimensions: Option<u32>,
+    /// The runtime's properties hold one size of each kind. These are the sizes that other kernels
+    /// of the image require, where it is unsplit or they share state.
+    pub other_sub_group_sizes: Vec<u32>,
+    pub other_work_group_sizes: Vec<[u64; 3]>,
     /// Each `type,use,rows,cols`.
     pub joint_matrix: Vec<String>,
     /// Each `A,B,C,D,M,K,N`.
@@ -42,6 +49,10 @@ impl Requirements {
             text.split(';').filter(|item| !item.is_empty()).map(str::to_owned).collect()
         };
         let arguments = sets.set(names::ARGUMENT_BYTES).into_iter().flat_map(|set| set.values());
+        let fact = |key| sets.get(names::IMAGE_FACTS, key).and_then(PropertyValue::as_array);
+        let sub_groups = fact(OTHER_SUB_GROUP_SIZES).into_iter().flat_map(|array| array.u32s());
+        let axes =
+            Vec::from_iter(fact(OTHER_WORK_GROUP_SIZES).into_iter().flat_map(|it| it.u64s()));
         let mut aspects: Vec<_> = numbers(names::ASPECTS).map(|it| releases.aspect(it)).collect();
         aspects.sort_unstable();
         Self {
@@ -53,6 +64,8 @@ impl Requirements {
                 None => numbers("reqd_work_group_size").map(u64::from).collect(),
             },
             work_group_dimensions: value("work_group_num_dim").and_then(PropertyValue::as_u32),
+            other_sub_group_sizes: sub_groups.collect(),
+            other_work_group_sizes: axes.as_chunks().0.to_vec(),
             joint_matrix: list("joint_matrix"),
             joint_matrix_mad: list("joint_matrix_mad"),
             argument_bytes: arguments.filter_map(PropertyValue::as_u32).max(),
@@ -86,6 +99,14 @@ impl Requirements {
         }
         if let Some(dimensions) = self.work_group_dimensions {
             put("work_group_num_dim", PropertyValue::U32(dimensions));
+        }
+        if !self.other_sub_group_sizes.is_empty() {
+            let sizes = PropertyValue::u32s(self.other_sub_group_sizes.iter().copied());
+            sets.insert(names::IMAGE_FACTS, OTHER_SUB_GROUP_SIZES, sizes);
+        }
+        if !self.other_work_group_sizes.is_empty() {
+            let axes = PropertyValue::u64s(self.other_work_group_sizes.concat());
+            sets.insert(names::IMAGE_FACTS, OTHER_WORK_GROUP_SIZES, axes);
         }
     }
 }

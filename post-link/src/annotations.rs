@@ -1,6 +1,8 @@
 //! The attributes and metadata that the SYCL front end leaves on functions and variables.
 
-use fatlink_bitcode::{AttributeSlot, KindId, Metadata, MetadataId, Module, SymbolId, Value};
+use fatlink_bitcode::{
+    AttributeSlot, KindId, Linkage, Metadata, MetadataId, Module, SymbolId, SymbolKind, Value,
+};
 use fatlink_device_config::aspect_by_name;
 use fatlink_image_format::{AspectId, Releases};
 use rustc_hash::FxHashSet;
@@ -56,6 +58,22 @@ pub struct AspectUse<'m> {
     pub number: i32,
     pub name: Option<&'m str>,
     releases: Releases,
+}
+
+/// The address space of `local` or `__shared__` memory, on every target.
+pub const WORK_GROUP_MEMORY: u32 = 3;
+
+/// What a second copy of a symbol, in another image, would do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    /// No harm: code, constants, and memory that lasts for one launch.
+    Copyable,
+    /// A device global without image scope. The runtime points every copy at the same data.
+    Pointer,
+    /// The device library's own, of which the stock tool gives each image a copy.
+    LibraryState,
+    /// The kernels of the two images would disagree on its value.
+    State,
 }
 
 /// A module, read as SYCL.
@@ -125,6 +143,45 @@ impl Annotated {
                 .is_some_and(|value| value != b"false")
     }
 
+    pub fn storage(&self, symbol: SymbolId) -> Storage {
+        let module = &self.module;
+        if module.kind(symbol) != SymbolKind::Variable || !module.is_defined(symbol) {
+            return Storage::Copyable;
+        }
+        match module.name(symbol) {
+            "RandNext" if self.has(symbol, attribute::UNIQUE_ID) => Storage::LibraryState,
+            // Only the fallback for devices without asserts of their own ever reads it.
+            "SPIR_AssertHappenedMem" => match module.find_symbol("__devicelib_assert_read") {
+                Some(_) => Storage::LibraryState,
+                None => Storage::Copyable,
+            },
+            _ if self.has_image_scope(symbol) => Storage::State,
+            _ if self.is_device_global(symbol) => Storage::Pointer,
+            name if name.starts_with("llvm.") || !module.is_writable(symbol) => Storage::Copyable,
+            _ if module.address_space(symbol) == WORK_GROUP_MEMORY => Storage::Copyable,
+            _ => Storage::State,
+        }
+    }
+
+    /// Whether a SYCL front end compiled the function, and so has marked what it needs.
+    pub fn is_sycl(&self, function: SymbolId) -> bool {
+        self.has(function, attribute::OPT_LEVEL) || self.has(function, attribute::MODULE_ID)
+    }
+
+    /// Whether a call through a pointer may reach it, though no code here takes its address.
+    pub fn is_indirect_callee(&self, symbol: SymbolId) -> bool {
+        self.has(symbol, attribute::REFERENCED_INDIRECTLY)
+            && self.module.kind(symbol) == SymbolKind::Function
+            && self.module.is_defined(symbol)
+            && self.module.linkage(symbol) == Linkage::Retained
+            && !self.is_kernel(symbol)
+    }
+
+    /// The matrix shapes in one of the two notes that list them.
+    pub fn shapes(&self, function: SymbolId, note: Note) -> impl Iterator<Item = &str> {
+        self.strings(function, note).flat_map(|list| list.split_terminator(';'))
+    }
+
     pub fn note(&self, function: SymbolId, note: Note) -> Option<MetadataId> {
         self.module.attachment(function, self.kinds[note as usize]?)
     }
@@ -179,6 +236,11 @@ pub fn plain_name(symbol: &str) -> Option<&str> {
 /// Whether a back end, not the user, supplies this function.
 pub fn is_builtin(symbol: &str) -> bool {
     symbol.starts_with("llvm.") || symbol.starts_with("__") || is_mangled_builtin(symbol)
+}
+
+/// Whether the name, mangled or not, is one that only the toolchain may use.
+pub fn is_library_name(symbol: &str) -> bool {
+    is_builtin(symbol) || plain_name(symbol).is_some_and(|name| name.starts_with("__"))
 }
 
 pub fn is_mangled_builtin(symbol: &str) -> bool {

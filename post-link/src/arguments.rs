@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use fatlink_bitcode::{Attribute, AttributeSlot, SymbolId, Type};
 
 use crate::Program;
+use crate::annotations::Note;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Argument {
@@ -17,9 +18,10 @@ pub struct Argument {
 }
 
 impl Program {
-    /// By kernel name.
+    /// By kernel name. ESIMD kernels are left out: no limit applies to their arguments.
     pub fn all_argument_bytes(&self) -> HashMap<&str, u32> {
         self.kernels()
+            .filter(|&kernel| self.source.note(kernel, Note::ExplicitSimd).is_none())
             .map(|kernel| (self.module().name(kernel), self.argument_bytes(kernel)))
             .collect()
     }

@@ -24,7 +24,7 @@ enum Library {
 }
 
 /// The `double` functions of `<math.h>` that the library has; `float` ones add an `f`.
-const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc exp exp10 \
+pub const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc exp exp10 \
     exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma log log10 log1p log2 logb modf \
     nextafter pow remainder remquo rint round rsqrt scalbn sin sinh sinpi sqrt tan tanh tgamma trunc";
 /// The same for `<complex.h>`.

@@ -5,11 +5,6 @@ pub enum Error {
     /// The input is not wrong, but only the stock tool can process it. Reads on from a file name.
     #[error("{0}")]
     HandOver(String),
-    #[error(
-        "device_global variable '{0}' with property \"device_image_scope\" is used in more than \
-         one device image"
-    )]
-    SharedImageScope(String),
     #[error("the value for specialization constant {name} has {given} bytes, not {expected}")]
     BakedSize { name: String, given: usize, expected: usize },
 }

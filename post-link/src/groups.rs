@@ -1,96 +1,198 @@
-//! Entry points, and which of them share an image.
+//! Which entry points share an image, and where the variables go that none of them reaches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fatlink_bitcode::SymbolId;
+use fatlink_bitcode::{Linkage, SymbolId, SymbolKind};
 
-use crate::annotations::{Note, attribute, is_mangled_builtin};
+use crate::annotations::{Note, Storage, attribute};
+use crate::needs::{Need, Needs};
+use crate::program::USED_LIST;
+use crate::reach::Reach;
+use crate::shards::Cutter;
+use crate::sharing::Sharing;
 use crate::{ArgumentLimits, Options, Program, SplitMode};
 
-impl Program {
-    fn is_entry_point(&self, symbol: SymbolId, options: &Options) -> bool {
-        let (source, name) = (&self.source, self.module().name(symbol));
-        let is_external = || {
-            source.has(symbol, attribute::MODULE_ID)
-                && !is_mangled_builtin(name)
-                && !name.starts_with("__builtin_")
-        };
-        self.is_function(symbol)
-            && self.module().is_defined(symbol)
-            && (source.is_kernel(symbol)
-                || source.has(symbol, attribute::INDIRECTLY_CALLABLE)
-                || (!options.only_kernels && is_external()))
-    }
+#[derive(Default)]
+pub struct Group {
+    pub entries: Vec<SymbolId>,
+    /// Functions and variables that no entry point reaches, but the host or another module may.
+    pub kept: Vec<SymbolId>,
+}
 
-    /// In the stock tool's order of rows, each in the module's order. There is always one.
-    pub(crate) fn groups(&self, options: &Options) -> Vec<Vec<SymbolId>> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for entry in self.module().symbols().filter(|&symbol| self.is_entry_point(symbol, options))
-        {
-            let key = match options.split {
-                SplitMode::Off => Vec::new(),
-                SplitMode::Source => self.source_key(entry),
-                SplitMode::Kernel => self.module().name(entry).into(),
-            };
-            groups.entry((key, self.limits_exceeded(entry, options))).or_default().push(entry);
+impl Group {
+    pub fn of(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.entries.extend(part.entries);
+            all.kept.extend(part.kept);
         }
-        if groups.is_empty() { vec![Vec::new()] } else { groups.into_values().rev().collect() }
+        all.entries.sort_unstable();
+        all
     }
 
-    fn limits_exceeded(&self, entry: SymbolId, options: &Options) -> usize {
-        let limits = &options.argument_limits.each;
-        if limits.is_empty() || !self.source.is_kernel(entry) {
+    pub fn absorb(&mut self, other: Self) {
+        *self = Self::of([std::mem::take(self), other]);
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = SymbolId> {
+        self.entries.iter().chain(&self.kept).copied()
+    }
+}
+
+/// Entry points with equal keys share an image.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'p> {
+    /// As the stock tool spells it, because the order of the rows follows from that.
+    stock: Vec<u8>,
+    limits_exceeded: usize,
+    /// What the entry point reaches, and `stock` does not show.
+    other_needs: Vec<Need<'p>>,
+}
+
+impl<'p> Reach<'p> {
+    /// In the stock tool's order of rows. There is always one.
+    pub fn groups(&self, needs: &Needs<'p>) -> (Vec<Group>, Vec<Sharing>) {
+        let (kept, live) = self.kept_and_live();
+        let (mut partition, mut causes) = self.ties(&live);
+        let mut units = BTreeMap::<_, Group>::new();
+        for &entry in &self.entries {
+            let is_tied = live[entry.index()];
+            let set =
+                if is_tied { partition.find(entry.index()) } else { live.len() + entry.index() };
+            units.entry(set).or_default().entries.push(entry);
+        }
+        let mut homeless = Vec::new();
+        for symbol in kept {
+            let unit = units.get_mut(&partition.find(symbol.index()));
+            unit.map_or(&mut homeless, |unit| &mut unit.kept).push(symbol);
+        }
+
+        // A unit of unlike entry points needs what any of them does, so it takes no others in.
+        let (mut by_keys, mut sharings) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (set, unit) in units {
+            let keys: BTreeSet<_> = unit.entries.iter().map(|&it| self.key(it, needs)).collect();
+            if let Some(cause) = causes.remove(&set).filter(|_| keys.len() > 1) {
+                sharings.push(self.sharing(cause, &unit.entries));
+            }
+            by_keys.entry(Vec::from_iter(keys)).or_default().push(unit);
+        }
+        let alike = by_keys.into_values().rev();
+        let mut groups: Vec<_> =
+            match self.options.shards && self.options.split == SplitMode::Source {
+                true => {
+                    let mut cutter = Cutter::new(self);
+                    alike.flat_map(|units| cutter.cut(units)).collect()
+                }
+                false => alike.map(Group::of).collect(),
+            };
+        if groups.is_empty() {
+            groups.push(Group::default());
+        }
+        if !homeless.is_empty() {
+            let home = groups.iter_mut().min_by_key(|group| self.rank_as_home(group, needs));
+            home.expect("there is a group").kept.extend(homeless);
+        }
+        self.merge_linked_definitions(&mut groups, &mut sharings);
+        (groups, sharings)
+    }
+
+    /// What goes into some image though no entry point that runs reaches it; and for each symbol,
+    /// whether those or such entry points reach it.
+    fn kept_and_live(&self) -> (Vec<SymbolId>, Vec<bool>) {
+        let (program, options, module) = (self.program, self.options, self.program.module());
+        let mut live = vec![false; module.symbols().len()];
+        let mark = |live: &mut [bool], roots: &[SymbolId]| {
+            self.from(roots.iter().copied()).iter().for_each(|it| live[it.index()] = true);
+        };
+        let runs = |&entry: &SymbolId| self.is_root(entry) && !program.runs_nowhere(entry, options);
+        mark(&mut live, &Vec::from_iter(self.entries.iter().copied().filter(runs)));
+
+        let is_whole = options.split == SplitMode::Off || self.entries.is_empty();
+        let is_lasting =
+            |symbol| module.is_defined(symbol) && module.linkage(symbol) == Linkage::Retained;
+        let is_kept_function = |&symbol: &SymbolId| {
+            !self.role(symbol).is_entry && self.is_visible(symbol, false) && is_lasting(symbol)
+        };
+        let mut kept =
+            Vec::from_iter(module.symbols().filter(|it| is_whole && is_kept_function(it)));
+        mark(&mut live, &kept);
+
+        // An unused vtable would burden an image with its functions' needs, for nobody's sake.
+        let holds_code = self.to(module.symbols().filter(|&it| program.is_function(it)));
+        let holds_code: rustc_hash::FxHashSet<_> =
+            holds_code.into_iter().filter(|&it| !program.is_function(it)).collect();
+        let is_wanted = |variable| {
+            is_whole
+                || options.image_dependencies
+                || module.is_writable(variable)
+                || !holds_code.contains(&variable)
+        };
+        let is_kept_variable = |&symbol: &SymbolId| {
+            module.kind(symbol) == SymbolKind::Variable
+                && !live[symbol.index()]
+                && (is_lasting(symbol) || program.protected.contains_key(&symbol))
+                && module.name(symbol) != USED_LIST
+                && !program.belongs_to_toolchain(symbol)
+                && is_wanted(symbol)
+        };
+        let mut variables = Vec::from_iter(module.symbols().filter(is_kept_variable));
+        variables.sort_by_key(|&variable| module.name(variable));
+        mark(&mut live, &variables);
+        kept.extend(variables);
+        (kept, live)
+    }
+
+    /// The lowest goes to the image that is likeliest to be there when a variable is looked for.
+    fn rank_as_home(&self, group: &Group, needs: &Needs) -> impl Ord + use<> {
+        let entries = || group.entries.iter().copied();
+        (
+            self.options.image_dependencies && !entries().any(|it| self.role(it).is_exported()),
+            !entries().any(|entry| self.role(entry).is_kernel),
+            entries().map(|entry| self.limits_exceeded(entry)).max(),
+            entries().map(|entry| needs.of(entry).len()).max(),
+            entries().any(|entry| self.program.source.note(entry, Note::SubGroupSize).is_some()),
+        )
+    }
+
+    fn limits_exceeded(&self, entry: SymbolId) -> usize {
+        let limits = &self.options.argument_limits.each;
+        if limits.is_empty() || !self.role(entry).is_kernel {
             return 0;
         }
-        let bytes = self.argument_bytes(entry);
-        let exceeded = limits.iter().filter(|&&limit| bytes > limit).count();
-        // Apart from its neighbours, a kernel that does run would have its own copy of the variable.
-        let must_stay = || {
-            let reached = self
-                .graph
-                .walker()
-                .reach([entry], |symbol| self.graph.uses(symbol).iter().copied());
-            !self.runs_nowhere(entry, options)
-                && reached.into_iter().any(|symbol| self.source.has_image_scope(symbol))
+        let bytes = self.program.argument_bytes(entry);
+        limits.iter().filter(|&&limit| bytes > limit).count()
+    }
+
+    fn key(&self, entry: SymbolId, needs: &Needs<'p>) -> Key<'p> {
+        let (stock, other_needs) = match self.options.split {
+            SplitMode::Off => Default::default(),
+            SplitMode::Kernel => (self.program.module().name(entry).into(), Vec::new()),
+            SplitMode::Source => {
+                let others = needs.of(entry).iter().filter(|it| !matches!(it, Need::Aspect(_)));
+                (self.source_key(entry, needs), others.copied().collect())
+            }
         };
-        if exceeded > 0 && must_stay() { 0 } else { exceeded }
+        Key { stock, limits_exceeded: self.limits_exceeded(entry), other_needs }
     }
 
-    /// For a hand-over: the stock tool knows no argument limits, so only its finest split keeps a
-    /// kernel over one from taking others with it. That split may refuse a variable of image scope.
-    pub fn needs_split_by_kernel(&self, limits: &ArgumentLimits) -> bool {
-        let Some(&limit) = limits.each.iter().min() else { return false };
-        self.kernels().any(|kernel| self.argument_bytes(kernel) > limit)
-            && !self.module().symbols().any(|symbol| self.source.has_image_scope(symbol))
-    }
-
-    pub(crate) fn runs_nowhere(&self, entry: SymbolId, options: &Options) -> bool {
-        let limit = options.argument_limits.all.filter(|_| self.source.is_kernel(entry));
-        limit.is_some_and(|limit| self.argument_bytes(entry) > limit)
-    }
-
-    /// Spelled as the stock tool spells it, because the order of the rows follows from that.
-    fn source_key(&self, entry: SymbolId) -> Vec<u8> {
-        let source = &self.source;
+    fn source_key(&self, entry: SymbolId, needs: &Needs) -> Vec<u8> {
+        let source = &self.program.source;
         let attribute = |key| source.attribute(entry, key).unwrap_or_default().to_vec();
         let list = |items: Vec<String>| {
             items.iter().flat_map(|item| [b"-", item.as_bytes()]).flatten().copied().collect()
         };
         let numbers = |numbers: Vec<u64>| list(numbers.iter().map(u64::to_string).collect());
         let strings = |note| list(source.strings(entry, note).map(str::to_owned).collect());
-
-        let marked = source.aspects(entry, Note::UsedAspects).map(|aspect| aspect.number as u32);
-        let mut aspects: Vec<_> = marked
-            .chain(self.inferred_aspects(entry).filter_map(|it| self.release.aspect_number(it)))
-            .map(u64::from)
-            .collect();
-        aspects.sort_unstable();
+        let aspect = |need: &Need| match *need {
+            Need::Aspect(number) => Some(number.into()),
+            _ => None,
+        };
         let fields: [Vec<u8>; 12] = [
             attribute(attribute::MODULE_ID),
             attribute(attribute::INDIRECTLY_CALLABLE),
             attribute(attribute::REGISTER_ALLOC_MODE),
             attribute(attribute::GRF_SIZE),
-            numbers(aspects),
+            numbers(needs.of(entry).iter().filter_map(aspect).collect()),
             numbers(source.numbers(entry, Note::WorkGroupSize)),
             numbers(source.numbers(entry, Note::WorkGroupDimensions)),
             numbers(source.numbers(entry, Note::SubGroupSize)),
@@ -100,5 +202,20 @@ impl Program {
             Vec::new(),
         ];
         fields.join(&b'-')
+    }
+}
+
+impl Program {
+    /// For a hand-over: the stock tool knows no argument limits, so only its finest split keeps a
+    /// kernel over one from taking others with it. That split would refuse or copy shared state.
+    pub fn needs_split_by_kernel(&self, limits: &ArgumentLimits) -> bool {
+        let Some(&limit) = limits.each.iter().min() else { return false };
+        self.all_argument_bytes().into_values().any(|bytes| bytes > limit)
+            && !self.module().symbols().any(|it| self.source.storage(it) == Storage::State)
+    }
+
+    fn runs_nowhere(&self, entry: SymbolId, options: &Options) -> bool {
+        let limit = options.argument_limits.all.filter(|_| self.source.is_kernel(entry));
+        limit.is_some_and(|limit| self.argument_bytes(entry) > limit)
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_bitcode::DebugInfo;
 
@@ -33,6 +33,16 @@ pub struct Emit {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub split: SplitMode,
+    /// Under [`SplitMode::Source`], cut each big group into several images.
+    pub shards: bool,
+    /// The images go to a back end for one device, so the runtime cannot link virtual functions.
+    /// Every triple but plain SPIR implies this.
+    pub ahead_of_time: bool,
+    /// Under [`SplitMode::Source`], kernels that only convert `double` get no image in common with
+    /// kernels that compute with it.
+    pub fp64_conversions_apart: bool,
+    /// Kernels that get no image here, because another module of the link supplies them.
+    pub skipped: BTreeSet<String>,
     /// `SYCL_EXTERNAL` functions are not entry points.
     pub only_kernels: bool,
     /// Calls to `SYCL_EXTERNAL` functions may cross images.

@@ -1,11 +1,15 @@
 //! A linked module of device code, with the rewrites that precede splitting.
 
-use fatlink_bitcode::{Constant, Graph, Layout, Module, SymbolId, SymbolKind, Type, Value};
+use fatlink_bitcode::{
+    Constant, ConstantId, Graph, Layout, Module, SymbolId, SymbolKind, Type, TypeId, Value,
+};
 use fatlink_device_config::target_for_cpu;
 use fatlink_image_format::{Release, Releases};
+use rustc_hash::FxHashMap;
 
-use crate::annotations::{Annotated, attribute};
+use crate::annotations::{Annotated, Storage};
 use crate::infer::Inferred;
+use crate::reach::add_indirect_calls;
 use crate::release::{releases_of, written_for};
 use crate::{Error, hand_over, matrix};
 
@@ -18,8 +22,10 @@ pub struct Program {
     pub(crate) graph: Graph,
     pub(crate) layout: Layout,
     pub(crate) release: Release,
-    /// For a module that no SYCL compiler annotated.
-    pub(crate) inferred: Option<Inferred>,
+    pub(crate) inferred: Inferred,
+    /// The writable variables that were taken off [`COMPILER_USED_LIST`], each with its entry. An
+    /// image's list gets back those that the image defines.
+    pub(crate) protected: FxHashMap<SymbolId, Value>,
 }
 
 impl Program {
@@ -31,14 +37,17 @@ impl Program {
 
         // SPIR-V has no aliases.
         source.module.bypass_aliases();
+        let mut protected = unlist_variables(&mut source);
+        // The front end lists device globals to protect them from the optimizer, which SPIR has
+        // left behind.
         if source.module.triple().starts_with("spir") {
-            release_device_globals(&mut source);
+            protected.retain(|&variable, _| !source.is_device_global(variable));
         }
         let mut graph = Graph::new(&source.module);
         if matrix::rewrite(&mut source.module, &graph)? {
             graph = Graph::new(&source.module);
         }
-        Ok(Self::new(source, graph))
+        Ok(Self { protected, ..Self::new(source, graph) })
     }
 
     /// For asking about a module that is handed over; not for splitting. A module with unknown
@@ -50,11 +59,11 @@ impl Program {
     }
 
     fn new(source: Annotated, graph: Graph) -> Self {
+        let graph = add_indirect_calls(&source, graph);
+        let inferred = Inferred::new(&source, &graph);
         let module = &source.module;
-        let is_sycl = module.symbols().any(|symbol| source.has(symbol, attribute::MODULE_ID));
-        let inferred = (!is_sycl).then(|| Inferred::new(module, &graph));
         let (layout, release) = (Layout::new(module), written_for(source.releases));
-        Self { source, graph, layout, release, inferred }
+        Self { source, graph, layout, release, inferred, protected: FxHashMap::default() }
     }
 
     pub fn triple(&self) -> &str {
@@ -106,23 +115,74 @@ impl Program {
     pub(crate) fn is_function(&self, symbol: SymbolId) -> bool {
         self.module().kind(symbol) == SymbolKind::Function
     }
+
+    /// Whether it is one of LLVM's lists, or a constant that a back end may look for by name.
+    pub(crate) fn belongs_to_toolchain(&self, symbol: SymbolId) -> bool {
+        let (module, name) = (self.module(), self.module().name(symbol));
+        module.kind(symbol) == SymbolKind::Variable
+            && (name.starts_with("llvm.") || name.starts_with("__"))
+            && module.is_defined(symbol)
+            && self.source.storage(symbol) == Storage::Copyable
+    }
+
+    /// [`COMPILER_USED_LIST`] for an image that holds these symbols, if it differs from the module's.
+    pub(crate) fn used_list(
+        &mut self,
+        symbols: impl Iterator<Item = SymbolId>,
+    ) -> Option<(SymbolId, ConstantId)> {
+        let added: Vec<_> = symbols.filter_map(|it| self.protected.get(&it).copied()).collect();
+        if added.is_empty() {
+            return None;
+        }
+        let mut list = UsedList::of(self.module())?;
+        list.entries.extend(added);
+        match list.initializer(&mut self.source.module) {
+            (_, Value::Constant(constant)) => Some((list.variable, constant)),
+            _ => None,
+        }
+    }
 }
 
-/// The front end lists device globals here to protect them from the optimizer. LLVM's back ends
-/// drop the list; the SPIR-V translator would keep every one of them in every image.
-fn release_device_globals(source: &mut Annotated) {
-    let module = &source.module;
-    let Some(list) = module.find_symbol(COMPILER_USED_LIST) else { return };
-    let Some(Value::Constant(entries)) = module.initializer(list) else { return };
-    let (Constant::Aggregate(mut entries), Type::Array { element, .. }, SymbolKind::Variable) =
-        (module.constant(entries), module.ty(module.symbol_type(list)), module.kind(list))
-    else {
-        return;
-    };
-    entries.retain(|&entry| {
-        !module.addressed_symbol(entry).is_some_and(|symbol| source.is_device_global(symbol))
+struct UsedList {
+    variable: SymbolId,
+    element: TypeId,
+    entries: Vec<Value>,
+}
+
+impl UsedList {
+    fn of(module: &Module) -> Option<Self> {
+        let variable = module.find_symbol(COMPILER_USED_LIST)?;
+        let (Value::Constant(entries), Type::Array { element, .. }, SymbolKind::Variable) = (
+            module.initializer(variable)?,
+            module.ty(module.symbol_type(variable)),
+            module.kind(variable),
+        ) else {
+            return None;
+        };
+        let entries = match module.constant(entries) {
+            Constant::Aggregate(entries) => entries,
+            _ => Vec::new(),
+        };
+        Some(Self { variable, element, entries })
+    }
+
+    fn initializer(&self, module: &mut Module) -> (TypeId, Value) {
+        let ty = module.array_type(self.entries.len() as u64, self.element);
+        (ty, module.aggregate_constant(ty, &self.entries))
+    }
+}
+
+/// The list goes into every image, and would take a copy of each of these variables with it.
+fn unlist_variables(source: &mut Annotated) -> FxHashMap<SymbolId, Value> {
+    let mut unlisted = FxHashMap::default();
+    let Some(mut list) = UsedList::of(&source.module) else { return unlisted };
+    list.entries.retain(|&entry| {
+        let variable = source.module.addressed_symbol(entry);
+        let variable = variable.filter(|&it| source.storage(it) != Storage::Copyable);
+        unlisted.extend(variable.map(|variable| (variable, entry)));
+        variable.is_none()
     });
-    let ty = source.module.array_type(entries.len() as u64, element);
-    let initializer = source.module.aggregate_constant(ty, &entries);
-    source.module.set_initializer(list, ty, initializer);
+    let (ty, initializer) = list.initializer(&mut source.module);
+    source.module.set_initializer(list.variable, ty, initializer);
+    unlisted
 }

@@ -68,7 +68,8 @@ impl<'p> Describer<'p> {
             let mask = PropertyValue::U32(program.device_library_mask(&self.functions));
             self.sets.insert(names::DEVICE_LIBRARY_MASK, names::MASK, mask);
         }
-        let mut needs = program.requirements(&self.functions, &self.contents.entries, self.options);
+        let reached = [&self.functions[..], &self.contents.imported].concat();
+        let mut needs = program.requirements(&reached, &self.contents.entries, self.options);
         needs.write(&mut self.sets, program.release);
         for (name, set) in constants.iter() {
             self.sets.set_mut(name).clone_from(set);
@@ -96,9 +97,8 @@ impl<'p> Describer<'p> {
             needs.argument_bytes = needs.argument_bytes.max(Some(bytes));
         }
         self.sets.state_release(program.release);
-        needs.aspects = ascending(
-            self.functions.iter().flat_map(|&function| program.aspects_by_name(function)),
-        );
+        needs.aspects =
+            ascending(reached.iter().flat_map(|&function| program.aspects_by_name(function)));
         (self.sets, needs)
     }
 

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use fatlink_bitcode::SymbolId;
 use fatlink_image_format::{AspectId, Requirements};
+use indexmap::IndexSet;
 
 use crate::annotations::Note;
 use crate::{Options, Program, SplitMode};
 
 impl Program {
     pub(crate) fn inferred_aspects(&self, function: SymbolId) -> impl Iterator<Item = AspectId> {
-        self.inferred.iter().flat_map(move |inferred| inferred.aspects(function))
+        self.inferred.aspects(function)
     }
 
     /// As the device table numbers them.
@@ -20,7 +21,7 @@ impl Program {
         marked.chain(self.inferred_aspects(function))
     }
 
-    /// As the program's runtime reads them. `functions` are all of the image's, in the module's order.
+    /// As the program's runtime reads them. `functions` are all that the image reaches.
     pub(crate) fn requirements(
         &self,
         functions: &[SymbolId],
@@ -34,11 +35,9 @@ impl Program {
         };
         let first =
             |functions, note| lists(functions, note).first().map(|numbers| numbers[0] as u32);
-        // Each kernel lists all that it reaches. Where they differ, the stock tool states the last.
         let shapes = |note| {
-            let list =
-                functions.iter().rev().find_map(|&function| source.strings(function, note).next());
-            list.unwrap_or_default().split_terminator(';').map(str::to_owned).collect()
+            let all = functions.iter().flat_map(|&function| source.shapes(function, note));
+            all.collect::<IndexSet<_>>().into_iter().map(str::to_owned).collect()
         };
         let aspects = functions.iter().flat_map(|&function| {
             let marked =
@@ -48,19 +47,21 @@ impl Program {
         let fixed_targets =
             lists(functions, Note::FixedTargets).into_iter().flatten().map(|target| target as u32);
 
-        let mut sizes = lists(functions, Note::WorkGroupSize);
-        sizes.dedup();
+        let sub_groups = lists(entries, Note::SubGroupSize).into_iter().map(|it| it[0] as u32);
+        let mut sub_groups = sub_groups.collect::<IndexSet<_>>().into_iter();
+        let mut sizes = ascending(lists(entries, Note::WorkGroupSize).into_iter());
         let states_size =
             options.split != SplitMode::Off || self.release.states_work_group_size_without_split;
+        let stated = if states_size && sizes.len() == 1 { sizes.remove(0) } else { Vec::new() };
+        let axes = |size: Vec<u64>| [0, 1, 2].map(|axis| size.get(axis).copied().unwrap_or(1));
         Requirements {
             aspects: ascending(aspects),
             fixed_targets: ascending(fixed_targets),
-            sub_group_size: first(entries, Note::SubGroupSize),
-            work_group_size: sizes
-                .pop()
-                .filter(|_| states_size && sizes.is_empty())
-                .unwrap_or_default(),
-            work_group_dimensions: first(functions, Note::WorkGroupDimensions),
+            sub_group_size: sub_groups.next(),
+            other_sub_group_sizes: sub_groups.collect(),
+            work_group_size: stated,
+            other_work_group_sizes: sizes.into_iter().map(axes).collect(),
+            work_group_dimensions: first(entries, Note::WorkGroupDimensions),
             joint_matrix: shapes(Note::Matrix),
             joint_matrix_mad: shapes(Note::MatrixMultiplyAdd),
             ..Requirements::default()

@@ -2,16 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_bitcode::{AttributeListId, Keep, MetadataId, Slicer, Subset, SymbolId, Writer};
+use fatlink_bitcode::{
+    AttributeListId, ConstantId, Keep, MetadataId, Slicer, Subset, SymbolId, Writer,
+};
 use fatlink_image_format::{PropertySets, Requirements};
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::annotations::{attribute, is_builtin};
+use crate::annotations::attribute;
 use crate::contents::Contents;
 use crate::device_libraries::is_bfloat16_conversion;
+use crate::needs::Needs;
 use crate::properties::Describer;
-use crate::{Error, Options, Program, SplitMode, spec_constants};
+use crate::reach::Reach;
+use crate::requirements::ascending;
+use crate::{Error, Fp64Use, Options, Program, Sharing, Undefined, UndefinedKind, spec_constants};
 
 const REGISTERED_KERNELS: &str = "sycl_registered_kernels";
 /// Holds 0 for plain SYCL code, as opposed to ESIMD.
@@ -26,7 +31,8 @@ pub enum Variant {
     Baked,
 }
 
-pub struct Image<'a> {
+/// One device image as the split writes it, before a target is held against it.
+pub struct SplitImage<'a> {
     /// Its position among the images.
     pub number: usize,
     pub variant: Variant,
@@ -36,6 +42,8 @@ pub struct Image<'a> {
     pub properties: PropertySets,
     /// For holding against the device table.
     pub needs: Requirements,
+    /// Of the source files of its entry points, if those say and agree.
+    pub opt_level: Option<u32>,
 }
 
 struct Plan {
@@ -43,6 +51,7 @@ struct Plan {
     variants: Vec<Variant>,
     first_number: usize,
     uses_constants: bool,
+    used_list: Option<(SymbolId, ConstantId)>,
     /// Pairs of the user's name and the kernel's; and the node that lists them.
     registered: (Vec<MetadataId>, Option<MetadataId>),
 }
@@ -52,6 +61,8 @@ pub struct Split {
     program: Program,
     options: Options,
     plans: Vec<Plan>,
+    undefined: Vec<Undefined>,
+    sharings: Vec<Sharing>,
     status: MetadataId,
     /// What an entry point has in its own image.
     entry_attributes: FxHashMap<SymbolId, AttributeListId>,
@@ -59,15 +70,21 @@ pub struct Split {
 
 impl Program {
     pub fn split(mut self, options: Options) -> Result<Split, Error> {
-        let groups = self.groups(&options);
-        let entries = if options.image_dependencies { Vec::new() } else { groups.concat() };
+        let reach = Reach::new(&self, &options);
+        let missing = reach.undefined_symbols();
+        let (groups, sharings) = reach.groups(&Needs::new(&reach, &missing));
+        let (images, undefined) = (reach.contents(&groups), reach.undefined(&missing));
+        let entries = if options.image_dependencies { Vec::new() } else { reach.entries };
         let marked = self.source.module.marked_attributes(&entries, attribute::ENTRY_POINT);
         let entry_attributes = entries.into_iter().zip(marked).collect();
         let constant_users = self.spec_constant_users(&options)?;
         let registrations = self.registrations();
         let mut plans = Vec::new();
         let mut first_number = 0;
-        for contents in self.contents(groups, &options)? {
+        for mut contents in images {
+            let used_list = self.used_list(contents.symbols.iter().map(|&(symbol, _)| symbol));
+            let list = used_list.map(|(list, _)| (list, Keep::AsIs));
+            contents.symbols.extend(list.filter(|list| !contents.symbols.contains(list)));
             let defined = || {
                 contents
                     .symbols
@@ -91,14 +108,21 @@ impl Program {
                 (pairs, Some(list))
             });
             let count = variants.len();
-            plans.push(Plan { contents, variants, first_number, uses_constants, registered });
+            plans.push(Plan {
+                contents,
+                variants,
+                first_number,
+                uses_constants,
+                used_list,
+                registered,
+            });
             first_number += count;
         }
         let module = &mut self.source.module;
         let plain_sycl = module.integer_constant(8, 0);
         let plain_sycl = module.add_metadata_constant(plain_sycl);
         let status = module.add_metadata_tuple(&[plain_sycl]);
-        Ok(Split { program: self, options, plans, status, entry_attributes })
+        Ok(Split { program: self, options, plans, undefined, sharings, status, entry_attributes })
     }
 
     /// The pairs that name each kernel; `None` if the module registers none.
@@ -132,7 +156,7 @@ impl Split {
     /// Hands each image to `consume`, on several threads, and returns the results in order.
     pub fn build<T: Send, E: From<Error> + Send>(
         &self,
-        consume: impl Fn(Image) -> Result<T, E> + Sync,
+        consume: impl Fn(SplitImage) -> Result<T, E> + Sync,
     ) -> Result<Vec<T>, E> {
         let slicer = Slicer::new(self.program.module());
         // Writers hold tables the size of the module, so there are only as many as run at once.
@@ -160,7 +184,7 @@ impl Split {
         &self,
         plan: &Plan,
         writer: &mut Writer,
-        consume: impl Fn(Image) -> Result<T, E>,
+        consume: impl Fn(SplitImage) -> Result<T, E>,
     ) -> Result<Vec<T>, E> {
         let Self { program, options, .. } = self;
         let (pairs, list) = &plan.registered;
@@ -172,6 +196,7 @@ impl Split {
         let subset = Subset {
             attributes: plan.contents.entries.iter().filter_map(marked).collect(),
             symbols: plan.contents.symbols.clone(),
+            initializer: plan.used_list,
             named_metadata,
             debug_info: options.debug_info,
         };
@@ -179,22 +204,31 @@ impl Split {
         let registered: Vec<_> =
             pairs.iter().filter_map(|&pair| program.registration(pair)).collect();
 
+        let levels = plan.contents.entries.iter();
+        let levels = levels.filter_map(|&entry| program.source.number(entry, attribute::OPT_LEVEL));
+        let opt_level = match ascending(levels)[..] {
+            [level] => Some(level),
+            _ => None,
+        };
+
         let image = |(number, &variant)| {
-            let lowered =
-                plan.uses_constants.then(|| spec_constants::lower(unlowered, variant, options));
+            let lowers = options.spec_constants.is_some() || variant != Variant::General;
+            let lowered = (plan.uses_constants && lowers)
+                .then(|| spec_constants::lower(unlowered, variant, options));
             let (code, constants) = lowered.transpose()?.unzip();
             let describer = Describer::new(program, options, &plan.contents);
             let (properties, needs) =
                 describer.describe(variant, &constants.unwrap_or_default(), &registered);
             let symbols =
                 plan.contents.entries.iter().map(|&entry| program.module().name(entry)).collect();
-            consume(Image {
+            consume(SplitImage {
                 number,
                 variant,
                 code: code.as_deref().unwrap_or(unlowered),
                 symbols,
                 properties,
                 needs,
+                opt_level,
             })
         };
         (plan.first_number..).zip(&plan.variants).map(image).collect()
@@ -204,37 +238,39 @@ impl Split {
         self.plans.last().map_or(0, |last| last.first_number + last.variants.len())
     }
 
-    fn undefined(&self) -> impl Iterator<Item = SymbolId> {
-        let program = &self.program;
-        let all =
-            self.plans.iter().flat_map(|plan| &plan.contents.symbols).map(|&(symbol, _)| symbol);
-        all.filter(|&symbol| program.is_function(symbol) && !program.module().is_defined(symbol))
+    /// What kernels reach and nothing will supply, ordered by name.
+    pub fn undefined(&self) -> &[Undefined] {
+        &self.undefined
     }
 
-    /// The user's functions that an image calls and that nothing will supply.
+    /// The names of the functions among [`Self::undefined`].
     pub fn undefined_functions(&self) -> BTreeSet<&str> {
-        let program = &self.program;
-        // Without SYCL's naming rules, built-in functions cannot be told from the user's.
-        if self.options.split == SplitMode::Off
-            || self.options.image_dependencies
-            || program.inferred.is_some()
-        {
-            return BTreeSet::new();
-        }
-        let direct = self.undefined().collect::<FxHashSet<_>>().into_iter();
-        let direct = direct
-            .filter(|&function| !program.source.has(function, attribute::INDIRECTLY_CALLABLE));
-        direct
-            .map(|function| program.module().name(function))
-            .filter(|name| !is_builtin(name))
-            .collect()
+        let functions = self.undefined.iter().filter(|it| it.kind == UndefinedKind::Function);
+        functions.map(|function| function.name.as_str()).collect()
+    }
+
+    /// Where shared state overrode the split mode.
+    pub fn sharings(&self) -> &[Sharing] {
+        &self.sharings
+    }
+
+    /// Reads all the code of the image with this [`SplitImage::number`], and what it imports.
+    pub fn fp64_use(&self, number: usize) -> Fp64Use {
+        let Contents { symbols, imported, .. } = &self.plans
+            [self.plans.partition_point(|plan| plan.first_number <= number) - 1]
+            .contents;
+        let own = symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration).map(|it| &it.0);
+        let uses = own.chain(imported).map(|&symbol| Fp64Use::of(self.program.module(), symbol));
+        uses.max().unwrap_or(Fp64Use::None)
     }
 
     /// Whether the images of [`crate::Bfloat16Library`] must go with these.
     pub fn imports_bfloat16(&self) -> bool {
+        let module = self.program.module();
+        let is_import = |&(symbol, _): &(SymbolId, Keep)| {
+            !module.is_defined(symbol) && is_bfloat16_conversion(module.name(symbol))
+        };
         self.program.release.imports_bfloat16
-            && self
-                .undefined()
-                .any(|function| is_bfloat16_conversion(self.program.module().name(function)))
+            && self.plans.iter().flat_map(|plan| &plan.contents.symbols).any(is_import)
     }
 }

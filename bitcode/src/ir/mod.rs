@@ -5,10 +5,12 @@
 
 pub mod attributes;
 pub mod constants;
+pub mod digest;
 pub mod instructions;
 pub mod layout;
 pub mod metadata;
 pub mod symbols;
+pub mod traits;
 pub mod types;
 
 use std::ops::Range;

@@ -5,13 +5,13 @@ use rustc_hash::FxHashMap;
 use super::debug_lists::LIST_FIELDS;
 use super::names::Names;
 use super::numbering::Numbering;
-use crate::codes::{self, block, constant, function, identification, metadata, module};
+use crate::codes::{self, block, call_flag, constant, function, identification, metadata, module};
 use crate::ir::metadata::Role;
 use crate::ir::symbols::Body;
 use crate::ir::{LabelTable, Record, Span};
 use crate::operand::{Class, Form, Operand};
 use crate::stream::{StreamWriter, encode_signed};
-use crate::{MetadataId, Module};
+use crate::{CallingConvention, MetadataId, Module};
 
 pub struct Emitter<'a> {
     pub module: &'a Module,
@@ -144,6 +144,20 @@ impl Emitter<'_> {
         );
     }
 
+    /// A call must have the convention that its callee has in this output.
+    fn call(&mut self, record: Record) {
+        const FLAGS: usize = 1;
+        let mut operands = self.module.operands(record).to_vec();
+        let callee = operands.iter().find_map(|operand| operand.value());
+        let callee = callee.and_then(|callee| self.module.addressed_symbol(callee));
+        if let Some(callee) = callee.filter(|callee| self.numbering.callees.contains(callee)) {
+            let change = self.module.convention(callee).0 ^ CallingConvention::SPIR_FUNCTION.0;
+            let flags = operands[FLAGS].index() ^ change << call_flag::CONVENTION_SHIFT;
+            operands[FLAGS] = Operand::small(flags);
+        }
+        self.record_with(record.code, &[], &operands);
+    }
+
     fn constants(&mut self) {
         self.stream.enter(block::CONSTANTS);
         let mut current_type = None;
@@ -254,6 +268,7 @@ impl Emitter<'_> {
         for &record in &module.body_records[body.instructions.range()] {
             match record.code {
                 function::DEBUG_VALUE_SIMPLE => self.weak_record(record),
+                function::CALL if !self.numbering.callees.is_empty() => self.call(record),
                 _ => self.record(record),
             }
             self.encoder.next_value += u32::from(record.defines_value);

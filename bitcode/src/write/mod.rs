@@ -6,13 +6,13 @@
 mod debug_lists;
 mod emit;
 mod named_lists;
-mod names;
+pub(crate) mod names;
 mod numbering;
 mod tables;
 
 use crate::ir::LabelTable;
 use crate::stream::StreamWriter;
-use crate::{AttributeListId, MetadataId, Module, SymbolId};
+use crate::{AttributeListId, ConstantId, MetadataId, Module, SymbolId};
 use debug_lists::DebugLists;
 use named_lists::NamedLists;
 use numbering::Numbering;
@@ -22,6 +22,9 @@ pub enum Keep {
     AsIs,
     /// With internal linkage.
     Internal,
+    /// A SPIR kernel that is only called, as an internal function. Left a kernel, it would be
+    /// compiled as one, with the sub-group size that binds only its own launches.
+    Callee,
     /// With external linkage, so that no consumer drops it.
     External,
     /// A function without its body.
@@ -42,6 +45,8 @@ pub struct Subset {
     pub symbols: Vec<(SymbolId, Keep)>,
     /// In the module's order. These replace the functions' own.
     pub attributes: Vec<(SymbolId, AttributeListId)>,
+    /// A variable, and what it holds in this output instead.
+    pub initializer: Option<(SymbolId, ConstantId)>,
     /// These replace the module's lists of the same names, or are added.
     pub named_metadata: Vec<(&'static str, Vec<MetadataId>)>,
     pub debug_info: DebugInfo,

@@ -45,7 +45,9 @@ impl<'m> Names<'m> {
             module.types[numbering.types.order[at] as usize].record.code == ty::STRUCT_NAMED
         });
         tidy(&mut names.symbols, |at| {
-            name_is_meaningless(numbering.slicer, SymbolId(numbering.symbols.order[at]))
+            // The output may export, or import, what the module kept to itself.
+            !numbering.kept[at].is_made_external
+                && name_is_meaningless(numbering.slicer, SymbolId(numbering.symbols.order[at]))
         });
         names
     }
@@ -68,7 +70,7 @@ fn name_is_meaningless(slicer: &Slicer, symbol: SymbolId) -> bool {
         && !slicer.named_lists.mention(symbol)
 }
 
-fn without_suffixes(mut name: &str) -> &str {
+pub fn without_suffixes(mut name: &str) -> &str {
     loop {
         let digits_cut = name.trim_end_matches(|character: char| character.is_ascii_digit());
         match digits_cut.strip_suffix('.') {

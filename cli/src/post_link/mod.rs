@@ -14,7 +14,9 @@ use fatlink_device_config::DeviceConfig;
 use fatlink_device_link::flags::post_link as flags;
 use fatlink_device_link::flags::syntax::{self, Request};
 use fatlink_image_format::Requirements;
-use fatlink_post_link::{Bfloat16Library, Error, Image, Options, Program, Target, argument_limits};
+use fatlink_post_link::{
+    Bfloat16Library, Error, Options, Program, SplitImage, Target, argument_limits,
+};
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console, files};
@@ -96,7 +98,7 @@ fn link(flags: &Flags, config: &DeviceConfig, program: Program) -> Result<()> {
         ));
     }
     let mut written =
-        split.build(|Image { number, code, symbols, properties, needs, .. }| {
+        split.build(|SplitImage { number, code, symbols, properties, needs, .. }| {
             publisher.write(Piece { label: number.to_string(), code, symbols, properties, needs })
         })?;
     if let Some(folder) = flags.device_lib_dir.as_deref().filter(|_| split.imports_bfloat16()) {

@@ -66,7 +66,7 @@ impl Program {
         options: &Options,
     ) -> Result<FxHashMap<SymbolId, bool>, Error> {
         let module = self.module();
-        if options.spec_constants.is_none() {
+        if options.spec_constants.is_none() && !options.default_value_images {
             return Ok(FxHashMap::default());
         }
         let reads_baked = |function| {

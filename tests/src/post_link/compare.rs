@@ -37,6 +37,7 @@ impl Display for Difference {
 impl PostLink {
     /// How `ours` differs from what the stock tool makes of this call. The order of rows and of
     /// keys is free, as are specialization ids and buffer offsets; `fatlink/` sets are left out.
+    /// An image may lack a variable that it does not use, if another image has it.
     pub fn differences(&self, ours: &[Image]) -> Vec<Difference> {
         let input = Listing::of(&self.input).expect("the input is valid");
         let mut unmatched: Vec<_> = ours.iter().collect();
@@ -47,17 +48,29 @@ impl PostLink {
             let text = format!("{file} ({} symbols; {first}): {text}", image.symbols.len());
             found.push(Difference { topic, text });
         };
-        for stock in self.expected() {
+        let held = BTreeSet::from_iter(ours.iter().flat_map(variables));
+        let all_have_code = !ours.iter().any(Image::is_placeholder);
+        for mut stock in self.expected() {
             let Some(at) = unmatched.iter().position(|ours| identity(ours) == identity(&stock))
             else {
                 report(Topic::Groups, &stock, "only the stock tool has this group");
                 continue;
             };
             let ours = unmatched.remove(at);
+            let mut elsewhere = Listing::of(&stock.code).unwrap_or_default().unused_variables;
+            let here = variables(ours);
+            elsewhere.retain(|name| {
+                !here.contains(name)
+                    && (held.contains(name) || !all_have_code || name.starts_with("llvm."))
+            });
+            stock.properties = without_variables(&stock.properties, &ours.properties, &elsewhere);
+            if !self.flags.iter().any(|flag| flag.starts_with("-split=")) {
+                widen_shapes(&mut stock.properties, &ours.properties);
+            }
             for text in property_differences(&stock.properties, &ours.properties) {
                 report(Topic::Properties, ours, &text);
             }
-            for (topic, text) in self.code_differences(&input, &stock, ours) {
+            for (topic, text) in self.code_differences(&input, &stock, ours, &elsewhere) {
                 report(topic, ours, &text);
             }
         }
@@ -103,15 +116,17 @@ impl PostLink {
         input: &Listing,
         stock: &Image,
         ours: &Image,
+        elsewhere: &BTreeSet<String>,
     ) -> Vec<(Topic, String)> {
         let listing = match Listing::of(&ours.code) {
             Ok(listing) => listing,
             Err(error) => return vec![(Topic::Validity, error)],
         };
-        let expected = match ours.is_placeholder() {
+        let mut expected = match ours.is_placeholder() {
             true => Ok(Listing::default()),
             false => Listing::of(&stock.code),
         };
+        expected.iter_mut().for_each(|it| it.lasting_variables = &it.lasting_variables - elsewhere);
         // Some of the stock tool's default-value images for NVPTX are invalid, and no measure.
         let definitions =
             expected.iter().flat_map(|it| definition_differences(input, it, &listing));
@@ -123,6 +138,45 @@ impl PostLink {
             found.push((Topic::Validity, format!("llvm-spirv: {error}")));
         }
         found
+    }
+}
+
+fn variables(image: &Image) -> BTreeSet<String> {
+    let listing = Listing::of(&image.code).unwrap_or_default();
+    &listing.used_variables | &listing.unused_variables
+}
+
+/// `stock`, less the keys about these variables that `ours` lacks. An id ends in the name.
+fn without_variables(
+    stock: &PropertySets,
+    ours: &PropertySets,
+    variables: &BTreeSet<String>,
+) -> PropertySets {
+    let mut sets = PropertySets::default();
+    for (name, set) in stock.iter() {
+        let mut rest = set.clone();
+        rest.retain(|key, _| {
+            let id = key.trim_end_matches("@global_id_mapping");
+            ours.get(name, key).is_some() || !variables.iter().any(|it| id.ends_with(it))
+        });
+        if set.is_empty() || !rest.is_empty() {
+            *sets.set_mut(name) = rest;
+        }
+    }
+    sets
+}
+
+/// For an unsplit image the stock tool states the matrix shapes of one kernel, and fatlink of all.
+fn widen_shapes(stock: &mut PropertySets, ours: &PropertySets) {
+    for key in ["joint_matrix", "joint_matrix_mad"] {
+        let shapes = |sets: &PropertySets| -> Option<BTreeSet<_>> {
+            let list = sets.get(names::DEVICE_REQUIREMENTS, key)?.as_str()?;
+            Some(list.split(';').map(str::to_owned).collect())
+        };
+        if shapes(stock).zip(shapes(ours)).is_some_and(|(stock, ours)| stock.is_subset(&ours)) {
+            let all = ours.get(names::DEVICE_REQUIREMENTS, key).unwrap();
+            stock.insert(names::DEVICE_REQUIREMENTS, key, all.clone());
+        }
     }
 }
 

@@ -19,8 +19,11 @@ pub struct Listing {
     pub triple: String,
     pub defined: BTreeMap<String, Function>,
     pub declared: BTreeSet<String>,
-    /// The variables that every image must keep.
+    /// The variables that another module may rely on.
     pub lasting_variables: BTreeSet<String>,
+    pub used_variables: BTreeSet<String>,
+    /// The variables that nothing but LLVM's own lists refers to.
+    pub unused_variables: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,6 +91,7 @@ impl Listing {
                 listing.lasting_variables.insert(symbol(line));
             }
         }
+        (listing.used_variables, listing.unused_variables) = variables_by_use(text);
         for (name, mut functions) in namesakes {
             functions.sort();
             let names = iter::once(name.clone()).chain((2..).map(|nth| format!("{name} ({nth})")));
@@ -95,6 +99,17 @@ impl Listing {
         }
         listing
     }
+}
+
+/// Those that code or an initializer refers to, and the rest.
+fn variables_by_use(text: &str) -> (BTreeSet<String>, BTreeSet<String>) {
+    let variables = text.lines().filter(|line| line.starts_with('@'));
+    let code = text.lines().filter(|line| line.starts_with(' ') && !line.contains("#dbg_"));
+    let initializers = variables.clone().filter(|line| !line.starts_with("@llvm."));
+    let words =
+        code.chain(initializers.map(|line| &line[1..])).flat_map(|it| it.split([' ', ',', ')']));
+    let used: BTreeSet<_> = words.filter(|word| word.starts_with('@')).map(symbol).collect();
+    variables.map(symbol).partition(|name| used.contains(name))
 }
 
 fn symbol(line: &str) -> String {

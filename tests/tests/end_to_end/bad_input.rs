@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use fatlink_tests::post_link::{Image, PostLink};
 use fatlink_tests::{Run, Scratch};
 
-use crate::{assert_one_error_line, build, file_names, two_kernels};
+use crate::{assert_one_error_line, file_names, two_kernels};
 
 #[test]
 fn missing_empty_cut_and_foreign_files_are_refused() {
@@ -88,15 +88,4 @@ fn paths_may_hold_spaces_commas_and_any_bytes() {
     output.push(folder.join("out.table"));
     call.add_to(scratch.fatlink().arg("post-link")).arg("-o").arg(output).succeeds();
     call.assert_agrees(&Image::read_table(&folder.join("out.table")));
-}
-
-#[test]
-fn an_image_scope_global_may_not_span_images() {
-    let call = build("shared_image_scope.cpp", "spir64", "").post_link();
-    let scratch = Scratch::default();
-    assert_one_error_line(&call.command(&scratch).exits(1), &["tally", "device_image_scope"]);
-    assert_eq!(file_names(scratch.root()), [""; 0]);
-
-    let unsplit = call.without("-split=");
-    unsplit.assert_agrees(&unsplit.ours(&scratch));
 }

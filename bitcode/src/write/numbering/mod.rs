@@ -12,7 +12,9 @@ use crate::ir::metadata::Role;
 use crate::ir::symbols::{Body, EXTERNAL_LINKAGE, Fields, INTERNAL_LINKAGE};
 use crate::ir::{LabelTable, Record, Span};
 use crate::operand::{Class, Form, Operand};
-use crate::{Attribute, AttributeListId, MetadataId, Module, SymbolId, Value};
+use crate::{
+    Attribute, AttributeListId, CallingConvention, ConstantId, MetadataId, Module, SymbolId, Value,
+};
 use table::Table;
 
 /// A symbol as the output has it.
@@ -22,6 +24,7 @@ pub struct KeptSymbol {
     pub operands: Span,
     pub attachments: Span,
     pub body: Option<Body>,
+    pub is_made_external: bool,
 }
 
 /// A compile unit whose lists are rebuilt for this output.
@@ -46,6 +49,8 @@ pub struct Numbering<'m> {
     /// By [`Role`], each in the order of the output.
     pub nodes: [Vec<u32>; 4],
     pub kept: Vec<KeptSymbol>,
+    /// The symbols that are kept as [`Keep::Callee`].
+    pub callees: FxHashSet<SymbolId>,
     pub symbol_operands: Vec<Operand>,
     pub named_lists: Vec<(&'m str, Vec<MetadataId>)>,
     pub units: Vec<Unit>,
@@ -75,6 +80,7 @@ impl<'m> Numbering<'m> {
             labels_by_table: Default::default(),
             nodes: Default::default(),
             kept: Vec::new(),
+            callees: FxHashSet::default(),
             symbol_operands: Vec::new(),
             named_lists: Vec::new(),
             units: Vec::new(),
@@ -102,6 +108,7 @@ impl<'m> Numbering<'m> {
             .for_each(Table::clear);
         self.labels_by_table.iter_mut().chain(&mut self.nodes).for_each(Vec::clear);
         self.kept.clear();
+        self.callees.clear();
         self.symbol_operands.clear();
         self.units.clear();
         self.unit_positions.clear();
@@ -120,7 +127,9 @@ impl<'m> Numbering<'m> {
         }
         for &(symbol, keep) in &subset.symbols {
             let replaced = subset.attributes.binary_search_by_key(&symbol, |&(owner, _)| owner);
-            self.add_symbol(symbol, keep, replaced.ok().map(|at| subset.attributes[at].1));
+            let attributes = replaced.ok().map(|at| subset.attributes[at].1);
+            let initializer = subset.initializer.filter(|it| it.0 == symbol).map(|it| it.1);
+            self.add_symbol(symbol, keep, attributes, initializer);
         }
         let mut lists = self.slicer.named_lists.select(self.module, subset);
         let rebuilt = |name: &str| name == UNIT_LIST_NAME && subset.debug_info == DebugInfo::Used;
@@ -144,7 +153,13 @@ impl<'m> Numbering<'m> {
         }
     }
 
-    fn add_symbol(&mut self, id: SymbolId, keep: Keep, attributes: Option<AttributeListId>) {
+    fn add_symbol(
+        &mut self,
+        id: SymbolId,
+        keep: Keep,
+        attributes: Option<AttributeListId>,
+        initializer: Option<ConstantId>,
+    ) {
         let module = self.module;
         let symbol = &module.symbols[id.index()];
         let start = self.symbol_operands.len();
@@ -155,15 +170,27 @@ impl<'m> Numbering<'m> {
             self.symbol_operands[start..][fields.attributes] =
                 Operand::new(Class::Attributes, Form::PlusOne, list.0);
         }
+        if let Some(constant) = initializer {
+            let operands = &mut self.symbol_operands[start..];
+            operands[0] = Operand::of_type(module.constant_type(constant));
+            operands[fields.initializer] =
+                Operand::of_value(Value::Constant(constant), Form::PlusOne);
+        }
         let operands = Span::new(start..self.symbol_operands.len());
         operands.range().for_each(|at| self.add(self.symbol_operands[at]));
 
         let (attachments, body) = match keep {
             Keep::Declaration => (Span::default(), None),
+            Keep::Callee => {
+                self.callees.insert(id);
+                (debug_attachment(module, symbol.attachments), symbol.body)
+            }
             Keep::AsIs | Keep::Internal | Keep::External => (symbol.attachments, symbol.body),
         };
         self.add_all(attachments);
-        self.kept.push(KeptSymbol { code: symbol.record.code, operands, attachments, body });
+        let is_made_external = matches!(keep, Keep::External | Keep::Declaration);
+        let code = symbol.record.code;
+        self.kept.push(KeptSymbol { code, operands, attachments, body, is_made_external });
         let Some(body) = body else { return };
         for node in module.metadata[body.metadata.range()]
             .iter()
@@ -304,11 +331,17 @@ impl<'m> Numbering<'m> {
     }
 }
 
+/// The `!dbg` pair among a symbol's attachments.
+fn debug_attachment(module: &Module, attachments: Span) -> Span {
+    let is_it = |&at: &usize| *module.labels[module.operands[at].index() as usize].text == *b"dbg";
+    attachments.range().step_by(2).find(is_it).map(|at| Span::new(at..at + 2)).unwrap_or_default()
+}
+
 fn adjust(operands: &mut [Operand], fields: &Fields, keep: Keep) {
     let changes: &[(usize, u32)] = match keep {
         Keep::AsIs => &[],
         Keep::External => &[(fields.linkage, EXTERNAL_LINKAGE)],
-        Keep::Internal => &[
+        Keep::Internal | Keep::Callee => &[
             (fields.linkage, INTERNAL_LINKAGE),
             (fields.visibility, 0),
             (fields.dll_storage, 0),
@@ -323,6 +356,9 @@ fn adjust(operands: &mut [Operand], fields: &Fields, keep: Keep) {
         if let Some(operand) = operands.get_mut(field) {
             *operand = Operand::small(number);
         }
+    }
+    if keep == Keep::Callee {
+        operands[fields.convention] = Operand::small(CallingConvention::SPIR_FUNCTION.0);
     }
     if keep == Keep::Declaration {
         // A personality or prefix goes with the body.

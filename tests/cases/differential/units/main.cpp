@@ -1,4 +1,5 @@
 // Three translation units, with functions, a device global and a constant that cross them.
+// set-apart: InheritsFp64
 // targets: spir64 nvidia_gpu_sm_86
 #include <cstdio>
 #include <sycl/sycl.hpp>

@@ -1,0 +1,64 @@
+//! What each entry point needs because of the code that it reaches.
+//!
+//! The front end passes needs up to callers only within a source file. Sub-group and work-group
+//! sizes are not here: they bind the entry point that states them, and none of its callers.
+
+use std::collections::BTreeMap;
+
+use fatlink_bitcode::SymbolId;
+use rustc_hash::FxHashMap;
+
+use crate::SplitMode;
+use crate::annotations::Note;
+use crate::infer::Fp64Use;
+use crate::reach::Reach;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need<'p> {
+    /// By the module's own number. The front end's negative ones split images too.
+    Aspect(u32),
+    Matrix(&'p str),
+    MatrixMultiplyAdd(&'p str),
+    Fp64Arithmetic,
+    /// A symbol that nothing defines, without which no kernel of the image runs.
+    Undefined,
+}
+
+pub struct Needs<'p>(FxHashMap<SymbolId, Vec<Need<'p>>>);
+
+impl<'p> Needs<'p> {
+    /// Walks back from the code that has each need, so the cost does not grow with the kernels.
+    pub fn new(reach: &Reach<'p>, undefined: &[SymbolId]) -> Self {
+        let (program, options) = (reach.program, reach.options);
+        let (module, source) = (program.module(), &program.source);
+        if options.split == SplitMode::Off {
+            return Self(FxHashMap::default());
+        }
+        let mut origins = BTreeMap::from([(Need::Undefined, undefined.to_vec())]);
+        for symbol in module.symbols() {
+            let marked = source.aspects(symbol, Note::UsedAspects).map(|it| it.number as u32);
+            let inferred = program.inferred_aspects(symbol);
+            let aspects = marked.chain(inferred.filter_map(|it| program.release.aspect_number(it)));
+            let computes =
+                options.fp64_conversions_apart && Fp64Use::of(module, symbol) == Fp64Use::Computes;
+            let own = aspects
+                .map(Need::Aspect)
+                .chain(source.shapes(symbol, Note::Matrix).map(Need::Matrix))
+                .chain(source.shapes(symbol, Note::MatrixMultiplyAdd).map(Need::MatrixMultiplyAdd))
+                .chain(computes.then_some(Need::Fp64Arithmetic));
+            own.for_each(|need| origins.entry(need).or_default().push(symbol));
+        }
+        let mut needs = FxHashMap::<_, Vec<_>>::default();
+        for (need, origins) in origins {
+            for entry in reach.dependents(&origins) {
+                needs.entry(entry).or_default().push(need);
+            }
+        }
+        Self(needs)
+    }
+
+    /// Ascending.
+    pub fn of(&self, entry: SymbolId) -> &[Need<'p>] {
+        self.0.get(&entry).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,121 @@
+//! What one object's module offers to the others and wants from them, so that a link can join
+//! only the modules that refer to each other.
+
+use std::collections::BTreeSet;
+
+use fatlink_bitcode::{Binding, Graph, Module, SymbolId, SymbolKind, digest};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::annotations::{Annotated, Storage, attribute};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModuleSummary {
+    /// What other modules can refer to by name.
+    pub defines: Vec<Definition>,
+    /// The names that it uses and does not define, less LLVM's intrinsics.
+    pub needs: Vec<String>,
+    /// Two modules that have one in common must be joined.
+    pub ties: BTreeSet<Tie>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: String,
+    pub kind: DefinitionKind,
+    pub strength: Strength,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DefinitionKind {
+    Kernel(Fingerprint),
+    /// `SYCL_EXTERNAL` or virtual.
+    EntryPoint,
+    WritableVariable,
+    /// Any other function, a constant or an alias.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strength {
+    /// A second strong definition is an error.
+    Strong,
+    /// Another module's definition may differ, and the linker's choice counts for both.
+    Weak,
+    /// All definitions are equivalent, so each module may use its own.
+    Odr,
+}
+
+/// A hash of a kernel's code and of all that it reaches in its module. File names, attributes and
+/// debug info do not count. The optimization level does, because it changes the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Tie {
+    /// A writable variable that several modules may define, such as an `inline` one.
+    Variable(String),
+    /// Virtual functions or function pointers, whose callers name no callee.
+    IndirectCalls,
+}
+
+impl ModuleSummary {
+    /// Also for a module that only the stock tool can split, if its bitcode can be read.
+    pub fn of(bitcode: &[u8]) -> Result<Self, Error> {
+        let source = Annotated::new(Module::parse(bitcode)?);
+        let module = &source.module;
+        let (graph, digests) = (Graph::new(module), module.digests());
+        let mut walker = graph.walker();
+        let mut fingerprint = |kernel| {
+            let reached = walker.reach([kernel], |symbol| graph.uses(symbol).iter().copied());
+            let bytes = reached.iter().flat_map(|symbol| digests[symbol.index()].to_le_bytes());
+            Fingerprint(digest(&Vec::from_iter(bytes)))
+        };
+        let users = graph.reversed();
+        let mut summary = Self::default();
+        for symbol in module.symbols() {
+            let name = module.name(symbol);
+            if takes_part_in_indirect_calls(&source, symbol) {
+                summary.ties.insert(Tie::IndirectCalls);
+            }
+            let strength = match module.binding(symbol) {
+                Binding::Local | Binding::Appending => continue,
+                Binding::Strong => Strength::Strong,
+                Binding::Weak => Strength::Weak,
+                Binding::Odr => Strength::Odr,
+            };
+            if !module.is_defined(symbol) {
+                let is_needed = !name.starts_with("llvm.") && !users.uses(symbol).is_empty();
+                summary.needs.extend(is_needed.then(|| name.to_owned()));
+                continue;
+            }
+            let is_entry = |key| source.has(symbol, key);
+            let kind = match module.kind(symbol) {
+                SymbolKind::Function if source.is_kernel(symbol) => {
+                    DefinitionKind::Kernel(fingerprint(symbol))
+                }
+                SymbolKind::Function
+                    if is_entry(attribute::MODULE_ID)
+                        || is_entry(attribute::INDIRECTLY_CALLABLE) =>
+                {
+                    DefinitionKind::EntryPoint
+                }
+                _ if matches!(source.storage(symbol), Storage::State | Storage::Pointer) => {
+                    summary.ties.insert(Tie::Variable(name.to_owned()));
+                    DefinitionKind::WritableVariable
+                }
+                _ => DefinitionKind::Other,
+            };
+            summary.defines.push(Definition { name: name.to_owned(), kind, strength });
+        }
+        Ok(summary)
+    }
+}
+
+fn takes_part_in_indirect_calls(source: &Annotated, symbol: SymbolId) -> bool {
+    use attribute::{CALLS_INDIRECTLY, INDIRECTLY_CALLABLE, REFERENCED_INDIRECTLY};
+    [CALLS_INDIRECTLY, INDIRECTLY_CALLABLE, REFERENCED_INDIRECTLY]
+        .into_iter()
+        .any(|key| source.has(symbol, key))
+        || source.module.handles_function_pointers(symbol)
+}
