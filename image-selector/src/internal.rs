@@ -13,11 +13,13 @@ use crate::catalog::{Code, Constants, Image, Label, Library, identify};
 use crate::choose::{self, Choice, Question};
 pub use crate::choose::{Outcome, Rules, Usability, UsedCode, Verdict, Verdicts};
 use crate::device::Device;
+pub use crate::device::shared_table;
 use crate::drivers;
 use crate::error::Result;
 pub use crate::interpose::{Filtered, filter_descriptor};
 pub use crate::process::{Registration, next_definition};
-use crate::selector::Selector;
+pub use crate::selector::given_or_default;
+use crate::selector::{Coverage, Selector};
 
 /// What [`verdicts`] needs of one file's images.
 pub struct Summary(Arc<Library>);
@@ -55,6 +57,11 @@ pub fn verdicts<'a>(
 ) -> Verdicts<'a> {
     let libraries: Vec<_> = files.iter().map(|file| Arc::clone(&file.0)).collect();
     choose::verdicts(&libraries, &files[file].0, device, rules)
+}
+
+/// `counts` are in the order of [`Outcome`].
+pub fn coverage(device: &Device, counts: [usize; 4], jit_bytes: u64) -> Coverage {
+    Coverage::from_counts(device, counts, jit_bytes)
 }
 
 fn named<T>(image: &format::Image, table: &DeviceConfig, name: impl Fn(&Label, &[Code]) -> T) -> T {

@@ -1,8 +1,9 @@
-//! Chooses the right SYCL device image at run time, and loads it through OpenCL or CUDA.
+//! Chooses the right SYCL device image at run time, and loads it through OpenCL, Level Zero or CUDA.
 //!
 //! A [`Selector`] holds images from a file, from memory or from this process. Ask it about a
 //! [`Device`], and it answers with a [`Choice`] or with an [`Error`] that gives the reason. For a
-//! device of this machine it also loads the choice as a [`Program`].
+//! device of this machine it also loads the choice as a [`Program`]. [`Coverage`] sums up a whole
+//! file or process in one call.
 //!
 //! ```no_run
 //! use fatlink_image_selector::{Device, Selector};
@@ -22,7 +23,7 @@
 // catalog       the images of a file, and what is known of each
 // choose        which image a device gets, and why
 // process       the libraries that this process has loaded
-// drivers       OpenCL and CUDA
+// drivers       OpenCL, CUDA and Level Zero
 // load          from a choice to a driver's program
 // selector      the entry point
 // interpose     which images the stock SYCL runtime gets to see
@@ -48,4 +49,4 @@ pub use choose::{Choice, Fallback, Route};
 pub use device::{Backend, Device};
 pub use error::{Error, ErrorKind, Result};
 pub use load::Program;
-pub use selector::{Kernel, Selector};
+pub use selector::{Coverage, Kernel, Selector};

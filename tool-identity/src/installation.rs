@@ -27,6 +27,8 @@ pub enum Libraries {
 
 #[derive(Clone, Default)]
 pub struct Installation {
+    /// Where surveys are kept, if not where the environment says.
+    pub(crate) cache_folder: Option<PathBuf>,
     /// By real path.
     files: BTreeMap<PathBuf, File>,
     script_identifiers: BTreeSet<String>,
@@ -126,7 +128,10 @@ impl Installation {
     fn insert(&mut self, path: &Path) -> Option<(PathBuf, Arc<Survey>)> {
         let name = path.file_name()?.to_string_lossy().into_owned();
         let real = path.canonicalize().ok().filter(|real| !self.files.contains_key(real))?;
-        let survey = Arc::new(Survey::of(&real).filter(|_| !is_system_library(&name))?);
+        let survey = Arc::new(
+            Survey::of(&real, self.cache_folder.as_deref())
+                .filter(|_| !is_system_library(&name))?,
+        );
         let file = File { name, digest: survey.digest.clone(), survey: survey.clone() };
         self.files.insert(real.clone(), file);
         Some((real, survey))

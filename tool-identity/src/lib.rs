@@ -15,7 +15,7 @@ mod survey;
 mod text;
 mod variables;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fatlink_store::{Key, KeyBuilder};
 
@@ -26,9 +26,10 @@ pub use variables::{Variable, has_side_effects, locating_variables};
 
 /// What steers the compiler inside the OpenCL or Level Zero drivers `libraries`: their files, their
 /// settings and this process's variables. `None` if a variable asks for more than code, such as a
-/// dump, so that nothing may be taken from a cache.
-pub fn driver_key(libraries: &[PathBuf]) -> Option<Key> {
+/// dump, so that nothing may be taken from a cache. What is learned is kept under `cache_folder`.
+pub fn driver_key(libraries: &[PathBuf], cache_folder: Option<&Path>) -> Option<Key> {
     let mut installation = Installation::default();
+    installation.cache_folder = cache_folder.map(Path::to_owned);
     for library in libraries {
         installation.add_program(library, Libraries::AlsoLoaded);
         intel::add_cpu_runtime_files(&mut installation, library);

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use fatlink_store::{Area, Key, KeyBuilder, Store};
+use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Key, KeyBuilder, Store};
 use memchr::memmem;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, SectionKind, elf};
@@ -40,12 +40,15 @@ pub enum Format {
 
 impl Survey {
     /// `None` unless `path` is a plain file that can be read.
-    pub fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path, cache_folder: Option<&Path>) -> Option<Self> {
         let facts = fs::metadata(path).ok().filter(Metadata::is_file)?;
         if facts.len() <= SMALL_BYTES {
             return Some(Self::of_bytes(&fs::read(path).ok()?));
         }
-        let (store, key) = (Store::from_environment(Area::Tools), version(&facts));
+        let given =
+            cache_folder.map(|it| Store::new(it.join(Area::Tools.subfolder()), DEFAULT_SIZE_LIMIT));
+        let (store, key) =
+            (given.or_else(|| Store::from_environment(Area::Tools)), version(&facts));
         if let Some(known) = store.as_ref().and_then(|store| Self::decode(&store.peek(&key)?)) {
             return Some(known);
         }

@@ -44,7 +44,7 @@ impl Text {
             {
                 continue;
             }
-            if let Some(survey) = Survey::of(path) {
+            if let Some(survey) = Survey::of(path, None) {
                 if path.is_absolute() {
                     let name = escaped(path.file_name().unwrap_or_default().as_bytes());
                     found.portable = found.portable.replace(&escaped(bytes), &format!("…/{name}"));

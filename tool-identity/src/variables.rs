@@ -19,7 +19,7 @@ const LOCATING: [&str; 7] = [
 /// The starts of names that describe a session or a job. Only a script that spells one gets it.
 const OF_THE_SESSION: &str = "BUILDKITE BUILD_ID BUILD_NUMBER BUILD_TAG BUILD_URL CARGO_MAKEFLAGS \
     CIRCLE_ CI_ DBUS_ GITHUB_ HOSTNAME LS_COLORS MAKEFLAGS MAKELEVEL MFLAGS OLDPWD PWD RUNNER_ \
-    SHLVL SLURM_ SSH_ TERM_ TMUX XDG_";
+    SHLVL SLURM_ SSH_ TERM_ TMUX XDG_ CUDA_VISIBLE_DEVICES ONEAPI_DEVICE_SELECTOR ZE_AFFINITY_MASK";
 /// The loader reads these for every program.
 pub(crate) const LOADER_PREFIXES: &[&str] = &["LD_PRELOAD", "LD_AUDIT"];
 const SECRETS: [&str; 4] = ["TOKEN", "SECRET", "PASSW", "CREDENTIAL"];

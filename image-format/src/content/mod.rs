@@ -23,8 +23,8 @@ pub use nvidia::{
 };
 pub use parts::{CodePart, code_parts};
 pub use spirv::{
-    SpirvKernel, SpirvModule, empty_spirv_module, spirv_fingerprints, spirv_fingerprints_with,
-    spirv_kernels, spirv_undefined_functions, spirv_version,
+    SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids, spirv_fingerprints,
+    spirv_fingerprints_with, spirv_kernels, spirv_undefined_functions, spirv_version,
 };
 pub use whole::check_whole;
 

@@ -9,6 +9,8 @@
  * - Lists come back alike: at most `capacity` objects are stored, each for the caller to free,
  *   and the result is the whole count.
  * - In a query or a load `constants` may be NULL, which stands for the defaults.
+ * - After fork, queries answer in the child as in the parent. Whether a device of the parent
+ *   still loads there is up to its driver; GPU drivers do not allow it.
  * - Later releases may add values to the enumerations. */
 
 #ifndef FATLINK_H
@@ -87,6 +89,7 @@ typedef enum {
   FATLINK_BACKEND_NONE = 0,
   FATLINK_BACKEND_OPENCL = 1,
   FATLINK_BACKEND_CUDA = 2,
+  FATLINK_BACKEND_LEVEL_ZERO = 3,
 } fatlink_backend;
 
 /**
@@ -120,6 +123,11 @@ typedef struct fatlink_choice fatlink_choice;
  * The specialization constants of a selector's images, with a value for each.
  */
 typedef struct fatlink_constants fatlink_constants;
+
+/**
+ * How many kernels run natively on a device, are compiled at run time, or cannot run.
+ */
+typedef struct fatlink_coverage fatlink_coverage;
 
 /**
  * A device of this machine, or an entry of the device table.
@@ -225,6 +233,47 @@ fatlink_status fatlink_constants_set(const fatlink_constants *constants,
 void fatlink_constants_free(fatlink_constants *constants);
 
 /**
+ * Judges every kernel of the file at `path`, or of this process if that is NULL, by the rules of
+ * `fatlink check`. A NULL `device` is this machine's first GPU, or else its first device.
+ */
+fatlink_status fatlink_coverage_of(fatlink_string path,
+                                   const fatlink_device *device,
+                                   fatlink_coverage **out,
+                                   fatlink_error **error);
+
+/**
+ * The kernels that have machine code for the device.
+ */
+size_t fatlink_coverage_native(const fatlink_coverage *coverage);
+
+/**
+ * The kernels that the driver compiles when they are first used.
+ */
+size_t fatlink_coverage_jit(const fatlink_coverage *coverage);
+
+/**
+ * The kernels that need something that the device lacks.
+ */
+size_t fatlink_coverage_unsupported(const fatlink_coverage *coverage);
+
+/**
+ * The kernels that have no code that the device could load.
+ */
+size_t fatlink_coverage_no_image(const fatlink_coverage *coverage);
+
+/**
+ * The SPIR-V or PTX that the driver compiles if every kernel is used.
+ */
+uint64_t fatlink_coverage_jit_bytes(const fatlink_coverage *coverage);
+
+/**
+ * One sentence for an end user.
+ */
+size_t fatlink_coverage_sentence(const fatlink_coverage *coverage, char *buffer, size_t size);
+
+void fatlink_coverage_free(fatlink_coverage *coverage);
+
+/**
  * An entry of the device table, such as "intel_gpu_pvc" or "nvidia_gpu_sm_90".
  */
 fatlink_status fatlink_device_named(fatlink_string name,
@@ -241,8 +290,17 @@ fatlink_status fatlink_device_probe(fatlink_device **devices,
                                     fatlink_error **error);
 
 /**
- * The same device, loading into the caller's cl_context or CUcontext. A cl_context is retained;
- * a CUcontext must outlive the new device and its programs.
+ * The same device, loading through `backend`, a fatlink_backend. A GPU that OpenCL and Level Zero
+ * both show is listed once, as OpenCL's, and this reaches it through Level Zero.
+ */
+fatlink_status fatlink_device_with_backend(const fatlink_device *device,
+                                           int backend,
+                                           fatlink_device **out,
+                                           fatlink_error **error);
+
+/**
+ * The same device, loading into the caller's cl_context, CUcontext or ze_context_handle_t. A
+ * cl_context is retained; the others must outlive the new device and its programs.
  */
 fatlink_status fatlink_device_with_context(const fatlink_device *device,
                                            void *context,
@@ -250,7 +308,7 @@ fatlink_status fatlink_device_with_context(const fatlink_device *device,
                                            fatlink_error **error);
 
 /**
- * The cl_context or CUcontext that programs are loaded into, made on first use. It lives as long
+ * The context that programs are loaded into, made on first use. It lives as long
  * as the device or any of its programs.
  */
 fatlink_status fatlink_device_context(const fatlink_device *device,
@@ -258,7 +316,7 @@ fatlink_status fatlink_device_context(const fatlink_device *device,
                                       fatlink_error **error);
 
 /**
- * The cl_device_id, or the CUdevice cast to a pointer.
+ * The cl_device_id or ze_device_handle_t, or the CUdevice cast to a pointer.
  */
 void *fatlink_device_handle(const fatlink_device *device);
 
@@ -343,7 +401,7 @@ fatlink_status fatlink_load(const fatlink_selector *selector,
                             fatlink_error **error);
 
 /**
- * The cl_program or CUmodule, which lives as long as the program.
+ * The cl_program, CUmodule or ze_module_handle_t, which lives as long as the program.
  */
 void *fatlink_program_handle(const fatlink_program *program);
 

@@ -9,8 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::slice;
-use std::sync::{PoisonError, RwLock};
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use fatlink_image_selector::{Error, ErrorKind};
 
 /// How a call ended.
@@ -197,20 +198,28 @@ pub unsafe fn store_text(
     text.len()
 }
 
-/// A value that one thread may change while others use it. Readers take a cheap copy, so no lock
-/// is held during a build or a callback.
-pub struct Shared<T>(RwLock<T>);
+/// A value that one thread may change while others use it. No lock is taken, so none is held during
+/// a build, a callback or a `fork`.
+pub struct Shared<T>(ArcSwap<T>);
 
 impl<T: Clone> Shared<T> {
     pub fn new(value: T) -> Self {
-        Self(RwLock::new(value))
+        Self(ArcSwap::from_pointee(value))
     }
 
     pub fn get(&self) -> T {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        T::clone(&self.0.load())
     }
 
-    pub fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
-        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner))
+    /// `change` runs again if another thread changed the value meanwhile.
+    pub fn change<R>(&self, change: impl Fn(&mut T) -> R) -> R {
+        loop {
+            let before = self.0.load_full();
+            let mut after = T::clone(&before);
+            let result = change(&mut after);
+            if Arc::ptr_eq(&self.0.compare_and_swap(&before, Arc::new(after)), &before) {
+                return result;
+            }
+        }
     }
 }

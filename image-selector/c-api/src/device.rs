@@ -1,6 +1,6 @@
 //! Devices, from the table or from the drivers.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
 use fatlink_image_selector::{Backend, Device};
@@ -22,6 +22,7 @@ pub enum fatlink_backend {
     FATLINK_BACKEND_NONE = 0,
     FATLINK_BACKEND_OPENCL = 1,
     FATLINK_BACKEND_CUDA = 2,
+    FATLINK_BACKEND_LEVEL_ZERO = 3,
 }
 
 /// An entry of the device table, such as "intel_gpu_pvc" or "nvidia_gpu_sm_90".
@@ -55,8 +56,27 @@ pub unsafe extern "C" fn fatlink_device_probe(
     })
 }
 
-/// The same device, loading into the caller's cl_context or CUcontext. A cl_context is retained;
-/// a CUcontext must outlive the new device and its programs.
+/// The same device, loading through `backend`, a fatlink_backend. A GPU that OpenCL and Level Zero
+/// both show is listed once, as OpenCL's, and this reaches it through Level Zero.
+#[unsafe(no_mangle)]
+pub extern "C" fn fatlink_device_with_backend(
+    device: Option<&fatlink_device>,
+    backend: c_int,
+    out: Option<&mut MaybeUninit<Box<fatlink_device>>>,
+    error: Option<&mut MaybeUninit<Box<fatlink_error>>>,
+) -> fatlink_status {
+    attempt(error, || {
+        let mut all = [Backend::OpenCl, Backend::Cuda, Backend::LevelZero].into_iter();
+        let found = all.find(|&it| numbered(it) as c_int == backend);
+        let unknown = || fatlink_error::invalid(&format!("{backend} is no driver's backend"));
+        let device = required(device, "device")?.0.with_backend(found.ok_or_else(unknown)?)?;
+        required(out, "out")?.write(Box::new(fatlink_device(device)));
+        Ok(())
+    })
+}
+
+/// The same device, loading into the caller's cl_context, CUcontext or ze_context_handle_t. A
+/// cl_context is retained; the others must outlive the new device and its programs.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fatlink_device_with_context(
     device: Option<&fatlink_device>,
@@ -72,7 +92,7 @@ pub unsafe extern "C" fn fatlink_device_with_context(
     })
 }
 
-/// The cl_context or CUcontext that programs are loaded into, made on first use. It lives as long
+/// The context that programs are loaded into, made on first use. It lives as long
 /// as the device or any of its programs.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_device_context(
@@ -86,7 +106,7 @@ pub extern "C" fn fatlink_device_context(
     })
 }
 
-/// The cl_device_id, or the CUdevice cast to a pointer.
+/// The cl_device_id or ze_device_handle_t, or the CUdevice cast to a pointer.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_device_handle(device: Option<&fatlink_device>) -> *mut c_void {
     answer(|| device?.0.handle())
@@ -94,11 +114,16 @@ pub extern "C" fn fatlink_device_handle(device: Option<&fatlink_device>) -> *mut
 
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_device_backend(device: Option<&fatlink_device>) -> fatlink_backend {
-    answer(|| match device?.0.backend()? {
-        Backend::OpenCl => Some(fatlink_backend::FATLINK_BACKEND_OPENCL),
-        Backend::Cuda => Some(fatlink_backend::FATLINK_BACKEND_CUDA),
-        _ => None,
-    })
+    answer(|| device?.0.backend().map(numbered))
+}
+
+fn numbered(backend: Backend) -> fatlink_backend {
+    match backend {
+        Backend::OpenCl => fatlink_backend::FATLINK_BACKEND_OPENCL,
+        Backend::Cuda => fatlink_backend::FATLINK_BACKEND_CUDA,
+        Backend::LevelZero => fatlink_backend::FATLINK_BACKEND_LEVEL_ZERO,
+        _ => fatlink_backend::FATLINK_BACKEND_NONE,
+    }
 }
 
 /// The driver's name for the device, or the table's.

@@ -8,6 +8,7 @@ compile_error!("libfatlink turns a panic into an error, which needs panic = \"un
 
 mod boundary;
 mod constants;
+mod coverage;
 mod device;
 mod image;
 mod kernel;

@@ -36,7 +36,7 @@ pub extern "C" fn fatlink_load(
     })
 }
 
-/// The cl_program or CUmodule, which lives as long as the program.
+/// The cl_program, CUmodule or ze_module_handle_t, which lives as long as the program.
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_program_handle(program: Option<&fatlink_program>) -> *mut c_void {
     answer(|| Some(program?.0.handle()))

@@ -9,10 +9,6 @@ use fatlink_image_format::{
     NvidiaSuffix, names,
 };
 
-/// `ocloc`'s names for families, with the GPU whose code serves each.
-const INTEL_FAMILIES: [(&str, &str); 4] =
-    [("dg2", "acm_g10"), ("mtl", "mtl_u"), ("bmg", "bmg_g21"), ("ptl", "ptl_h")];
-
 /// How code becomes a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -107,8 +103,9 @@ impl Code {
         match binary {
             IntelGpuArch::IpVersion(version) => Self::IntelGpu(IpVersion(*version)),
             IntelGpuArch::Named(name) => {
-                let member = INTEL_FAMILIES.iter().find(|family| family.0 == name);
-                let entry = table.by_ocloc_name(member.map_or(name, |family| family.1));
+                // For a family, `ocloc` builds the code of one of its GPUs.
+                let version = table.by_ocloc_name(name).and_then(|it| it.built_for());
+                let entry = version.and_then(|version| table.by_ip_version(version));
                 Self::IntelProduct(entry.map(|it| it.ip_versions.clone()).unwrap_or_default())
             }
             _ => Self::IntelProduct(binary.ip_versions().into_iter().map(IpVersion).collect()),

@@ -7,13 +7,16 @@ use crate::catalog::{Code, is_one_product};
 use crate::device::{CPU_LEVELS, Description, cpu_level};
 
 /// The processors that run the code of each generic AMD processor.
-const AMD_GENERIC: [(&str, &str); 6] = [
+const AMD_GENERIC: [(&str, &str); 9] = [
     ("gfx9-generic", "900 902 904 906 909 90c"),
     ("gfx9-4-generic", "940 941 942 950"),
     ("gfx10-1-generic", "1010 1011 1012 1013"),
     ("gfx10-3-generic", "1030 1031 1032 1033 1034 1035 1036"),
-    ("gfx11-generic", "1100 1101 1102 1103 1150 1151 1152 1153"),
+    ("gfx11-generic", "1100 1101 1102 1103 1150 1151 1152 1153 1154"),
+    ("gfx11-7-generic", "1170 1171 1172"),
     ("gfx12-generic", "1200 1201"),
+    ("gfx12-5-generic", "1250 1251"),
+    ("gfx13-generic", "1310"),
 ];
 
 /// How an image's code reaches the device, best first.

@@ -22,6 +22,8 @@ pub struct Description {
     pub name: String,
     pub entry: config::Device,
     pub driver_version: String,
+    /// The same through every interface to one GPU.
+    pub uuid: Option<[u8; 16]>,
     pub takes_spirv: bool,
     pub newest_spirv: Option<(u8, u8)>,
     pub newest_ptx: Option<(u16, u16)>,
@@ -39,6 +41,7 @@ impl Description {
             name: entry.name.clone(),
             driver_version: String::new(),
             takes_spirv: matches!(entry.family(), Family::Spirv | Family::IntelGpu | Family::Cpu),
+            uuid: None,
             newest_spirv: None,
             newest_ptx: None,
             has_bfloat16: false,

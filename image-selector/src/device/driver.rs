@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt::Display;
+use std::path::PathBuf;
 
 /// The driver that a device belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,6 +13,18 @@ pub enum Backend {
     OpenCl,
     /// Handles are `CUdevice`, `CUcontext` and `CUmodule`.
     Cuda,
+    /// Handles are `ze_device_handle_t`, `ze_context_handle_t` and `ze_module_handle_t`.
+    LevelZero,
+}
+
+impl Backend {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::OpenCl => "OpenCL",
+            Self::Cuda => "CUDA",
+            Self::LevelZero => "Level Zero",
+        }
+    }
 }
 
 /// One device, as its driver offers it.
@@ -20,6 +33,9 @@ pub trait Driver: Send + Sync {
 
     /// The driver's handle of the device.
     fn handle(&self) -> *mut c_void;
+
+    /// The loaded libraries of the driver, whose compiler they hold or load; none if unknown.
+    fn libraries(&self) -> Vec<PathBuf>;
 
     fn create_context(&self) -> Result<Handle, DriverError>;
 
@@ -53,7 +69,7 @@ pub struct Unit<'a> {
 }
 
 /// A driver's pointer, which may cross threads.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub struct Pointer(pub *mut c_void);
 

@@ -3,6 +3,7 @@
 mod description;
 mod driver;
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
@@ -25,6 +26,8 @@ struct Inner {
     fingerprint: Fingerprint,
     driver: Option<Arc<dyn Driver>>,
     context: Lazy<Arc<Handle>>,
+    /// The same GPU, through another interface.
+    twin: Lazy<Device>,
 }
 
 pub type Fingerprint = [u8; 32];
@@ -48,7 +51,12 @@ impl Device {
 
     pub(crate) fn from_table(name: &str, table: &DeviceConfig) -> Result<Self> {
         let mut parts = name.split(':');
-        let entry = table.get(parts.next().unwrap_or_default()).map_err(Error::invalid)?;
+        let (target, mut table) = (parts.next().unwrap_or_default(), Cow::Borrowed(table));
+        if table.find(target).is_none() {
+            // It may be a GPU that is newer than the table, of which its family's facts are known.
+            table.to_mut().admit(target);
+        }
+        let entry = table.get(target).map_err(Error::invalid)?;
         let mut description = Description::new(entry.clone());
         for setting in parts {
             let (feature, value) = match (setting, entry.family()) {
@@ -68,8 +76,15 @@ impl Device {
     }
 
     pub(crate) fn new(description: Description, driver: Option<Arc<dyn Driver>>) -> Self {
-        let fingerprint = blake3::hash(format!("{description:?}").as_bytes()).into();
-        Self(Arc::new(Inner { description, fingerprint, driver, context: Lazy::new() }))
+        let alike = Description { uuid: None, ..description.clone() };
+        let fingerprint = blake3::hash(format!("{alike:?}").as_bytes()).into();
+        Self(Arc::new(Inner {
+            description,
+            fingerprint,
+            driver,
+            context: Lazy::new(),
+            twin: Lazy::new(),
+        }))
     }
 
     /// The driver's name for the device, or the table's.
@@ -87,13 +102,31 @@ impl Device {
         Some(self.0.driver.as_ref()?.backend())
     }
 
-    /// The `cl_device_id`, or the `CUdevice` cast to a pointer; `None` for an entry of the table.
+    /// The same device, loading through `backend`. A GPU that [`Self::probe`] lists as OpenCL's
+    /// may also be reached through Level Zero.
+    pub fn with_backend(&self, backend: Backend) -> Result<Self> {
+        let mut all = [self].into_iter().chain(self.0.twin.get());
+        all.find(|device| device.backend() == Some(backend)).cloned().ok_or_else(|| {
+            Error::invalid(format!("{} cannot be reached through {}", self.name(), backend.name()))
+        })
+    }
+
+    /// Whether `other` is this GPU through another interface, in which case it is kept as such.
+    pub(crate) fn adopt_twin(&self, other: &Self) -> bool {
+        let uuid = self.description().uuid.filter(|uuid| *uuid != [0; 16]);
+        let is_twin = uuid.is_some_and(|own| other.description().uuid == Some(own))
+            && self.backend() != other.backend();
+        is_twin && Arc::ptr_eq(&self.0.twin.get_or_init(|| other.clone()).0, &other.0)
+    }
+
+    /// The handle that [`Backend`] names, with a `CUdevice` cast to a pointer; `None` for an entry
+    /// of the table.
     pub fn handle(&self) -> Option<*mut c_void> {
         Some(self.0.driver.as_ref()?.handle())
     }
 
-    /// The context that programs are loaded into: a new `cl_context` or the primary `CUcontext`,
-    /// made on first use. It lives as long as the device or any of its programs.
+    /// The context that programs are loaded into: a new one or CUDA's primary one, made on
+    /// first use. It lives as long as the device or any of its programs.
     pub fn context(&self) -> Result<*mut c_void> {
         Ok(self.shared_context()?.raw())
     }
@@ -101,8 +134,8 @@ impl Device {
     /// The same device, loading into the caller's context.
     ///
     /// # Safety
-    /// `context` is a `cl_context` or `CUcontext` of this device. A `cl_context` is retained; a
-    /// `CUcontext` must outlive the result and its programs.
+    /// `context` is a context of this device and its [`Backend`]. A `cl_context` is retained; any
+    /// other must outlive the result and its programs.
     pub unsafe fn with_context(&self, context: *mut c_void) -> Result<Self> {
         if context.is_null() {
             return Err(Error::invalid("The context is null"));

@@ -1,31 +1,42 @@
 //! Keeps what drivers compile at run time, for later processes.
 
 use std::env;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use fatlink_image_format::Content;
 use fatlink_store::{Key, KeyBuilder, Store};
+use fatlink_tool_identity::driver_key;
 
 use crate::device::{Description, Driver, DriverError, Handle, Unit};
+use crate::fork::Locked;
 
-/// Intel's CPU and GPU drivers take options from these variables.
-fn steers_compiler(variable: &OsStr) -> bool {
-    ["CL_CONFIG_", "IGC_"].iter().any(|prefix| variable.as_bytes().starts_with(prefix.as_bytes()))
+/// The driver's files and the variables that they read. `None` if no result may be kept.
+fn compiler_key(libraries: &[PathBuf], cache: &Store) -> Option<Key> {
+    /// By all that the key is made from, as making it takes milliseconds.
+    static KNOWN: Locked<Vec<(Key, Option<Key>)>> = Locked::new(Vec::new());
+    let mut inputs = KeyBuilder::new("jit compiler");
+    for library in libraries {
+        inputs.add(library.as_os_str().as_bytes());
+    }
+    for (name, value) in env::vars_os() {
+        inputs.add(name.as_bytes()).add(value.as_bytes());
+    }
+    let inputs = inputs.finish();
+    KNOWN.with(|known| known.iter().find(|it| it.0 == inputs).map(|it| it.1)).unwrap_or_else(|| {
+        let key = driver_key(libraries, cache.folder().parent()).filter(|_| !libraries.is_empty());
+        KNOWN.with(|known| known.push((inputs, key)));
+        key
+    })
 }
 
-fn cache_key(units: &[Unit], device: &Description) -> Key {
+fn cache_key(units: &[Unit], device: &Description, compiler: Key) -> Key {
     let cpu = device.cpu.and_then(|isa| isa.march()).unwrap_or_default();
     let version = device.entry.ip_versions.first().map_or(0, |version| version.0);
-    let mut key = KeyBuilder::new("jit 1");
+    let mut key = KeyBuilder::new("jit 2");
     key.add(&device.name).add(&device.entry.name).add(&device.driver_version);
     key.add(cpu).add(version.to_le_bytes());
-    let mut settings: Vec<_> = env::vars_os().filter(|(name, _)| steers_compiler(name)).collect();
-    settings.sort_unstable();
-    key.add((settings.len() as u64).to_le_bytes());
-    for (name, value) in settings {
-        key.add(name.as_bytes()).add(value.as_bytes());
-    }
+    key.add(compiler.to_string());
     for unit in units {
         key.add(&unit.code).add(&unit.compile_options).add(&unit.link_options);
         key.add((unit.constants.len() as u64).to_le_bytes());
@@ -50,7 +61,10 @@ pub fn build(
     context: &Handle,
     cache: &Store,
 ) -> Result<(Handle, bool), DriverError> {
-    let key = cache_key(units, device);
+    let Some(compiler) = compiler_key(&driver.libraries(), cache) else {
+        return Ok((driver.build(context, units)?, false));
+    };
+    let key = cache_key(units, device, compiler);
     if let Some(binary) = cache.get(&key) {
         match driver.build(context, &[Unit { code: binary.into(), ..Unit::default() }]) {
             Ok(program) => return Ok((program, true)),

@@ -176,7 +176,8 @@ impl Program {
         Ok(loaded.inspect(|it| *known = Arc::downgrade(it)).map(|loaded| Self { loaded, buffer }))
     }
 
-    /// The driver's own `cl_program` or `CUmodule`, which lives as long as this program.
+    /// The driver's own `cl_program`, `CUmodule` or `ze_module_handle_t`, which lives as long as
+    /// this program.
     pub fn handle(&self) -> *mut c_void {
         self.loaded.program.raw()
     }

@@ -3,5 +3,5 @@
 mod modules;
 mod sycl_runtime;
 
-pub use modules::{Generation, MappedFile, Mappings, Module, generation, modules};
+pub use modules::{Generation, MappedFile, Mappings, Module, generation, library_at, modules};
 pub use sycl_runtime::{Registration, driver_path, next_definition};

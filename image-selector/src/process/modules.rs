@@ -100,6 +100,11 @@ pub fn modules() -> Vec<Module> {
     modules
 }
 
+/// The loader's name for the library that holds `address`.
+pub fn library_at(address: usize) -> Option<PathBuf> {
+    modules().into_iter().find(|module| module.addresses.contains(&address)).map(|it| it.name)
+}
+
 /// The kernel's list of mappings. Unlike the loader's names, it survives `chdir` and renames.
 pub struct Mappings(Vec<(Range<usize>, MappedFile)>);
 

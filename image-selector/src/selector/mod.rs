@@ -1,5 +1,6 @@
 //! The entry point: a source of images, and the settings.
 
+mod coverage;
 mod kernel;
 mod queries;
 mod source;
@@ -16,6 +17,7 @@ use crate::catalog::{Constants, GroupId, Image, Library};
 use crate::choose::{Fallback, Reporter};
 use crate::device::shared_table;
 use crate::error::{Error, ErrorKind, Result};
+pub use coverage::{Coverage, given_or_default};
 pub use kernel::Kernel;
 use source::{Snapshot, Source};
 

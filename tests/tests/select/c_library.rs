@@ -49,3 +49,15 @@ fn a_warm_query_on_the_process_never_calls_malloc() {
     c_program(&scratch, "no_malloc", &inputs, "");
     assert_eq!(scratch.program("no_malloc").succeeds().stdout, "cold: some\nwarm: none\n");
 }
+
+#[test]
+fn a_child_answers_whatever_other_threads_were_asking_at_the_fork() {
+    let scratch = with_libraries();
+    let inputs = [&fixture("forks.c"), Path::new("-Wl,--no-as-needed"), &scratch.path("libone.so")];
+    c_program(&scratch, "forks", &inputs, "");
+    let sentence = scratch.program("forks").succeeds().stdout;
+    assert!(
+        sentence.starts_with("On intel_gpu_pvc, 1 of 2 kernels will be compiled"),
+        "{sentence}"
+    );
+}

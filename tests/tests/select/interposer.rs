@@ -5,13 +5,13 @@ use std::process::Command;
 
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
-use crate::made_up::{self, KERNEL, cpu, intel, spirv};
+use crate::made_up::{self, KERNEL, MadeUp, cpu, intel, spirv};
 use crate::support::*;
 
 const BOTH: &str = "-fsycl-targets=spir64_x86_64,spir64";
 const CURED: &str = "Halve -> 4\nThird -> 3\n";
 
-fn interposer() -> PathBuf {
+pub fn interposer() -> PathBuf {
     prefix().join("lib/libfatlink_interposer.so")
 }
 
@@ -101,6 +101,20 @@ fn what_the_stock_runtime_gets_right_stays_as_it_is() {
     assert_eq!(scratch.command(&program).env("LD_PRELOAD", interposer()).succeeds(), stock);
 }
 
+/// A program with one object for each list, whose runtime prints the images that it is given.
+pub fn listing_program(scratch: &Scratch, objects: &[&[MadeUp]]) -> PathBuf {
+    let mut cc = scratch.command("cc");
+    cc.words("-shared -fPIC -o libsycl_listing.so").arg(fixture("listing_runtime.c")).succeeds();
+    scratch.write("main.c", "int main(void) {}");
+    let mut link = scratch.command("cc");
+    for (index, images) in objects.iter().enumerate() {
+        scratch.write(format!("{index}.o"), made_up::object(images));
+        link.arg(format!("{index}.o"));
+    }
+    link.words("main.c -o program").arg(scratch.path("libsycl_listing.so")).succeeds();
+    scratch.path("program")
+}
+
 #[test]
 fn each_kernel_keeps_only_its_winner_and_its_fallback() {
     let scratch = Scratch::default();
@@ -114,13 +128,7 @@ fn each_kernel_keeps_only_its_winner_and_its_fallback() {
         spirv().kernels(&["understated"]).needs(&["fp64"]),
         cpu(3).kernels(&["for_gpu"]).needs(&["gpu"]).placeholder(),
     ];
-    scratch.write("first.o", made_up::object(&first));
-    scratch.write("second.o", made_up::object(&second));
-    let mut cc = scratch.command("cc");
-    cc.words("-shared -fPIC -o libsycl_listing.so").arg(fixture("listing_runtime.c")).succeeds();
-    scratch.write("main.c", "int main(void) {}");
-    let runtime = scratch.path("libsycl_listing.so");
-    scratch.command("cc").words("main.c first.o second.o -o program").arg(runtime).succeeds();
+    listing_program(&scratch, &[&first, &second]);
 
     let listing = on_avx2(&scratch, "program").env("LD_PRELOAD", interposer()).succeeds().stdout;
     // An Intel GPU that only Level Zero reaches would keep its image.

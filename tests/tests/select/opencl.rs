@@ -6,6 +6,7 @@ use std::path::Path;
 use fatlink_image_format::Binary;
 use fatlink_tests::{Dpcpp, Ran, Run, Scratch, repository};
 
+use crate::made_up::{object, with_code};
 use crate::support::*;
 
 fn build_example(scratch: &Scratch, images: &[&Path]) {
@@ -68,6 +69,27 @@ fn jit_results_are_cached_and_a_damaged_one_is_rebuilt() {
         let ran = scratch.program("example").envs(WITHOUT_AVX512).env(name, value).ran();
         assert_eq!(routes(ran), "JIT, JIT, JIT", "{name}");
     }
+}
+
+#[test]
+fn code_that_was_compiled_under_a_variable_serves_no_run_without_it() {
+    let scratch = Scratch::default();
+    let code = "kernel void halve(global float *value) { *value = *value / 2; }";
+    scratch.write("k.cl", code);
+    scratch
+        .command("ocloc")
+        .words("compile -q -file k.cl -device pvc -spv_only -output_no_suffix -output k")
+        .succeeds();
+    let image = with_code("spir64", fs::read(scratch.path("k.spv")).unwrap()).kernels(&["halve"]);
+    scratch.write("images.o", object(&[image]));
+    c_program(&scratch, "halve", &[&fixture("halve.c"), &example("c/opencl.c")], "-lOpenCL");
+    let run = |name, value| scratch.program("halve").env(name, value).succeeds().stdout;
+
+    let flush = || run("OPENCL_PROGRAM_COMPILE_OPTIONS", "-cl-denorms-are-zero");
+    assert_eq!(flush(), "compiled 0\n");
+    assert_eq!(run("CI_JOB_ID", "1"), "compiled 1e-40\n");
+    assert_eq!(run("CI_JOB_ID", "2"), "cached 1e-40\n");
+    assert_eq!(flush(), "cached 0\n");
 }
 
 #[test]

@@ -20,11 +20,11 @@ const _: () = {
     const fn handle<T: Clone + Debug + Send + Sync + 'static>() {}
     const fn plain<T: Copy + Debug + Eq + Hash, const N: usize>(_: [T; N]) {}
     const fn error<T: std::error::Error>() {}
-    handle::<(Selector, Kernel, Device, Image, Choice, Constants, Program, Error)>();
+    handle::<(Selector, Kernel, Device, Image, Choice, Constants, Program, Coverage, Error)>();
     error::<Error>();
     plain([Route::Exact, Route::Compatible, Route::Jit]);
     plain([Fallback::Allow, Fallback::Trace, Fallback::Warn, Fallback::Forbid]);
-    plain([Backend::OpenCl, Backend::Cuda]);
+    plain([Backend::OpenCl, Backend::Cuda, Backend::LevelZero]);
     use ErrorKind::*;
     plain([Unsupported, NoImage, FallbackForbidden, Ambiguous, InvalidArgument, BadInput, Driver]);
 
@@ -60,6 +60,21 @@ const _: () = {
     let _: fn(&Device) -> Option<*mut c_void> = Device::handle;
     let _: fn(&Device) -> Result<*mut c_void> = Device::context;
     let _: unsafe fn(&Device, *mut c_void) -> Result<Device> = Device::with_context;
+
+    let _: fn(&Device, Backend) -> Result<Device> = Device::with_backend;
+
+    let _: fn(&'static Path, Option<&Device>) -> Result<Coverage> = Coverage::of_file;
+    let _: fn(Option<&Device>) -> Result<Coverage> = Coverage::of_process;
+    let _: [fn(&Coverage) -> usize; 5] = [
+        Coverage::kernels,
+        Coverage::native,
+        Coverage::jit,
+        Coverage::unsupported,
+        Coverage::no_image,
+    ];
+    let _: fn(&Coverage) -> u64 = Coverage::jit_bytes;
+    let _: fn(&Coverage) -> &str = Coverage::device;
+    let _: fn(&Coverage) -> String = Coverage::to_string;
 
     let _: fn(&Image) -> &str = Image::target;
     let _: fn(&Image) -> Vec<&str> = |image| image.kernels().collect();

@@ -1,6 +1,7 @@
 //! SPIR-V: the one walk over a module's instructions, and what a module declares at its start.
 
 mod calls;
+mod constant_ids;
 mod fingerprint;
 mod needs;
 
@@ -10,6 +11,7 @@ use spirv::{Capability, Op};
 
 pub(super) use calls::CallGraph;
 pub use calls::spirv_undefined_functions;
+pub use constant_ids::spirv_constant_ids;
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use needs::{SpirvKernel, spirv_kernels};
 

@@ -1,13 +1,15 @@
 //! The calls of the CUDA driver that probing and loading need.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut, without_provenance_mut};
 use std::slice;
 
 use fatlink_image_format::is_fatbin;
 
-use super::super::api::driver_functions;
+use super::super::api::{driver_functions, text};
 use crate::device::{Backend, Driver, DriverError, Handle, Pointer, Unit};
+use crate::process::library_at;
 
 const NO_DEVICE: i32 = 100;
 /// An invalid image, no binary for this GPU, invalid PTX, and PTX newer than the driver.
@@ -74,10 +76,6 @@ impl Api {
         unsafe { (self.cuCtxPopCurrent_v2)(&mut null_mut()) };
         result
     }
-}
-
-fn text(bytes: &[u8]) -> String {
-    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn devices() -> Result<Vec<Cuda>, DriverError> {
@@ -172,6 +170,10 @@ impl Driver for Cuda {
 
     fn handle(&self) -> Raw {
         without_provenance_mut(self.id as usize)
+    }
+
+    fn libraries(&self) -> Vec<PathBuf> {
+        Vec::from_iter(library_at(self.api.cuInit as usize))
     }
 
     fn create_context(&self) -> Result<Handle, DriverError> {

@@ -1,10 +1,12 @@
 //! The OpenCL calls that probing and loading need.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 
-use super::super::api::driver_functions;
+use super::super::api::{c_options, driver_functions, text};
 use crate::device::{Backend, Driver, DriverError, Handle, Pointer, Unit};
+use crate::process::library_at;
 
 const DEVICE_TYPE_ALL: u64 = 0xffff_ffff;
 const DEVICE_NOT_FOUND: i32 = -1;
@@ -23,6 +25,7 @@ driver_functions! { "libOpenCL.so.1":
     clGetPlatformIDs(u32, *mut Pointer, *mut u32) -> i32;
     clGetDeviceIDs(Raw, u64, u32, *mut Pointer, *mut u32) -> i32;
     clGetDeviceInfo(Raw, u32, usize, *mut u8, *mut usize) -> i32;
+    clGetExtensionFunctionAddressForPlatform(Raw, *const c_char) -> Raw;
     clCreateContext(*const isize, u32, *const Raw, Callback, Raw, *mut i32) -> Raw;
     clRetainContext(Raw) -> i32;
     clReleaseContext(Raw) -> i32;
@@ -46,6 +49,7 @@ driver_functions! { "libOpenCL.so.1":
 
 pub struct OpenCl {
     api: &'static Api,
+    platform: Pointer,
     id: Pointer,
 }
 
@@ -93,17 +97,8 @@ fn list(
     Ok(handles)
 }
 
-fn text(bytes: &[u8]) -> String {
-    let text = CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes);
-    String::from_utf8_lossy(text).trim().to_owned()
-}
-
 fn words(bytes: &[u8]) -> Vec<usize> {
     bytes.as_chunks().0.iter().map(|word| usize::from_ne_bytes(*word)).collect()
-}
-
-fn c_options(options: &str) -> CString {
-    CString::new(options.replace('\0', " ")).unwrap_or_default()
 }
 
 /// A platform that fails does not hide the others.
@@ -115,16 +110,16 @@ pub fn devices() -> Result<Vec<OpenCl>, DriverError> {
     })?;
     let of_platform = |platform: Pointer| {
         // SAFETY: as above, and the platform came from the driver.
-        list("clGetDeviceIDs", |room, handles, count| unsafe {
+        let ids = list("clGetDeviceIDs", |room, handles, count| unsafe {
             (api.clGetDeviceIDs)(platform.0, DEVICE_TYPE_ALL, room, handles, count)
-        })
+        });
+        ids.into_iter().flatten().map(move |id| OpenCl { api, platform, id })
     };
-    let ids = platforms.into_iter().flat_map(of_platform).flatten();
-    Ok(ids.map(|id| OpenCl { api, id }).collect())
+    Ok(platforms.into_iter().flat_map(of_platform).collect())
 }
 
 impl OpenCl {
-    fn info(&self, key: u32) -> Option<Vec<u8>> {
+    pub fn info(&self, key: u32) -> Option<Vec<u8>> {
         // SAFETY: `query` passes room for as many bytes as it asks for.
         query(|room, bytes, size| unsafe {
             (self.api.clGetDeviceInfo)(self.id.0, key, room, bytes, size)
@@ -159,7 +154,7 @@ impl OpenCl {
     }
 
     fn create(&self, context: &Handle, unit: &Unit) -> Result<Handle, DriverError> {
-        let Self { api, id } = self;
+        let Self { api, id, .. } = self;
         let (code, size, mut status) = (unit.code.as_ptr(), unit.code.len(), 0);
         // SAFETY: the context is alive, and the driver copies the `size` bytes of code.
         let (call, handle) = unsafe {
@@ -192,7 +187,7 @@ impl OpenCl {
         if !unit.is_portable {
             return Ok(program);
         }
-        let Self { api, id } = self;
+        let Self { api, id, .. } = self;
         let options = c_options(&unit.compile_options);
         // SAFETY: the program is alive; there are no headers and no callback.
         let status = unsafe {
@@ -203,7 +198,7 @@ impl OpenCl {
     }
 
     fn checked(&self, program: Handle, call: &str, status: i32) -> Result<Handle, DriverError> {
-        let Self { api, id } = self;
+        let Self { api, id, .. } = self;
         check(call, status).map_err(|error| {
             // SAFETY: `query` passes room for as many bytes as it asks for.
             let log = query(|room, bytes, size| unsafe {
@@ -254,6 +249,14 @@ impl Driver for OpenCl {
         self.id.0
     }
 
+    /// Every driver behind the loader has this function, and the loader has none of its own.
+    fn libraries(&self) -> Vec<PathBuf> {
+        let find = self.api.clGetExtensionFunctionAddressForPlatform;
+        // SAFETY: the platform came from the loader, and the name ends in NUL.
+        let function = unsafe { find(self.platform.0, c"clIcdGetPlatformIDsKHR".as_ptr()) };
+        Vec::from_iter(library_at(function.addr()))
+    }
+
     fn create_context(&self) -> Result<Handle, DriverError> {
         let mut status = 0;
         // SAFETY: one device, with no properties and no callback.
@@ -272,7 +275,7 @@ impl Driver for OpenCl {
 
     /// Builds one unit, or compiles several and links them.
     fn build(&self, context: &Handle, units: &[Unit]) -> Result<Handle, DriverError> {
-        let Self { api, id } = self;
+        let Self { api, id, .. } = self;
         if let [unit] = units {
             let program = self.create(context, unit)?;
             let options = c_options(&format!("{} {}", unit.compile_options, unit.link_options));

@@ -25,6 +25,7 @@ mod cl {
     pub const EXTENSIONS: u32 = 0x1030;
     pub const LINKER_AVAILABLE: u32 = 0x103e;
     pub const IL_VERSION: u32 = 0x105b;
+    pub const UUID: u32 = 0x106a;
     pub const SUB_GROUP_SIZES: u32 = 0x4108;
     pub const HOST_MEMORY: u32 = 0x4190;
     pub const DEVICE_MEMORY: u32 = 0x4191;
@@ -125,8 +126,18 @@ fn describe(device: &OpenCl, table: &DeviceConfig) -> Description {
     let newest_spirv = device.text(cl::IL_VERSION).split(' ').filter_map(spirv_version).max();
     let has_bfloat16 = has("cl_intel_bfloat16_conversions");
     let takes_spirv = newest_spirv.is_some();
+    let uuid = device.info(cl::UUID).and_then(|bytes| bytes.try_into().ok());
     let plain = Description::new(entry);
-    Description { name, driver_version, takes_spirv, newest_spirv, has_bfloat16, cpu, ..plain }
+    Description {
+        name,
+        driver_version,
+        uuid,
+        takes_spirv,
+        newest_spirv,
+        has_bfloat16,
+        cpu,
+        ..plain
+    }
 }
 
 fn spirv_version(word: &str) -> Option<(u8, u8)> {

@@ -1,0 +1,7 @@
+//! Intel GPUs through the Level Zero loader.
+
+mod api;
+mod calls;
+mod probe;
+
+pub use probe::devices;
