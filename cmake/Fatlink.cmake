@@ -6,8 +6,47 @@
 # Device code in a static, object or interface library is linked with whatever uses the library,
 # so there the setting passes on to those targets. FATLINK_EXECUTABLE names the program if it is
 # not on PATH.
+#
+# The link runs through `fatlink link`, as its linker launcher. It also gets a folder of shims,
+# which carries the device configuration, and which does the work where CMake has no launchers
+# (before 3.21) or where a generator expression hides that a target uses a library.
 
 include_guard(GLOBAL)
+
+function(_fatlink_launch target)
+  get_target_property(launcher ${target} CXX_LINKER_LAUNCHER)
+  if(NOT launcher)
+    set(launcher "")
+  endif()
+  if(NOT launcher MATCHES "fatlink[^;]*;link(;|$)")
+    set_property(TARGET ${target} PROPERTY CXX_LINKER_LAUNCHER ${launcher} "${FATLINK_EXECUTABLE}" link)
+  endif()
+endfunction()
+
+# A launcher does not pass from a library to its users, so they are looked for once all are known.
+function(_fatlink_launch_users folder)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(waiting ${target} LINK_LIBRARIES)
+    set(seen "")
+    while(NOT "${waiting}" STREQUAL "")
+      list(POP_FRONT waiting library)
+      if(TARGET "${library}" AND NOT library IN_LIST seen)
+        list(APPEND seen "${library}")
+        get_target_property(is_enabled "${library}" FATLINK_ENABLED)
+        if(is_enabled)
+          _fatlink_launch(${target})
+        endif()
+        get_target_property(further "${library}" INTERFACE_LINK_LIBRARIES)
+        list(APPEND waiting ${further})
+      endif()
+    endwhile()
+  endforeach()
+  get_directory_property(folders DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(inner IN LISTS folders)
+    _fatlink_launch_users("${inner}")
+  endforeach()
+endfunction()
 
 function(fatlink_enable target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" DEVICE_CONFIG)
@@ -48,7 +87,16 @@ function(fatlink_enable target)
     foreach(file IN LISTS FATLINK_EXECUTABLE configs)
       set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_DEPENDS "$<BUILD_INTERFACE:${file}>")
     endforeach()
+    get_property(is_deferred GLOBAL PROPERTY FATLINK_LOOKS_FOR_USERS)
+    if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.21)
+      set_property(TARGET ${target} PROPERTY FATLINK_ENABLED ON)
+      if(NOT is_deferred)
+        set_property(GLOBAL PROPERTY FATLINK_LOOKS_FOR_USERS ON)
+        cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _fatlink_launch_users "${CMAKE_SOURCE_DIR}")
+      endif()
+    endif()
   else()
+    _fatlink_launch(${target})
     target_link_options(${target} PRIVATE "-B${shims}")
     set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${FATLINK_EXECUTABLE}" ${configs})
   endif()

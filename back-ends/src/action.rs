@@ -73,6 +73,17 @@ impl Action {
 }
 
 impl CommandLine {
+    /// Gives the OpenCL compiler behind the tool one more option, if it has one and lacks that.
+    pub fn add_build_option(&mut self, option: &str) {
+        let words: Option<Vec<_>> = self.arguments.iter().map(Argument::pattern).collect();
+        if let Some(mut words) = words.filter(|all| !all.iter().any(|it| it.contains(option))) {
+            let back_end = self.tool.kind().back_end();
+            back_end.add_build_options(&mut words, option);
+            self.arguments =
+                back_end.normalize(words.iter().map(|it| Argument::from_pattern(it)).collect());
+        }
+    }
+
     /// Puts `arguments` into the tool's usual spelling, so that equal work gets one key.
     pub fn new(tool: Tool, arguments: Vec<Argument>, folder: Folder) -> Self {
         let back_end = tool.kind().back_end();
@@ -157,6 +168,15 @@ impl Argument {
             [("{output}", Slot::Output), ("{input}", Slot::Input(0)), ("{second}", Slot::Input(1))];
         let file = |(name, slot)| Some(Self::File(word.strip_suffix(name)?.to_owned(), slot));
         slots.into_iter().find_map(file).unwrap_or_else(|| Self::text(word))
+    }
+
+    fn pattern(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => text.to_str().map(str::to_owned),
+            Self::File(prefix, Slot::Output) => Some(format!("{prefix}{{output}}")),
+            Self::File(prefix, Slot::Input(0)) => Some(format!("{prefix}{{input}}")),
+            Self::File(..) => None,
+        }
     }
 
     /// Such words, with spaces between them.

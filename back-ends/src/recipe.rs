@@ -9,9 +9,10 @@ use crate::tools::{self, llvm_spirv, ocloc};
 use crate::{ActionId, Argument, CommandLine, Folder, Graph, Input, Kind, Runner, Slot, Toolchain};
 
 /// What the back ends have to know of the code itself. The driver has it from its command line.
-pub struct CodeTraits<'a> {
+#[derive(Clone)]
+pub struct CodeTraits {
     /// LLVM's feature for the PTX version that the front end assumed, such as `+ptx87`.
-    pub ptx_version: Option<&'a str>,
+    pub ptx_version: Option<String>,
     /// The N of `-ON`.
     pub level: u8,
     pub has_debug_info: bool,
@@ -26,7 +27,7 @@ pub struct Recipe {
     pub commands: Vec<CommandLine>,
 }
 
-impl CodeTraits<'_> {
+impl CodeTraits {
     /// For the compiler that SPIR-V meets at run time. The runtime takes the level from each
     /// image's properties.
     pub fn jit_options(&self) -> String {
@@ -110,7 +111,7 @@ impl Recipe {
                 vec![translate()?, configured(Kind::OpenclAot, arguments)?]
             }
             Architecture::Nvidia(gpu) => vec![
-                standard(Kind::Clang, tools::to_ptx(gpu, traits.ptx_version, level))?,
+                standard(Kind::Clang, tools::to_ptx(gpu, traits.ptx_version.as_deref(), level))?,
                 configured(Kind::Ptxas, tools::ptxas_arguments(gpu, level, traits.has_debug_info))?,
                 standard(Kind::Fatbinary, tools::fatbinary_arguments(gpu))?,
             ],

@@ -1,6 +1,8 @@
 //! Finding the toolchain's own tools, and handing work over to them.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,7 +20,8 @@ pub(crate) const STOCK_DIR: &str = "FATLINK_STOCK_DIR";
 /// fatlink is thus started once, not for ever.
 const CALLERS: &str = "FATLINK_INTERNAL_CALLERS";
 /// These must match the compiler exactly, so a wrong `FATLINK_STOCK_DIR` is not passed over.
-pub const REPLACED_TOOLS: [&str; 2] = ["sycl-post-link", "clang-offload-wrapper"];
+pub const REPLACED_TOOLS: [&str; 3] =
+    ["sycl-post-link", "clang-offload-wrapper", "clang-linker-wrapper"];
 const COMPILERS: [&str; 5] = ["icpx", "icx", "dpcpp", "clang", "llvm-foreach"];
 const MAX_ANCESTORS: usize = 4;
 
@@ -58,6 +61,14 @@ pub fn find(tool: &str) -> Result<PathBuf> {
         None => beside_icpx().or_else(from_path),
     };
     found.with_context(|| format!("cannot find the stock {tool}; {}", how_to_get(tool)))
+}
+
+/// The program of one of the driver's jobs or, if that is a shim, the tool that it stands for.
+pub fn in_place_of(program: &Path) -> Result<PathBuf> {
+    match program.file_name().filter(|_| program.is_symlink() && is_fatlink(program)) {
+        Some(name) => find(&name.to_string_lossy()),
+        None => Ok(program.to_owned()),
+    }
 }
 
 /// A command for a tool that [`find`] returned.
@@ -115,15 +126,27 @@ fn compiler_on_path() -> Option<PathBuf> {
     Some(on_path("icpx").find_map(real)?.parent()?.to_owned())
 }
 
-fn calling_compiler() -> Option<PathBuf> {
+/// The compiler processes above this one, nearest first, each with its program.
+fn calling_compilers() -> impl Iterator<Item = (u32, PathBuf)> {
     let parent_of = |process: &u32| {
         let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
         status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
     };
     let ancestors = iter::successors(Some(std::os::unix::process::parent_id()), parent_of);
-    let program = |process| fs::read_link(format!("/proc/{process}/exe")).ok();
-    let compiler = ancestors.take(MAX_ANCESTORS).filter_map(program).find(|path| is_compiler(path));
-    Some(compiler?.parent()?.to_owned())
+    let program = |process| Some((process, fs::read_link(format!("/proc/{process}/exe")).ok()?));
+    ancestors.take(MAX_ANCESTORS).filter_map(program).filter(|(_, path)| is_compiler(path))
+}
+
+fn calling_compiler() -> Option<PathBuf> {
+    Some(calling_compilers().next()?.1.parent()?.to_owned())
+}
+
+/// The arguments of the compiler driver that started this process.
+pub fn calling_arguments() -> Option<Vec<OsString>> {
+    let (driver, _) = calling_compilers().find(|(_, path)| !path.ends_with("llvm-foreach"))?;
+    let line = fs::read(format!("/proc/{driver}/cmdline")).ok()?;
+    let words = line.strip_suffix(&[0])?.split(|&byte| byte == 0).skip(1);
+    Some(words.map(|word| OsStr::from_bytes(word).to_owned()).collect())
 }
 
 fn is_compiler(path: &Path) -> bool {

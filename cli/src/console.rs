@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Context;
+use fatlink_device_link::{Level, Observer};
 pub use fatlink_image_format::words::{count, escape, readable};
+use indicatif::{ProgressBar, ProgressStyle};
 
 pub fn note(message: impl Display) {
     diagnose("note", message);
@@ -35,4 +39,53 @@ pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Ends as `tool` did, in a shell's terms.
+pub fn exit_as(tool: &str, status: ExitStatus) -> ExitCode {
+    let Some(signal) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or(1) as u8);
+    };
+    error(format_args!("{tool} ended with {status}"));
+    ExitCode::from(128 + signal as u8)
+}
+
+/// Shows what a link says, on standard error.
+pub struct Terminal(ProgressBar);
+
+impl Terminal {
+    pub fn quiet() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
+    /// The bar shows only on a terminal.
+    pub fn with_progress() -> Self {
+        let style = ProgressStyle::with_template("Back ends {wide_bar} {pos}/{len} {elapsed}");
+        Self(ProgressBar::new(0).with_style(style.expect("the template is valid")))
+    }
+}
+
+impl Observer for Terminal {
+    fn say(&self, level: Level, message: &str) {
+        match level {
+            Level::Note => note(message),
+            Level::Warning => warning(message),
+            Level::Error => error(message),
+        }
+    }
+
+    fn relay(&self, text: &[u8]) {
+        let _ = io::stderr().write_all(text);
+    }
+
+    fn progress(&self, done: usize, total: usize) {
+        if done == 0 {
+            self.0.reset();
+            self.0.set_length(total as u64);
+        }
+        self.0.set_position(done as u64);
+        if done == total {
+            self.0.finish_and_clear();
+        }
+    }
 }

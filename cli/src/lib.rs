@@ -7,15 +7,14 @@ mod cache;
 mod config;
 mod console;
 mod devices;
-mod files;
 mod inspect;
+mod link;
 mod manual;
 mod post_link;
 mod prune;
 mod select;
 pub mod shims;
 mod stock;
-mod stock_row;
 mod wrap;
 
 use std::ffi::OsString;
@@ -24,6 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use fatlink_device_link::UsageError;
+use fatlink_files as files;
 
 type Outcome = anyhow::Result<ExitCode>;
 
@@ -39,6 +39,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a compiler's link command, and do its device link here
+    Link(link::LinkArgs),
     /// Print a folder for `icpx -B`, making it on first use
     Shims(shims::ShimsArgs),
     /// Split device IR into images; takes the flags of sycl-post-link
@@ -77,6 +79,7 @@ struct StockFlags {
 
 fn run(Cli { config, command }: Cli) -> Outcome {
     match command {
+        Command::Link(args) => link::link(args, &config),
         Command::Shims(args) => shims::shims(args, &config),
         Command::PostLink(args) => post_link::post_link(args.flags, &config),
         Command::Wrap(args) => wrap::wrap(args.flags, &config),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::process::Command;
 
-pub use fatlink_back_ends::stock::{REPLACED_TOOLS, command, find};
+pub use fatlink_back_ends::stock::REPLACED_TOOLS;
 
 use crate::console;
 

@@ -1,10 +1,47 @@
-//! The device link.
+//! The device link: from objects with device IR to host objects with finished images.
+//!
+//! [`driver`] (`fatlink link` and `clang-linker-wrapper`) and [`bundle`] each make a [`LinkRequest`].
+//! A [`Linker`] takes it through these modules:
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `input` | Finds the device code in objects and archives |
+//! | `resolve` | Chooses archive members, and groups the modules that refer to each other |
+//! | `split` | Joins and splits each such unit, or finds its images in the cache |
+//! | `left_out` | Decides what each device goes without, reports it, and applies strict mode |
+//! | `build` | Runs the back ends for each image and device, and wraps their output |
+//!
+//! [`post_link`] and [`shims`] do single steps of the driver's own link with the same parts.
 //!
 //! Internal to fatlink: this interface may change in any release.
 
+mod build;
+pub mod bundle;
+pub mod driver;
 pub mod flags;
+pub mod input;
+mod left_out;
+mod link;
+mod messages;
+pub mod post_link;
+mod resolve;
+pub mod shims;
+mod split;
+
+pub use build::{Build, TargetSummary};
+pub use left_out::is_strict_by_variable;
+pub use link::{LinkRequest, Linker};
+pub use messages::{Level, Observer};
 
 /// A mistake in a command line.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UsageError(pub String);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    #[error(transparent)]
+    Failed(#[from] anyhow::Error),
+}

@@ -9,6 +9,8 @@ use crate::elf_file::{ElfFile, Piece, Section, encode_relocations, encoder};
 use crate::host::{Abi, Fixup};
 use crate::tables::{Base, HOOKS, Table, Word};
 
+const FILE_SYMBOL: &str = "offload.wrapper.object";
+
 /// A place in the object. Section `n` has the section symbol `n`, so `section` serves as both.
 #[derive(Clone, Copy, Default)]
 struct Address {
@@ -254,8 +256,10 @@ impl<'a> Builder<'a> {
             address: Address { section, offset: 0 },
             bytes: 0,
         };
-        let locals: Vec<_> =
-            (1..self.next_section()).map(of_section).chain(self.locals.drain(..)).collect();
+        // Without one, GNU ld would put the object's temporary name into the program.
+        let file = Symbol { name: FILE_SYMBOL.into(), kind: elf::STT_FILE, ..of_section(0) };
+        let sections = (1..self.next_section()).map(of_section);
+        let locals: Vec<_> = sections.chain([file]).chain(self.locals.drain(..)).collect();
         let first_global = locals.len() as u32 + 1;
         let mut table = Vec::new();
         encoder.null_symbol(&mut table);
@@ -269,7 +273,7 @@ impl<'a> Builder<'a> {
                     st_value: address.offset,
                     st_size: bytes,
                     st_other: Default::default(),
-                    st_shndx: elf::SHN_UNDEF,
+                    st_shndx: if kind == elf::STT_FILE { elf::SHN_ABS } else { elf::SHN_UNDEF },
                 };
                 encoder.symbol(&mut table, &symbol);
             }

@@ -1,6 +1,6 @@
 //! Recognises modules that need an optimizer or Intel's own passes, which only the stock tool has.
 
-use fatlink_bitcode::{SymbolId, SymbolKind};
+use fatlink_bitcode::{Module, SymbolId, SymbolKind};
 
 use crate::Error;
 use crate::annotations::{Annotated, Note, plain_name};
@@ -29,4 +29,9 @@ fn foreign_feature(source: &Annotated, symbol: SymbolId) -> Option<&'static str>
         name if name.starts_with("__esimd_") => Some("ESIMD"),
         _ => source.note(symbol, Note::ExplicitSimd).map(|_| "ESIMD"),
     }
+}
+
+/// An empty module for the same target as `bitcode`, which may hold records that we do not know.
+pub fn placeholder_for(bitcode: &[u8]) -> Result<Vec<u8>, Error> {
+    Ok(Module::parse_emptied(bitcode)?.to_bytes())
 }

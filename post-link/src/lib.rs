@@ -1,8 +1,7 @@
 //! Splits linked SYCL device code into images and computes their properties.
 //!
 //! [`Program::parse`] reads a module, [`Program::split`] decides what goes into which image, and
-//! [`Split::build`] writes the images in parallel. [`Target::row`] then says, for each target,
-//! whether an image keeps its code or becomes a placeholder.
+//! [`Split::build`] writes the images in parallel.
 //!
 //! Internal to fatlink: this interface may change in any release.
 
@@ -12,7 +11,6 @@ mod contents;
 mod device_libraries;
 mod error;
 mod explain;
-mod filter;
 mod groups;
 mod hand_over;
 mod infer;
@@ -36,13 +34,12 @@ pub use arguments::Argument;
 pub use device_libraries::Bfloat16Library;
 pub use error::Error;
 pub use explain::{Cause, Explanation};
-pub use filter::{Row, Target, argument_limits, placeholder_for};
-pub use hand_over::SANITIZERS;
+pub use hand_over::{SANITIZERS, placeholder_for};
 pub use infer::Fp64Use;
 pub use options::{ArgumentLimits, Emit, Options, SpecConstantMode, SplitMode};
 pub use program::Program;
 pub use release::releases_of;
-pub use sharing::{Shared, Sharing};
+pub use sharing::{Partition, Shared, Sharing};
 pub use spec_constants::{Scalar, SpecConstant, SpecMember};
 pub use split::{Split, SplitImage, Variant};
 pub use summary::{Definition, DefinitionKind, Fingerprint, ModuleSummary, Strength, Tie};

@@ -66,7 +66,11 @@ fn add_filler(scratch: &Scratch, bytes: u64) {
 fn cost(steps: &mut [Command]) -> Cost {
     let costs: Vec<_> = steps.iter_mut().map(Run::cost).collect();
     let peak_bytes = costs.iter().map(|cost| cost.peak_bytes).max().unwrap();
-    Cost { seconds: costs.iter().map(|cost| cost.seconds).sum(), peak_bytes }
+    Cost {
+        seconds: costs.iter().map(|cost| cost.seconds).sum(),
+        processor_seconds: costs.iter().map(|cost| cost.processor_seconds).sum(),
+        peak_bytes,
+    }
 }
 
 fn show(cost: Cost) -> String {

@@ -21,6 +21,8 @@ impl Ran {
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
     pub seconds: f64,
+    /// User and system time, with that of its children.
+    pub processor_seconds: f64,
     /// Never below the caller's own peak, which Linux carries over to a child.
     pub peak_bytes: u64,
 }
@@ -79,7 +81,12 @@ impl Run for Command {
             usage
         };
         assert_eq!(status, 0, "{self:?}");
-        Cost { seconds: start.elapsed().as_secs_f64(), peak_bytes: usage.ru_maxrss as u64 * 1024 }
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        Cost {
+            seconds: start.elapsed().as_secs_f64(),
+            processor_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            peak_bytes: usage.ru_maxrss as u64 * 1024,
+        }
     }
 }
 

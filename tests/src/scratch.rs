@@ -85,6 +85,14 @@ impl Scratch {
         command
     }
 
+    /// `fatlink link OPTIONS icpx -fsycl`.
+    pub fn link(&self, options: &str) -> Command {
+        let mut command = self.fatlink();
+        command.arg("link").words(options).words("icpx -fsycl");
+        command.env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
+        command
+    }
+
     /// `icpx -fsycl -B "$(fatlink shims)"`.
     pub fn icpx_with_fatlink(&self) -> Command {
         let shims = self.fatlink().arg("shims").succeeds().stdout;

@@ -19,12 +19,12 @@ impl BackEnd for LlvmLink {
     }
 }
 
-/// Joins `modules` inputs. With `libraries`, which are paths or further inputs, it takes from each
-/// module after the first only what is needed.
-pub fn command(tool: Tool, modules: usize, libraries: Vec<Argument>) -> CommandLine {
+/// Joins `modules` inputs. With `only_needed`, it takes from each after the first only what those
+/// before it need.
+pub fn command(tool: Tool, modules: usize, only_needed: bool) -> CommandLine {
     // The triples of the modules may differ in their sub-architecture.
     let mut arguments = Argument::line("--suppress-warnings -o {output}");
-    arguments.extend((!libraries.is_empty()).then(|| Argument::text("-only-needed")));
-    arguments.extend((0..modules).map(Slot::Input).map(Argument::file).chain(libraries));
+    arguments.extend(only_needed.then(|| Argument::text("-only-needed")));
+    arguments.extend((0..modules).map(Slot::Input).map(Argument::file));
     CommandLine::new(tool, arguments, Folder::Empty)
 }

@@ -9,7 +9,6 @@ use indicatif::BinaryBytes;
 use serde_json::json;
 
 use crate::config::ConfigFiles;
-use crate::post_link::report::short_name;
 use crate::{Outcome, console};
 
 #[derive(clap::Args)]
@@ -67,17 +66,4 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
         ))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// An image's kernels in a message: "kernel A", or "7 kernels (A, B, C and 4 more)".
-pub fn name_kernels(symbols: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 3;
-    let names: Vec<_> = symbols.iter().take(SHOWN).map(|it| short_name(it.as_ref())).collect();
-    let names = names.join(", ");
-    match symbols.len() {
-        0 => "an image without kernels".to_owned(),
-        1 => format!("kernel {names}"),
-        count @ 2..=SHOWN => format!("{count} kernels ({names})"),
-        count => format!("{count} kernels ({names} and {} more)", count - SHOWN),
-    }
 }

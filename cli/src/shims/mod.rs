@@ -1,8 +1,6 @@
 //! `fatlink shims`, and what this binary does when it is started under a stock tool's name.
 
 mod back_end;
-mod folder;
-mod narrow;
 
 use std::env;
 use std::ffi::OsString;
@@ -12,9 +10,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use fatlink_back_ends::Kind;
+use fatlink_device_link::driver::LINKER_WRAPPER;
+use fatlink_device_link::shims::{Shims, configs_in};
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, post_link, stock, wrap};
+use crate::{Outcome, console, link, post_link, stock, wrap};
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {
@@ -24,19 +24,21 @@ pub struct ShimsArgs {
 }
 
 pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> Outcome {
+    let folder = folder(args.dir.as_deref(), config)?;
+    console::print([folder.as_os_str().as_bytes(), b"\n"].concat())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Makes or mends the folder `named`, or else the usual one.
+pub fn folder(named: Option<&Path>, config: &ConfigFiles) -> anyhow::Result<PathBuf> {
     let binary = env::current_exe().context("cannot tell where this program is")?;
     let absolute = |path: &PathBuf| {
         path.canonicalize().with_context(|| format!("cannot read {}", path.display()))
     };
     let configs = config.paths.iter().map(absolute).collect::<Result<_, _>>()?;
     let names = [&stock::REPLACED_TOOLS[..], &Kind::WITH_SHIM.map(Kind::name)].concat();
-    let shims = folder::Shims { names: &names, binary, configs };
-    let folder = match args.dir {
-        Some(folder) => shims.make(&folder),
-        None => shims.make_default(),
-    }?;
-    console::print([folder.as_os_str().as_bytes(), b"\n"].concat())?;
-    Ok(ExitCode::SUCCESS)
+    let shims = Shims { names: &names, binary, configs };
+    named.map_or_else(|| shims.make_default(), |folder| shims.make(folder))
 }
 
 /// Runs as the stock tool called `name`; `None` if that is not a shim's name.
@@ -44,6 +46,7 @@ pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
     Some(match name {
         "sycl-post-link" => post_link::post_link(arguments.to_vec(), &own_config()),
         "clang-offload-wrapper" => wrap::wrap(arguments.to_vec(), &own_config()),
+        LINKER_WRAPPER => link::linker_wrapper(arguments, &own_config()),
         _ => {
             let kind = Kind::WITH_SHIM.into_iter().find(|kind| kind.name() == name)?;
             back_end::stand_in(kind, arguments, &own_config())
@@ -55,5 +58,5 @@ pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
 fn own_config() -> ConfigFiles {
     let program = PathBuf::from(env::args_os().next().unwrap_or_default());
     let folder = program.parent().filter(|folder| *folder != Path::new(""));
-    ConfigFiles { paths: folder.map(folder::configs_in).unwrap_or_default() }
+    ConfigFiles { paths: folder.map(configs_in).unwrap_or_default() }
 }

@@ -3,33 +3,23 @@
 mod inputs;
 mod target;
 
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use fatlink_device_link::flags::syntax::{self, Request, Value};
+use fatlink_device_link::flags::syntax::{self, Request};
 use fatlink_device_link::flags::wrap as flags;
-use fatlink_image_format::layout::target_strings;
-use fatlink_offload_wrapper::{Code, Compression, Error, Host, Image, Options, Placement, Wrapped};
+use fatlink_offload_wrapper::{Code, Error, Image, Wrapped};
 
+use self::flags::Flags;
 pub use self::flags::SYNTAX;
-use self::flags::{Flags, Kind};
 use self::target::Target;
 use crate::config::ConfigFiles;
 use crate::{Outcome, UsageError, console, files, stock};
 
 const STOCK_TOOL: &str = "clang-offload-wrapper";
-/// A variable, because the compiler driver has no way to pass a flag to the wrapper.
-const PLACEMENT_VARIABLE: &str = "FATLINK_IMAGE_PLACEMENT";
-const PLACEMENTS: [(&str, Option<Placement>); 4] = [
-    ("auto", None),
-    ("ordinary", Some(Placement::Ordinary)),
-    ("large", Some(Placement::Large)),
-    ("note", Some(Placement::Note)),
-];
 
 pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
@@ -44,7 +34,7 @@ pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let targets = names().map(|name| Target::resolve(name, table.as_ref()));
     let targets = targets.collect::<Result<Vec<_>, _>>()?;
 
-    let host = match native_host(&flags) {
+    let host = match flags.host() {
         Ok(host) => host,
         Err(reason) => {
             let names_device = targets.iter().any(|target| matches!(target, Target::Device(..)));
@@ -64,7 +54,7 @@ pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     if flags.verbose {
         images.iter().for_each(|image| console::note(describe(image)));
     }
-    write(&Wrapped::new(&images, &options(&flags, host, output)?)?, output)?;
+    write(&Wrapped::new(&images, &flags.options(host, flags::placement()?, output))?, output)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -79,60 +69,12 @@ fn check_usage(flags: &Flags) -> Result<&Path, UsageError> {
     }
 }
 
-/// The error says why only the stock tool can do this run.
-fn native_host(flags: &Flags) -> Result<Host, String> {
-    if flags.reads_earlier_modules {
-        return Err("-sym-prop-bc-files reads the stock tool's own modules".into());
-    }
-    for description in flags.groups.iter().map(|group| &group.description) {
-        let target = &description.target;
-        if let Some(Kind::Other(kind)) = description.kind {
-            return Err(format!("-kind={kind} is not SYCL"));
-        } else if target == target_strings::NATIVE_CPU {
-            return Err(format!("-target={target} holds host functions, not images"));
-        } else if target.contains("fpga") {
-            return Err(format!("later steps for -target={target} read the module back"));
-        }
-    }
-    let Some(triple) = &flags.host else { return Ok(Host::default()) };
-    Host::from_triple(triple).ok_or(format!("-host={triple} is not x86-64 or AArch64 with ELF"))
-}
-
 fn hand_over(reason: &str, arguments: &[OsString]) -> Outcome {
     let status = stock::hand_over(STOCK_TOOL, reason)?.args(arguments).status();
     match status.with_context(|| format!("cannot start the stock {STOCK_TOOL}"))? {
         status if status.success() => Ok(ExitCode::SUCCESS),
         status => bail!("the stock {STOCK_TOOL} failed ({status})"),
     }
-}
-
-fn options(flags: &Flags, host: Host, output: &Path) -> Result<Options> {
-    // The output's disk must have room anyway, and the temporary folder may be in memory.
-    let is_stream = output == "-" || output.metadata().is_ok_and(|existing| !existing.is_file());
-    let folder = if is_stream { env::temp_dir() } else { output.with_file_name(".") };
-    let defaults = Compression::new(folder);
-    let compression = Compression {
-        level: flags.compression_level.unwrap_or(defaults.level),
-        threshold: flags.compression_threshold.unwrap_or(defaults.threshold),
-        ..defaults
-    };
-    Ok(Options {
-        host,
-        release: Default::default(),
-        compression: flags.compress.then_some(compression),
-        placement: placement()?,
-        register: !flags.no_registration,
-        descriptor_name: flags.descriptor_name.clone(),
-    })
-}
-
-fn placement() -> Result<Option<Placement>, UsageError> {
-    let Some(name) = env::var_os(PLACEMENT_VARIABLE).filter(|name| !name.is_empty()) else {
-        return Ok(None);
-    };
-    let explain =
-        |cause| UsageError(format!("bad value {name:?} in {PLACEMENT_VARIABLE}: {cause}"));
-    Value(&name).choice(&PLACEMENTS).map_err(explain)
 }
 
 fn is_object(output: &Path) -> bool {

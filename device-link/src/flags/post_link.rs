@@ -278,6 +278,11 @@ impl Flags {
         Ok(self)
     }
 
+    /// Whether the mode is `auto`, under which a whole link may cut groups into shards.
+    pub fn leaves_grouping_to_the_compiler(&self) -> bool {
+        self.split == Some(SplitFlag::Auto)
+    }
+
     pub fn input(&self) -> &Path {
         self.inputs.first().map_or(Path::new("-"), PathBuf::as_path)
     }

@@ -1,10 +1,22 @@
 //! The command line of `clang-offload-wrapper`, in which a flag describes all later inputs.
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 
-use fatlink_image_format::layout::ImageFormat;
+use fatlink_image_format::layout::{ImageFormat, target_strings};
+use fatlink_offload_wrapper::{Compression, Host, Options, Placement};
 
 use super::syntax::{Flag, Syntax, Value};
+use crate::UsageError;
+
+/// A variable, because the compiler driver has no way to pass a flag to the wrapper.
+const PLACEMENT_VARIABLE: &str = "FATLINK_IMAGE_PLACEMENT";
+const PLACEMENTS: [(&str, Option<Placement>); 4] = [
+    ("auto", None),
+    ("ordinary", Some(Placement::Ordinary)),
+    ("large", Some(Placement::Large)),
+    ("note", Some(Placement::Note)),
+];
 
 #[derive(Default)]
 pub struct Flags {
@@ -62,7 +74,56 @@ const FORMATS: [(&str, ImageFormat); 4] = [
     ("llvmbc", ImageFormat::LlvmBitcode),
 ];
 
+pub fn placement() -> Result<Option<Placement>, UsageError> {
+    let Some(name) = env::var_os(PLACEMENT_VARIABLE).filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    let explain =
+        |cause| UsageError(format!("bad value {name:?} in {PLACEMENT_VARIABLE}: {cause}"));
+    Value(&name).choice(&PLACEMENTS).map_err(explain)
+}
+
 impl Flags {
+    /// The error says why only the stock tool can do this run.
+    pub fn host(&self) -> Result<Host, String> {
+        if self.reads_earlier_modules {
+            return Err("-sym-prop-bc-files reads the stock tool's own modules".into());
+        }
+        for description in self.groups.iter().map(|group| &group.description) {
+            let target = &description.target;
+            if let Some(Kind::Other(kind)) = description.kind {
+                return Err(format!("-kind={kind} is not SYCL"));
+            } else if target == target_strings::NATIVE_CPU {
+                return Err(format!("-target={target} holds host functions, not images"));
+            } else if target.contains("fpga") {
+                return Err(format!("later steps for -target={target} read the module back"));
+            }
+        }
+        let Some(triple) = &self.host else { return Ok(Host::default()) };
+        Host::from_triple(triple).ok_or(format!("-host={triple} is not x86-64 or AArch64 with ELF"))
+    }
+
+    pub fn options(&self, host: Host, placement: Option<Placement>, output: &Path) -> Options {
+        // The output's disk must have room anyway, and the temporary folder may be in memory.
+        let is_stream =
+            output == "-" || output.metadata().is_ok_and(|existing| !existing.is_file());
+        let folder = if is_stream { env::temp_dir() } else { output.with_file_name(".") };
+        let defaults = Compression::new(folder);
+        let compression = Compression {
+            level: self.compression_level.unwrap_or(defaults.level),
+            threshold: self.compression_threshold.unwrap_or(defaults.threshold),
+            ..defaults
+        };
+        Options {
+            host,
+            release: Default::default(),
+            compression: self.compress.then_some(compression),
+            placement,
+            register: !self.no_registration,
+            descriptor_name: self.descriptor_name.clone(),
+        }
+    }
+
     fn describe(&mut self) -> &mut Description {
         self.group_is_open = false;
         &mut self.next

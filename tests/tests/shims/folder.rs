@@ -5,8 +5,14 @@ use fatlink_tests::{Run, Scratch, fatlink_binary};
 
 use crate::fake::Fake;
 
-const TOOLS: [&str; 5] =
-    ["clang-offload-wrapper", "llvm-spirv", "ocloc", "opencl-aot", "sycl-post-link"];
+const TOOLS: [&str; 6] = [
+    "clang-linker-wrapper",
+    "clang-offload-wrapper",
+    "llvm-spirv",
+    "ocloc",
+    "opencl-aot",
+    "sycl-post-link",
+];
 
 fn assert_complete(folder: &Path) {
     let mut names: Vec<_> =

@@ -6,18 +6,29 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
 
 use super::instructions;
-use crate::Requirements;
 use crate::error::Result;
+use crate::{AspectId, Requirements};
 
+const ARITHMETIC: [Op; 9] = [
+    Op::FAdd,
+    Op::FSub,
+    Op::FMul,
+    Op::FDiv,
+    Op::FRem,
+    Op::FMod,
+    Op::Dot,
+    Op::VectorTimesScalar,
+    Op::ExtInst,
+];
 const POINTER: Layout = Layout { bytes: 8, alignment: 8 };
 
 #[derive(Default)]
 pub struct SpirvKernel {
     pub name: String,
-    /// Without aspects, whose numbers depend on the DPC++ release.
+    /// Its aspects are those of the whole module.
     pub needs: Requirements,
-    /// Those of the whole module, by name.
-    pub aspects: Vec<&'static str>,
+    /// The module does more with fp64 than move, convert and compare it.
+    pub computes_with_fp64: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,10 +42,11 @@ struct Layout {
 struct Survey {
     kernels: HashMap<u32, SpirvKernel>,
     order: Vec<u32>,
-    aspects: BTreeSet<&'static str>,
+    aspects: BTreeSet<AspectId>,
+    computes_with_fp64: bool,
     /// A capability is also declared for a variable that no code touches, so for these types it
     /// takes an instruction that yields one.
-    optional_types: HashMap<u32, &'static str>,
+    optional_types: HashMap<u32, AspectId>,
     layouts: HashMap<u32, Layout>,
     pointees: HashMap<u32, u32>,
     integers: HashMap<u32, u32>,
@@ -58,17 +70,25 @@ pub fn spirv_kernels(module: &[u8]) -> Result<Vec<SpirvKernel>> {
     }
     let aspects = Vec::from_iter(survey.aspects);
     let kernels = survey.order.iter().filter_map(|id| survey.kernels.remove(id));
-    Ok(kernels.map(|kernel| SpirvKernel { aspects: aspects.clone(), ..kernel }).collect())
+    let finish = |SpirvKernel { name, needs, .. }| SpirvKernel {
+        name,
+        needs: Requirements { aspects: aspects.clone(), ..needs },
+        computes_with_fp64: survey.computes_with_fp64,
+    };
+    Ok(kernels.map(finish).collect())
 }
 
 impl Survey {
     fn visit(&mut self, op: Option<Op>, operands: &[u32]) {
         if self.function.is_some() {
-            self.aspects.extend(operands.first().and_then(|id| self.optional_types.get(id)));
+            let aspect = operands.first().and_then(|id| self.optional_types.get(id));
+            self.aspects.extend(aspect);
+            self.computes_with_fp64 |=
+                aspect == Some(&AspectId::FP64) && op.is_some_and(|op| ARITHMETIC.contains(&op));
         }
         match (op, operands) {
             (Some(Op::Capability), &[it]) if it == Capability::Int64Atomics as u32 => {
-                self.aspects.insert("atomic64");
+                self.aspects.insert(AspectId::ATOMIC64);
             }
             (Some(Op::ExecutionMode), [id, mode, values @ ..]) => self.mode(*id, *mode, values),
             (Some(Op::Decorate), &[id, it]) if it == Decoration::CPacked as u32 => {
@@ -125,8 +145,8 @@ impl Survey {
     fn define_type(&mut self, op: Op, id: u32, operands: &[u32]) -> Option<Layout> {
         let scalar = |bytes| Layout { bytes, alignment: bytes };
         let aspect = match (op, operands) {
-            (Op::TypeFloat, [64]) => Some("fp64"),
-            (Op::TypeFloat, [16]) => Some("fp16"),
+            (Op::TypeFloat, [64]) => Some(AspectId::FP64),
+            (Op::TypeFloat, [16]) => Some(AspectId::FP16),
             (Op::TypeVector, [item, _]) => self.optional_types.get(item).copied(),
             _ => None,
         };

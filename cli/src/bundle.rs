@@ -1,0 +1,136 @@
+//! `fatlink bundle`: a device link with no compiler driver.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use fatlink_back_ends::Toolchain;
+use fatlink_device_link::bundle::{Bundle, Setting};
+use fatlink_device_link::flags::wrap::placement;
+use fatlink_device_link::{Error, TargetSummary};
+use fatlink_files::Staged;
+use fatlink_image_format::words;
+use fatlink_offload_wrapper::{Compression, Options};
+use fatlink_post_link::SplitMode;
+
+use crate::config::ConfigFiles;
+use crate::link::{RunArgs, Session};
+use crate::{Outcome, UsageError, console};
+
+#[derive(clap::Args)]
+pub struct BundleArgs {
+    /// Device IR: bitcode, .ll files, objects from `icpx -fsycl -c`, or archives of those
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// What to build for, as in -fsycl-targets; `fatlink devices` lists the names
+    #[arg(long, required = true, value_delimiter = ',', value_name = "TARGET,...")]
+    targets: Vec<String>,
+    /// The ELF object to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// How kernels are grouped into images
+    #[arg(long, value_enum, default_value = "auto", value_name = "MODE")]
+    split: Grouping,
+    /// Do not add SPIR-V for devices that have no native image
+    #[arg(long)]
+    no_fallback: bool,
+    /// Add native images with this specialization constant built in; NAME may be an index
+    #[arg(long = "spec", value_name = "NAME=VALUE")]
+    settings: Vec<Setting>,
+    /// Round float division and square root correctly, as -foffload-fp32-prec-div and -sqrt do
+    #[arg(long)]
+    precise_div_sqrt: bool,
+    /// The CUDA toolkit, for NVIDIA targets
+    #[arg(long, value_name = "FOLDER")]
+    cuda_path: Option<PathBuf>,
+    /// Compress the images
+    #[arg(long)]
+    compress: bool,
+    /// Print the table as JSON
+    #[arg(long, conflicts_with = "quiet")]
+    json: bool,
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Grouping {
+    /// By source file and optional features, with big groups cut into shards
+    Auto,
+    /// By source file and optional features
+    #[value(alias = "per_source")]
+    Source,
+    /// One image for each kernel
+    #[value(alias = "per_kernel")]
+    Kernel,
+    /// One image
+    Off,
+}
+
+pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
+    let session = Session::new(&args.run)?;
+    check_output(&args)?;
+    let (toolchain, placement) = (Toolchain::new(args.cuda_path.clone())?, placement()?);
+    session.link(config, |linker| {
+        let bundle = Bundle {
+            inputs: &args.inputs,
+            targets: &args.targets,
+            fallback: !args.no_fallback,
+            precise_div_sqrt: args.precise_div_sqrt,
+            split: match args.split {
+                Grouping::Auto | Grouping::Source => SplitMode::Source,
+                Grouping::Kernel => SplitMode::Kernel,
+                Grouping::Off => SplitMode::Off,
+            },
+            shards: args.split == Grouping::Auto,
+            settings: &args.settings,
+            strict: args.run.strict,
+            toolchain: &toolchain,
+        };
+        let request = bundle.request(&linker).map_err(|error| match error {
+            Error::Usage(error) => error.into(),
+            Error::Failed(error) => error,
+        })?;
+        let build = linker.link(&request)?;
+        let written = build.check(&args.output).and_then(|()| {
+            let compression = args.compress.then(|| Compression::new(std::env::temp_dir()));
+            let options = Options { compression, placement, ..Options::default() };
+            build.write_object(&build.targets, options, None, &args.output)
+        });
+        if args.json {
+            console::print_json(&serde_json::json!({ "targets": build.summaries() }))?;
+        } else if !args.run.quiet {
+            console::print(table(&build.summaries()))?;
+        }
+        written.map(|()| ExitCode::SUCCESS)
+    })
+}
+
+/// Finds a bad output before the back ends have run for an hour.
+fn check_output(args: &BundleArgs) -> Result<()> {
+    let output = &args.output;
+    let real = output.canonicalize().ok();
+    if output == "-"
+        || real.is_some() && args.inputs.iter().any(|it| it.canonicalize().ok() == real)
+    {
+        bail!(UsageError(format!(
+            "the output {} must be a file, and none of the inputs",
+            output.display()
+        )));
+    }
+    if !output.exists() || output.is_dir() {
+        Staged::with_bytes(output, &[])?;
+    }
+    Ok(())
+}
+
+fn table(summaries: &[TargetSummary]) -> String {
+    let width = summaries.iter().map(|it| it.target.len()).fold("Target".len(), usize::max);
+    let mut text = format!("{:width$}  Built  Cached  Left out  Failed        Size\n", "Target");
+    for TargetSummary { target, built, cached, left_out, failed, bytes } in summaries {
+        let (target, size) = (words::escape(target), words::bytes(*bytes as u64));
+        text +=
+            &format!("{target:width$} {built:6} {cached:7} {left_out:9} {failed:7} {size:>11}\n");
+    }
+    text
+}

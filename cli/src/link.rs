@@ -1,0 +1,157 @@
+//! `fatlink link`, and this binary under the name `clang-linker-wrapper`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use fatlink_back_ends::{Runner, Slots, children, stock};
+use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link};
+use fatlink_device_link::flags::wrap::placement;
+use fatlink_device_link::shims::configs_in;
+use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
+
+use crate::config::ConfigFiles;
+use crate::console::{self, Terminal};
+use crate::{Outcome, cache, shims};
+
+#[derive(clap::Args)]
+pub struct LinkArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// The compiler and its arguments, as they would be without fatlink
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER ARGS")]
+    command: Vec<OsString>,
+}
+
+/// What `link` and `bundle` have in common.
+#[derive(clap::Args, Default)]
+pub struct RunArgs {
+    /// Run at most this many back ends at once [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Fail if a target would lack some kernel, or a kernel some function
+    #[arg(long)]
+    pub strict: bool,
+    /// Show no progress, and no table of images
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Say where the time went
+    #[arg(long)]
+    timings: bool,
+    /// Write a timeline for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Say why each back-end run was not in the cache
+    #[arg(long)]
+    explain_misses: bool,
+}
+
+/// The processors and the cache of one link. A signal unwinds the link, and then ends the process.
+pub struct Session<'a> {
+    args: &'a RunArgs,
+    slots: Slots,
+    pub runner: Runner,
+    terminal: Terminal,
+}
+
+impl<'a> Session<'a> {
+    /// Call this before any file is opened, as make may name descriptors that it has closed.
+    pub fn new(args: &'a RunArgs) -> Result<Self> {
+        let slots = Slots::from_environment(args.jobs);
+        // Splitting keeps to -j as well. Nothing has made the pool yet, so this cannot fail.
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(slots.processors()).build_global();
+        let terminal = if args.quiet { Terminal::quiet() } else { Terminal::with_progress() };
+        Ok(Self { args, slots, runner: cache::runner()?.keeping_failed_runs(), terminal })
+    }
+
+    pub fn link<T>(
+        &self,
+        config: &ConfigFiles,
+        work: impl FnOnce(Linker) -> Result<T>,
+    ) -> Result<T> {
+        let Self { args, slots, runner, terminal } = self;
+        if slots.jobserver_withheld && !args.quiet {
+            console::note(
+                "make withheld its jobserver, so back ends run one at a time; start the recipe with +",
+            );
+        }
+        let config = &config.load()?;
+        children::watch_for_signals().context("cannot watch for signals")?;
+        let outcome = work(Linker { config, runner, slots, observer: terminal });
+        children::die_if_interrupted();
+
+        let timeline = runner.timeline();
+        if args.explain_misses {
+            timeline.misses().iter().for_each(console::note);
+        }
+        if args.timings {
+            terminal.relay(timeline.report().as_bytes());
+        }
+        if let Some(path) = &args.trace {
+            fatlink_files::write(path, timeline.chrome_trace().as_bytes())?;
+        }
+        outcome
+    }
+}
+
+pub fn link(args: LinkArgs, config: &ConfigFiles) -> Outcome {
+    let session = Session::new(&args.run)?;
+    let command = Job::from_words(args.command).context("no compiler is named")?;
+    let phase = session.runner.timeline().phase("asking the driver");
+    let Some(link) = Link::prepare(&command)? else {
+        return Err(replace_with(Command::new(&command.program).args(&command.arguments)));
+    };
+    drop(phase);
+    // A folder of shims carries its own device configuration.
+    let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));
+    let config = &ConfigFiles { paths: of_shims.chain(config.paths.clone()).collect() };
+    let placement = placement()?;
+    match session.link(config, |linker| link.run(&linker, args.run.strict, placement))? {
+        Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
+        Ending::HandOver(reason) => {
+            announce(&reason)?;
+            // The shims keep placeholders and strict mode, and hand over what they must.
+            let mut compiler = Command::new(&command.program);
+            compiler.args(&command.arguments).arg("-B").arg(shims::folder(None, config)?);
+            Err(replace_with(compiler.envs(args.run.strict.then_some(("FATLINK_STRICT", "1")))))
+        }
+    }
+}
+
+pub fn linker_wrapper(arguments: &[OsString], config: &ConfigFiles) -> Outcome {
+    let args = RunArgs::default();
+    let (session, placement) = (Session::new(&args)?, placement()?);
+    let program = stock::find(LINKER_WRAPPER)?;
+    let link =
+        Link::of_linker_wrapper(Job { program: program.clone(), arguments: arguments.to_vec() })?;
+    if let Some(link) = link {
+        match session.link(config, |linker| link.run(&linker, false, placement))? {
+            Ending::Status(status) => return Ok(console::exit_as("the linker", status)),
+            Ending::HandOver(reason) if is_strict_by_variable() => {
+                bail!("the link {reason}, and the stock {LINKER_WRAPPER} has no strict mode")
+            }
+            Ending::HandOver(reason) => announce(&reason)?,
+        }
+    }
+    Err(replace_with(stock::command(&program).args(arguments)))
+}
+
+fn announce(reason: &str) -> Result<()> {
+    if !stock::allows_hand_over() {
+        bail!(
+            "the link {reason}; that needs the stock tools, and FATLINK_HANDOVER=never forbids it"
+        );
+    }
+    console::note(format_args!("the link {reason}; handing over to the stock tools"));
+    Ok(())
+}
+
+/// Returns only if the command cannot start.
+fn replace_with(command: &mut Command) -> anyhow::Error {
+    let error = command.exec();
+    anyhow::Error::new(error)
+        .context(format!("cannot start {}", Path::new(command.get_program()).display()))
+}

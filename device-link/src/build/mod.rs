@@ -1,0 +1,188 @@
+//! The back-end actions of a link, how they ended, and the host objects made of their outputs.
+
+mod compilation;
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use fatlink_back_ends::ocloc::DeviceList;
+use fatlink_back_ends::{ActionId, Graph, Input, children};
+use fatlink_files::Staged;
+use fatlink_image_format::words::{count, join};
+use fatlink_image_format::{PropertySets, Release};
+use fatlink_offload_wrapper::{Code, Image, Options, Wrapped};
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+pub use compilation::Compilation;
+
+use crate::flags::wrap::Description;
+use crate::link::Linker;
+use crate::messages::{Level, name_kernels};
+
+#[derive(Default)]
+pub struct Build<'a> {
+    pub(crate) graph: Graph,
+    pub targets: Vec<TargetImages<'a>>,
+    failures: usize,
+}
+
+pub struct TargetImages<'a> {
+    name: &'a str,
+    description: &'a Description,
+    /// The newest that compiled one of its modules.
+    pub(crate) release: Option<Release>,
+    images: Vec<PlannedImage>,
+}
+
+struct PlannedImage {
+    symbols: Vec<String>,
+    properties: PropertySets,
+    is_baked: bool,
+    /// Each with the device that it is for. A placeholder has none.
+    actions: Vec<(ActionId, String)>,
+    code: PlannedCode,
+}
+
+enum PlannedCode {
+    Placeholder(Vec<u8>),
+    Whole(Input),
+    /// For several Intel GPUs: the SPIR-V, and the build of each device that has one.
+    Archive(Arc<DeviceList>, Input, Vec<Option<ActionId>>),
+}
+
+/// What became of a target's images.
+#[derive(Default, Serialize)]
+pub struct TargetSummary<'a> {
+    pub target: &'a str,
+    pub built: usize,
+    pub cached: usize,
+    pub left_out: usize,
+    pub failed: usize,
+    pub bytes: usize,
+}
+
+/// The stock runtime knows no such target, so it never picks an image with baked constants.
+const VARIANT_TARGET: &str = "fatlink_variant";
+
+impl Build<'_> {
+    /// Does all that no failure prevents, and passes on what the back ends say.
+    pub(crate) fn run(&mut self, linker: &Linker) -> Result<()> {
+        let (observer, total) = (linker.observer, self.graph.pending());
+        let mut done = 0;
+        observer.progress(done, total);
+        let ended = self.graph.execute(linker.runner, linker.slots, |_| {
+            done += 1;
+            observer.progress(done, total);
+        });
+        observer.progress(total, total);
+        ended?;
+
+        let mut users = IndexMap::<_, (&PlannedImage, IndexSet<_>)>::new();
+        for image in self.targets.iter().flat_map(|target| &target.images) {
+            for (action, device) in &image.actions {
+                users.entry(*action).or_insert((image, IndexSet::new())).1.insert(device);
+            }
+        }
+        for (action, (image, devices)) in users {
+            let subject =
+                || format!("{} for {}", name_kernels(&image.symbols), join(&devices, ", "));
+            match self.graph.result(action) {
+                Some(Ok(outcome)) => {
+                    let warnings = outcome.warnings();
+                    if !warnings.is_empty() {
+                        observer.say(Level::Warning, &format!("{}:{warnings}", subject()));
+                    }
+                }
+                Some(Err(failure)) => {
+                    self.failures += 1;
+                    observer.say(Level::Error, &format!("cannot build {}: {failure}", subject()));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// `output` is what the user asked for.
+    pub fn check(&self, output: &Path) -> Result<()> {
+        if self.failures > 0 {
+            bail!(
+                "{} failed; {} was not written",
+                count(self.failures, "back-end run"),
+                output.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// `None` if an action failed.
+    fn code<'b>(&'b self, image: &'b PlannedImage) -> Option<Cow<'b, [u8]>> {
+        match &image.code {
+            PlannedCode::Placeholder(code) => Some(code.into()),
+            PlannedCode::Whole(input) => Some(Cow::Borrowed(self.graph.bytes(input)?)),
+            PlannedCode::Archive(list, spirv, builds) => {
+                let output = |build: &Option<ActionId>| match build {
+                    Some(action) => Some(Some(&**self.graph.output(*action)?)),
+                    None => Some(None),
+                };
+                let outputs: Vec<_> = builds.iter().map(output).collect::<Option<_>>()?;
+                list.join(self.graph.bytes(spirv)?, &outputs).map(Cow::Owned)
+            }
+        }
+    }
+
+    /// Writes the images of `targets` as an ELF object, for the release that compiled them unless
+    /// `release` names one.
+    pub fn write_object(
+        &self,
+        targets: &[TargetImages],
+        options: Options,
+        release: Option<Release>,
+        output: &Path,
+    ) -> Result<()> {
+        let mut images = Vec::new();
+        for TargetImages { description, images: planned, .. } in targets {
+            for image in planned {
+                let Some(code) = self.code(image) else { return self.check(output) };
+                let target = if image.is_baked { VARIANT_TARGET } else { &description.target };
+                images.push(Image {
+                    format: description.format,
+                    compile_options: &description.compile_options,
+                    link_options: &description.link_options,
+                    symbols: image.symbols.clone(),
+                    properties: image.properties.clone(),
+                    ..Image::new(target, Code::Bytes(code))
+                });
+            }
+        }
+        let release = release.or(targets.iter().filter_map(|target| target.release).max());
+        let wrapped =
+            Wrapped::new(&images, &Options { release: release.unwrap_or_default(), ..options })?;
+        let staged = Staged::new(output, |file| Ok(wrapped.write_object(file)?))?;
+        children::check()?;
+        Ok(staged.commit()?)
+    }
+
+    pub fn summaries(&self) -> Vec<TargetSummary<'_>> {
+        let mut summaries = Vec::new();
+        for target in &self.targets {
+            let mut summary = TargetSummary { target: target.name, ..TargetSummary::default() };
+            for image in &target.images {
+                let is_hit = |(action, _): &(_, _)| matches!(self.graph.result(*action), Some(Ok(it)) if it.origin.is_hit());
+                let code = self.code(image);
+                *match (&image.code, &code) {
+                    (PlannedCode::Placeholder(_), _) => &mut summary.left_out,
+                    (_, None) => &mut summary.failed,
+                    _ if image.actions.iter().all(is_hit) => &mut summary.cached,
+                    _ => &mut summary.built,
+                } += 1;
+                summary.bytes += code.map_or(0, |code| code.len());
+            }
+            summaries.push(summary);
+        }
+        summaries
+    }
+}

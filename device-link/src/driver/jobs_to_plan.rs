@@ -1,0 +1,289 @@
+//! Follows the files through the jobs of the default offload driver.
+//!
+//! A job of the device link is not run: each of its outputs is noted with what it would hold. Any
+//! other job is the host's, and may not read such a file, apart from a finished object of images.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::job::{Job, strip_prefix};
+use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, TargetPlan};
+use super::stand_ins::StandIns;
+use crate::flags::syntax::Request;
+use crate::flags::wrap;
+use crate::input;
+
+/// How the names of DPC++'s device libraries start.
+const LIBRARY_PREFIXES: [&str; 2] = ["libsycl-", "devicelib"];
+
+/// What a file of the driver's would hold.
+enum Value {
+    /// The host's part of these objects, for which the objects themselves will do.
+    HostObjects(Vec<PathBuf>),
+    Modules(Modules),
+    /// The images of `targets[target]` after so many of its steps, as a table or a list of files.
+    Images {
+        target: usize,
+        step: usize,
+    },
+    /// The wrapper's output, before it is compiled.
+    Wrapper(Box<wrap::Flags>, Vec<TargetPlan>),
+}
+
+struct Reader<'a> {
+    /// Where the driver keeps its temporary files.
+    scratch: &'a Path,
+    stand_ins: &'a StandIns,
+    values: HashMap<OsString, Value>,
+    targets: Vec<TargetPlan>,
+    /// Objects that no host job has needed yet.
+    pending: Vec<ObjectPlan>,
+    stages: Vec<Stage>,
+}
+
+pub fn plan(
+    jobs: &[Job],
+    stand_ins: &StandIns,
+    scratch: &Path,
+) -> Result<Vec<Stage>, NotUnderstood> {
+    let host_objects =
+        |(path, all): (&PathBuf, &Vec<_>)| (path.into(), Value::HostObjects(all.clone()));
+    let values = stand_ins.iter().map(host_objects).collect();
+    let (targets, pending, stages) = Default::default();
+    let mut reader = Reader { scratch, stand_ins, values, targets, pending, stages };
+    for job in jobs {
+        reader.read(job).ok_or_else(|| job.not_understood())?;
+    }
+    reader.link_pending();
+    Ok(reader.stages)
+}
+
+impl Reader<'_> {
+    /// `None` if the job is not understood.
+    fn read(&mut self, job: &Job) -> Option<()> {
+        let is_finished = |list: &OsStr| input::is_finished_target(&list.to_string_lossy());
+        match job.name() {
+            "clang-offload-bundler"
+                if job.has("-unbundle") && !job.values("-targets=").any(is_finished) =>
+            {
+                self.unbundle(job)
+            }
+            "clang-offload-deps" => self.dependencies(job),
+            // A part that is not bitcode is noticed when it is read.
+            "spirv-to-ir-wrapper" => self.copy(job.arguments.first()?, job.output()?.as_ref()),
+            "llvm-link" => self.join(job),
+            "sycl-post-link" => self.split(job),
+            "file-table-tform" => self.transform_table(job),
+            "llvm-foreach" => self.for_each(job),
+            "clang-offload-wrapper" => self.wrap(job),
+            _ => self.host(job),
+        }
+    }
+
+    /// A file that the user named is the user's to look at, so it would have to be written.
+    fn define(&mut self, file: &OsStr, value: Value) -> Option<()> {
+        let is_temporary = Path::new(file).starts_with(self.scratch);
+        is_temporary.then(|| _ = self.values.insert(file.to_owned(), value))
+    }
+
+    fn modules(&self, file: &OsStr) -> Option<Modules> {
+        match self.values.get(strip_prefix(file, "@").unwrap_or(file)) {
+            Some(Value::Modules(modules)) => Some(modules.clone()),
+            Some(_) => None,
+            None if file.as_bytes().starts_with(b"@") => None,
+            None => Some(Modules { sources: vec![Source::bare(file)], ..Modules::default() }),
+        }
+    }
+
+    fn images(&self, file: &OsStr) -> Option<(usize, usize)> {
+        match self.values.get(file)? {
+            &Value::Images { target, step } => Some((target, step)),
+            _ => None,
+        }
+    }
+
+    fn copy(&mut self, from: &OsStr, to: &OsStr) -> Option<()> {
+        self.define(to, Value::Modules(self.modules(from)?))
+    }
+
+    fn unbundle(&mut self, job: &Job) -> Option<()> {
+        let [file] = job.values("-input=").map(Path::new).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        (!file.starts_with(self.scratch)).then_some(())?;
+        let files = self.stand_ins.get(file).cloned().unwrap_or_else(|| vec![file.to_owned()]);
+        let ids = job.values("-targets=").next()?.to_str()?.split(',');
+        for (id, output) in ids.zip(job.values("-output=")) {
+            let value = match id.split_once('-')? {
+                ("sycl", target) => {
+                    let source = |path: &PathBuf| Source {
+                        path: path.clone(),
+                        targets: vec![target.into()],
+                    };
+                    let sources = files.iter().map(source).collect();
+                    Value::Modules(Modules { sources, ..Modules::default() })
+                }
+                ("host", _) if job.has("-type=o") => match input::read(file).ok()?.pop()?.host {
+                    Some(host) => {
+                        self.stages.push(Stage::Write(output.into(), host));
+                        continue;
+                    }
+                    None => Value::HostObjects(files.clone()),
+                },
+                _ => return None,
+            };
+            self.define(output, value)?;
+        }
+        Some(())
+    }
+
+    fn dependencies(&mut self, job: &Job) -> Option<()> {
+        let host_link = Some(PathBuf::from(job.arguments.last()?));
+        let outputs = job.values("-outputs=").next()?.as_bytes().split(|&byte| byte == b',');
+        outputs.map(OsStr::from_bytes).try_for_each(|output| {
+            let modules = Modules { host_link: host_link.clone(), ..Modules::default() };
+            self.define(output, Value::Modules(modules))
+        })
+    }
+
+    fn join(&mut self, job: &Job) -> Option<()> {
+        let mut joined = Modules { linker: Some(job.program.clone()), ..Modules::default() };
+        let (mut words, mut only_needed, mut is_first) = (job.arguments.iter(), false, true);
+        while let Some(word) = words.next() {
+            match word.as_bytes() {
+                b"-o" => _ = words.next(),
+                b"-only-needed" | b"--only-needed" => only_needed = true,
+                b"--suppress-warnings" => {}
+                [b'-', ..] => return None,
+                file => {
+                    let part = self.modules(word)?;
+                    // The driver passes the members of an archive as a list.
+                    let are_libraries = only_needed && !is_first && !file.starts_with(b"@");
+                    for source in part.sources {
+                        let name = source.path.file_name()?.to_string_lossy();
+                        match are_libraries
+                            || LIBRARY_PREFIXES.iter().any(|it| name.starts_with(it))
+                        {
+                            true => joined.libraries.push(source),
+                            false => joined.sources.push(source),
+                        }
+                    }
+                    joined.libraries.extend(part.libraries);
+                    joined.host_link = joined.host_link.or(part.host_link);
+                    is_first = false;
+                }
+            }
+        }
+        self.define(job.output()?.as_ref(), Value::Modules(joined))
+    }
+
+    fn split(&mut self, job: &Job) -> Option<()> {
+        let flags = super::post_link_flags(job).ok()?;
+        let ([table], false) = (flags.outputs(), flags.ir_only || flags.as_text || flags.openmp)
+        else {
+            return None;
+        };
+        self.targets.push(TargetPlan {
+            modules: self.modules(flags.input().as_ref())?,
+            post_link: job.clone(),
+            steps: Vec::new(),
+            description: wrap::Description::default(),
+        });
+        self.define(table.path.as_ref(), Value::Images { target: self.targets.len() - 1, step: 0 })
+    }
+
+    fn transform_table(&mut self, job: &Job) -> Option<()> {
+        let words: Vec<_> = job.arguments.iter().map(|word| word.as_bytes()).collect();
+        let images = |file| self.images(OsStr::from_bytes(file));
+        let (target, step) = match words[..] {
+            [b"-extract=Code", b"-drop_titles", b"-o", _, table] => images(table)?,
+            [b"-replace=Code,Code", b"-o", _, table, list] => {
+                images(list).filter(|list| images(table).is_some_and(|it| it.0 == list.0))?
+            }
+            _ => return None,
+        };
+        self.define(job.output()?.as_ref(), Value::Images { target, step })
+    }
+
+    fn for_each(&mut self, job: &Job) -> Option<()> {
+        let divide = job.arguments.iter().position(|word| word == "--")?;
+        let own = Job { arguments: job.arguments[..divide].to_vec(), ..job.clone() };
+        let job = Job::from_words(job.arguments[divide + 1..].iter().cloned())?;
+        let lists: Vec<_> = own.values("--in-file-list=").collect();
+        let output_list = own.values("--out-file-list=").next()?;
+        if job.name() == "spirv-to-ir-wrapper" {
+            return self.copy(lists.first()?, output_list);
+        }
+        own.values("--out-dir=").all(|it| Path::new(it).starts_with(self.scratch)).then_some(())?;
+
+        let (target, _) = self.images(lists.first()?)?;
+        let input = |(list, name): (&&OsStr, &OsStr)| {
+            Some((name.to_owned(), self.images(list).filter(|it| it.0 == target)?.1))
+        };
+        let inputs = lists.iter().zip(own.values("--in-replace=")).map(input);
+        let inputs = inputs.collect::<Option<_>>()?;
+        let output = own.values("--out-replace=").next()?.to_owned();
+        let steps = &mut self.targets[target].steps;
+        steps.push(StepPlan { job, inputs, output });
+        let step = steps.len();
+        self.define(output_list, Value::Images { target, step })
+    }
+
+    fn wrap(&mut self, job: &Job) -> Option<()> {
+        let Request::Run(flags) = wrap::SYNTAX.parse(&job.arguments).ok()? else { return None };
+        (flags.batch && flags.host().is_ok()).then_some(())?;
+        let mut targets = Vec::new();
+        for group in &flags.groups {
+            for table in &group.files {
+                let (target, step) = self.images(table.as_ref())?;
+                let mut target = self.targets[target].clone();
+                target.steps.truncate(step);
+                targets.push(TargetPlan { description: group.description.clone(), ..target });
+            }
+        }
+        let output = flags.output.clone()?;
+        self.define(output.as_ref(), Value::Wrapper(flags.into(), targets))
+    }
+
+    fn host(&mut self, job: &Job) -> Option<()> {
+        let is_wrapper =
+            |word: &&OsString| matches!(self.values.get(*word), Some(Value::Wrapper(..)));
+        if let Some(word) = job.arguments.iter().find(is_wrapper) {
+            let makes_object = ["-c", "-emit-obj", "-filetype=obj"].iter().any(|it| job.has(it));
+            let output = job.output().filter(|_| makes_object)?.to_owned();
+            let Value::Wrapper(wrapper, targets) = self.values.remove(word)? else { return None };
+            self.pending.push(ObjectPlan { output, wrapper: *wrapper, targets });
+            return Some(());
+        }
+
+        let mut arguments = Vec::new();
+        for word in &job.arguments {
+            let mut pieces = word.as_bytes().split(|byte| b"=,@".contains(byte));
+            match self.values.get(word) {
+                // A relocatable link would keep the objects' device code, and link it twice.
+                Some(Value::HostObjects(objects))
+                    if !job.has("-r") && !job.has("--relocatable") =>
+                {
+                    arguments.extend(objects.iter().map(OsString::from));
+                }
+                None if !pieces.any(|it| self.values.contains_key(OsStr::from_bytes(it))) => {
+                    arguments.push(word.clone());
+                }
+                _ => return None,
+            }
+        }
+        if self.pending.iter().any(|object| job.mentions(&object.output)) {
+            self.link_pending();
+        }
+        self.stages.push(Stage::Run(Job { program: job.program.clone(), arguments }));
+        Some(())
+    }
+
+    fn link_pending(&mut self) {
+        if !self.pending.is_empty() {
+            self.stages.push(Stage::DeviceLink(std::mem::take(&mut self.pending)));
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! The plan of `clang-linker-wrapper`, which does the whole link for the new offload driver. It
+//! is asked with `--dry-run`, and prints its commands with their words parted by spaces, which is
+//! also where it splits the options that it is given.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use indexmap::IndexSet;
+
+use super::job::{Job, strip_prefix};
+use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, TargetPlan};
+use crate::flags::wrap;
+use crate::input::{self, Part};
+
+pub const NAME: &str = "clang-linker-wrapper";
+/// The flags that are the wrapper's own and that fatlink follows, without their dashes. Those
+/// that steer the device link show in the dry run.
+const OWN_FLAGS: [&str; 21] = [
+    "compress",
+    "compression-level",
+    "cpu-tool-arg",
+    "cuda-path",
+    "device-compiler",
+    "device-debug",
+    "device-linker",
+    "gpu-tool-arg",
+    "host-triple",
+    "linker-path",
+    "llvm-spirv-options",
+    "opt-level",
+    "should-extract",
+    "sycl-backend-compile-options",
+    "sycl-device-libraries",
+    "sycl-device-library-location",
+    "sycl-device-link",
+    "sycl-post-link-options",
+    "sycl-target-link-options",
+    "wrapper-jobs",
+    "wrapper-verbose",
+];
+/// In the name of the file that a dry run gives for each image.
+const IMAGE_MARK: &str = ".sycl.split.image";
+
+/// The files of the link that hold device code, and each one's parts without their code.
+pub struct DeviceFiles(Vec<(PathBuf, Vec<Part>)>);
+
+fn flag_name(word: &OsStr) -> Option<&str> {
+    word.to_str()?.strip_prefix('-')?.trim_start_matches('-').split('=').next()
+}
+
+fn values<'a>(job: &'a Job, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let own = job.arguments.iter().filter(move |word| flag_name(word) == Some(name));
+    own.filter_map(|word| word.to_str()).map(|word| word.split_once('=').map_or("", |it| it.1))
+}
+
+/// The host link, without the images.
+pub fn host_link(job: &Job) -> Option<Job> {
+    let is_own = |word: &&OsString| flag_name(word).is_some_and(|it| OWN_FLAGS.contains(&it));
+    let arguments = job.arguments.iter().filter(|word| !is_own(word) && *word != "--");
+    let program = values(job, "linker-path").last()?.into();
+    Some(Job { program, arguments: arguments.cloned().collect() })
+}
+
+/// The objects and archives that a linker's command names, also through `-l`.
+fn input_files(link: &Job) -> IndexSet<PathBuf> {
+    let mut joined = Vec::new();
+    let mut words = link.arguments.iter();
+    while let Some(word) = words.next() {
+        match word.as_bytes() {
+            b"-o" | b"-dynamic-linker" | b"-soname" | b"-plugin" | b"-T" => _ = words.next(),
+            b"-L" | b"-l" => joined.extend(words.next().map(|it| [&**word, it].join("".as_ref()))),
+            _ => joined.push(word.clone()),
+        }
+    }
+    let folders: Vec<_> = joined.iter().filter_map(|it| strip_prefix(it, "-L")).collect();
+    let (mut files, mut is_static) = (IndexSet::new(), link.has("-static"));
+    for word in &joined {
+        match (word.as_bytes(), strip_prefix(word, "-l")) {
+            (b"-Bstatic" | b"-Bdynamic", _) => is_static = word == "-Bstatic",
+            (_, Some(name)) => {
+                let with =
+                    |ending: &str| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()]);
+                let names = match strip_prefix(name, ":") {
+                    Some(exact) => vec![exact.to_owned()],
+                    None if is_static => vec![with(".a")],
+                    None => vec![with(".so"), with(".a")],
+                };
+                let paths =
+                    folders.iter().flat_map(|it| names.iter().map(|name| Path::new(it).join(name)));
+                files.extend(paths.into_iter().find(|path| path.is_file()));
+            }
+            ([b'-', ..], _) => {}
+            _ => files.extend(Some(PathBuf::from(word)).filter(|path| path.is_file())),
+        }
+    }
+    files
+}
+
+impl DeviceFiles {
+    pub fn of(link: &Job) -> Result<Result<Self, NotUnderstood>> {
+        let mut files = Vec::new();
+        for path in input_files(link).into_iter().filter(|it| !input::is_shared_library(it)) {
+            let objects = input::read(&path)?;
+            if let Some(object) = objects.iter().find(|it| it.has_other_offloading) {
+                let reason = format!("has {}, with device code that is not SYCL's", object.name);
+                return Ok(Err(NotUnderstood(reason)));
+            }
+            let parts = objects.into_iter().flat_map(|object| object.parts);
+            let parts: Vec<_> = parts.filter(|part| !part.target.is_empty()).collect();
+            files.extend((!parts.is_empty()).then_some((path, parts)));
+        }
+        Ok(Ok(Self(files)))
+    }
+
+    /// The parts for each target that one of the dry run's `files` is named after.
+    fn named_by(&self, files: &[OsString]) -> impl Iterator<Item = &Part> {
+        let parts = self.0.iter().flat_map(|(_, parts)| parts);
+        parts.filter(move |part| files.iter().any(|file| is_named_after(file, &part.target)))
+    }
+}
+
+/// Such a file is called `STEM-TRIPLE-PROCESSOR-RANDOM.bc`, where no processor is `generic`.
+fn is_named_after(file: &OsStr, target: &str) -> bool {
+    let file = file.to_string_lossy();
+    let start = file.rsplit_once('-').map_or("", |(start, _)| start);
+    start.strip_suffix("-generic").unwrap_or(start).ends_with(&format!("-{target}"))
+}
+
+/// One command of a dry run.
+fn parse_line(line: &str, scratch: &str) -> Option<Job> {
+    let (program, rest) = line.strip_prefix(" \"")?.split_once('"')?;
+    // The folder's name may hold spaces, and it cannot hold a NUL.
+    let rest = rest.replace(scratch, "\0");
+    let words = rest.split(' ').filter(|word| !word.is_empty());
+    let arguments = words.map(|word| word.replace('\0', scratch).into()).collect();
+    Some(Job { program: program.into(), arguments })
+}
+
+/// The commands for one target.
+#[derive(Default)]
+struct Group {
+    /// The temporary names of its modules, and of its libraries.
+    modules: Vec<OsString>,
+    libraries: Vec<OsString>,
+    linker: Option<PathBuf>,
+    post_link: Option<Job>,
+    steps: Vec<Job>,
+}
+
+/// `expand` gives the jobs that a call of the compiler driver stands for.
+pub fn plan(
+    job: &Job,
+    files: &DeviceFiles,
+    dry_run: &str,
+    scratch: &Path,
+    expand: impl Fn(&Job) -> Option<Vec<Job>>,
+) -> Option<Vec<Stage>> {
+    let mut link = host_link(job)?;
+    let (mut group, mut targets) = (Group::default(), Vec::new());
+    let (mut objects, mut last) = (Vec::new(), None);
+    for line in dry_run.lines() {
+        let Some(step) = parse_line(line, scratch.to_str()?) else { continue };
+        match step.name() {
+            "spirv-to-ir-wrapper" => group.modules.push(step.arguments.first()?.clone()),
+            "llvm-link" => {
+                let inputs = &step.arguments[..step.output_position()? - 1];
+                group
+                    .libraries
+                    .extend(inputs.iter().skip(2).filter(|_| step.has("-only-needed")).cloned());
+                group.linker = Some(step.program);
+            }
+            "sycl-post-link" => group.post_link = Some(step),
+            _ if step
+                .arguments
+                .iter()
+                .any(|it| it.to_string_lossy().contains(".image.wrapper")) =>
+            {
+                objects.push(step.output()?.to_owned());
+                targets.push(std::mem::take(&mut group).finish(job, files, scratch)?);
+            }
+            _ if group.post_link.is_some() => group.steps.extend(expand(&step)?),
+            _ => last.replace(step).is_none().then_some(())?,
+        }
+    }
+    // The wrapper's order changes from run to run.
+    targets.sort_by(|a, b| a.modules.sources[0].targets.cmp(&b.modules.sources[0].targets));
+    let is_taken =
+        |part: &Part| targets.iter().any(|it| it.modules.sources[0].targets.contains(&part.target));
+    files.0.iter().flat_map(|(_, parts)| parts).all(is_taken).then_some(())?;
+
+    let mut wrapper = wrap::Flags::default();
+    wrapper.host = values(job, "host-triple").last().map(str::to_owned);
+    wrapper.compress = values(job, "compress").next().is_some();
+    wrapper.compression_level =
+        values(job, "compression-level").last().and_then(|it| it.parse().ok());
+    wrapper.host().ok()?;
+    if values(job, "sycl-device-link").next().is_some() {
+        let output = link.output()?.to_owned();
+        return Some(vec![Stage::DeviceLink(vec![ObjectPlan { output, wrapper, targets }])]);
+    }
+
+    // This shows that no flag of the wrapper's is left, and that none was the linker's.
+    let letters = |job: &Job| {
+        let words = job.arguments.iter().filter(|word| !objects.iter().any(|it| it == *word));
+        let mut letters: Vec<_> = words.flat_map(|word| word.as_bytes().to_vec()).collect();
+        letters.retain(|letter| !b" -=".contains(letter));
+        letters
+    };
+    (letters(&last?) == letters(&link) && !link.has("-r")).then_some(())?;
+    let output = scratch.join("images.o");
+    link.arguments.insert(link.output_position()? + 1, output.clone().into());
+    Some(vec![Stage::DeviceLink(vec![ObjectPlan { output, wrapper, targets }]), Stage::Run(link)])
+}
+
+impl Group {
+    fn finish(self, job: &Job, files: &DeviceFiles, scratch: &Path) -> Option<TargetPlan> {
+        let first = files.named_by(&self.modules).next()?;
+        let architecture = first.target.split('-').next()?;
+        let names: IndexSet<_> =
+            files.named_by(&self.modules).map(|it| it.target.clone()).collect();
+        let source = |(path, _): &(PathBuf, _)| Source {
+            path: path.clone(),
+            targets: names.iter().cloned().collect(),
+        };
+        let triple = first.target.splitn(4, '-').take(3).collect::<Vec<_>>().join("-");
+        let library = |file: &OsString| library(job, file, &triple, scratch);
+        let modules = Modules {
+            sources: files.0.iter().map(source).collect(),
+            libraries: self.libraries.iter().map(library).collect::<Option<_>>()?,
+            host_link: None,
+            linker: self.linker,
+        };
+
+        let mut description = wrap::Description { target: architecture.into(), ..<_>::default() };
+        if self.steps.len() == 1 {
+            let options = |own: &str, flag| {
+                let all = [own].into_iter().chain(values(job, flag)).filter(|it| !it.is_empty());
+                Vec::from_iter(all).join(" ")
+            };
+            description.compile_options =
+                options(&first.compile_options, "sycl-backend-compile-options");
+            description.link_options = options(&first.link_options, "sycl-target-link-options");
+        }
+        let steps = chain(self.steps, scratch)?;
+        Some(TargetPlan { modules, post_link: self.post_link?, steps, description })
+    }
+}
+
+/// The library that the dry run's `file` is, or was taken out of.
+fn library(job: &Job, file: &OsStr, triple: &str, scratch: &Path) -> Option<Source> {
+    let Ok(name) = Path::new(file).strip_prefix(scratch) else { return Some(Source::bare(file)) };
+    let (stem, _) = name.to_str()?.split_once(&format!("-{triple}"))?;
+    let folder = Path::new(values(job, "sycl-device-library-location").last()?);
+    let mut names = values(job, "sycl-device-libraries").flat_map(|list| list.split(','));
+    let name = names.find(|name| Path::new(name).file_stem().is_some_and(|it| it == stem))?;
+    Some(Source { path: folder.join(name), targets: vec![triple.to_owned()] })
+}
+
+/// Each command reads the image or what an earlier one wrote, and names one new temporary file.
+fn chain(jobs: Vec<Job>, scratch: &Path) -> Option<Vec<StepPlan>> {
+    let mut steps = Vec::<StepPlan>::new();
+    for job in jobs {
+        let (mut inputs, mut outputs) = (Vec::new(), IndexSet::new());
+        for word in &job.arguments {
+            let Some(at) = word.to_str()?.find(scratch.to_str()?) else { continue };
+            let file = OsStr::from_bytes(&word.as_bytes()[at..]);
+            match steps.iter().position(|step| step.output == file) {
+                Some(step) => inputs.push((file.to_owned(), step + 1)),
+                None if file.to_str()?.contains(IMAGE_MARK)
+                    && steps.is_empty()
+                    && job.output().is_none_or(|it| it != file) =>
+                {
+                    inputs.push((file.to_owned(), 0));
+                }
+                None => _ = outputs.insert(file.to_owned()),
+            }
+        }
+        let output = outputs.pop().filter(|_| outputs.is_empty() && !inputs.is_empty())?;
+        steps.push(StepPlan { job, inputs, output });
+    }
+    Some(steps)
+}

@@ -1,0 +1,79 @@
+//! What a link has to do, as read from the driver's jobs: host commands, and between them the
+//! device links. Nothing here runs or reads a module.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use super::job::Job;
+use crate::flags::wrap;
+
+/// Why the stock tools have to do a link. It reads on from "the link".
+#[derive(Clone, Debug)]
+pub struct NotUnderstood(pub String);
+
+pub enum Stage {
+    /// A file that a later command expects.
+    Write(PathBuf, Bytes),
+    Run(Job),
+    /// These are linked together, so that their back ends run side by side.
+    DeviceLink(Vec<ObjectPlan>),
+}
+
+/// A host object that holds images.
+pub struct ObjectPlan {
+    pub output: PathBuf,
+    pub wrapper: wrap::Flags,
+    pub targets: Vec<TargetPlan>,
+}
+
+#[derive(Clone)]
+pub struct TargetPlan {
+    pub modules: Modules,
+    /// The driver's call of `sycl-post-link`.
+    pub post_link: Job,
+    pub steps: Vec<StepPlan>,
+    pub description: wrap::Description,
+}
+
+/// The inputs of one target.
+#[derive(Clone, Default)]
+pub struct Modules {
+    pub sources: Vec<Source>,
+    /// They supply only what the sources need.
+    pub libraries: Vec<Source>,
+    /// A program that the host linker made of the same inputs, to show which members it takes.
+    pub host_link: Option<PathBuf>,
+    /// The path of `llvm-link`.
+    pub linker: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub path: PathBuf,
+    /// The parts of an object or archive to take; none for a bare module.
+    pub targets: Vec<String>,
+}
+
+/// A command that is run for each image.
+#[derive(Clone)]
+pub struct StepPlan {
+    pub job: Job,
+    /// Each input's name in the command, and what it is: 0 for the image's bitcode, and N for the
+    /// output of the Nth step.
+    pub inputs: Vec<(OsString, usize)>,
+    pub output: OsString,
+}
+
+impl Source {
+    pub fn bare(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), targets: Vec::new() }
+    }
+}
+
+impl Job {
+    pub fn not_understood(&self) -> NotUnderstood {
+        NotUnderstood(format!("has a step that fatlink does not know ({})", self.name()))
+    }
+}

@@ -1,0 +1,235 @@
+//! From the driver's plan for some objects of images to a link request, and to those objects.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fatlink_back_ends::{CommandLine, Names, Recipe, Toolchain, stock};
+use fatlink_device_config::{Family, Triple, target_for_cpu};
+use fatlink_offload_wrapper::Placement;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, StepPlan, TargetPlan};
+use crate::build::Compilation;
+use crate::input::{self, DeviceModule, Object, Part, Role};
+use crate::left_out::Judge;
+use crate::link::{LinkRequest, Linker, TargetRequest};
+use crate::split::SplitSettings;
+
+const NO_OPTIMIZATION: &str = "-cl-opt-disable";
+
+pub struct Settings<'a> {
+    pub strict: bool,
+    pub placement: Option<Placement>,
+    /// The driver adds `spir64` by itself if some object has code for it.
+    pub is_jit_asked_for: bool,
+    /// What the user asked for, for messages.
+    pub output: &'a Path,
+}
+
+/// The files that the targets name, each read once.
+struct Files<'p>(HashMap<&'p Path, Vec<Object>>);
+
+pub fn link(
+    objects: &[ObjectPlan],
+    settings: &Settings,
+    linker: &Linker,
+) -> Result<Result<(), NotUnderstood>> {
+    let &Settings { strict, placement, is_jit_asked_for, output } = settings;
+    let plans: Vec<_> = objects.iter().flat_map(|object| &object.targets).collect();
+    let phase = linker.runner.timeline().phase("reading the inputs");
+    let (files, toolchain) = (Files::read(&plans)?, Toolchain::default());
+    let mut request = LinkRequest { targets: Vec::new(), strict, needs_kernels: false };
+    for plan in plans {
+        match plan.request(&files, &toolchain, linker)? {
+            Ok((mut target, strict)) => {
+                if !is_jit_asked_for && plan.description.target == Family::Spirv.runtime_target() {
+                    target.absent.clear();
+                }
+                request.strict |= strict;
+                request.targets.push(target);
+            }
+            Err(reason) => return Ok(Err(reason)),
+        }
+    }
+    drop(phase);
+
+    let build = linker.link(&request)?;
+    build.check(output)?;
+    let _phase = linker.runner.timeline().phase("wrapping");
+    let mut targets = &build.targets[..];
+    for ObjectPlan { output, wrapper, targets: plans } in objects {
+        let own = targets.split_off(..plans.len()).expect("each plan has a target");
+        // The driver made a folder for its files, and removed it again.
+        let _ = std::fs::create_dir(output.with_file_name(""));
+        let host = wrapper.host().map_err(anyhow::Error::msg)?;
+        build.write_object(own, wrapper.options(host, placement, output), None, output)?;
+    }
+    Ok(Ok(()))
+}
+
+impl<'p> Files<'p> {
+    fn read(plans: &[&'p TargetPlan]) -> Result<Self> {
+        let paths_of = |Modules { sources, libraries, host_link, .. }: &'p Modules| {
+            sources.iter().chain(libraries).map(|it| &*it.path).chain(host_link.as_deref())
+        };
+        let paths: IndexSet<_> = plans.iter().flat_map(|plan| paths_of(&plan.modules)).collect();
+        let read = |path: &'p Path| Ok((path, input::read(path)?));
+        let all: Vec<_> = Vec::from_iter(paths).into_par_iter().map(read).collect();
+        all.into_iter().collect::<Result<_>>().map(Self)
+    }
+
+    /// The modules for the sources' targets, and one of each object that has none for them.
+    fn modules(
+        &self,
+        sources: &[Source],
+        host_link: Option<&Path>,
+    ) -> Result<[Vec<DeviceModule>; 2], NotUnderstood> {
+        let host_link = host_link.and_then(|path| self.0[path].first());
+        let mut in_program = HashMap::<&str, HashSet<_>>::new();
+        let (mut modules, mut absent) = (Vec::new(), Vec::new());
+        for Source { path, targets } in IndexSet::<_>::from_iter(sources) {
+            for object in &self.0[&**path] {
+                let mut role = |part: &Part| match host_link.filter(|_| object.is_member) {
+                    Some(program) => {
+                        let target = object
+                            .parts
+                            .iter()
+                            .find(|it| it.target == part.target)
+                            .map_or("", |it| &it.target);
+                        let linked = in_program
+                            .entry(target)
+                            .or_insert_with(|| program.listed_symbols(target).collect());
+                        let is_linked =
+                            object.listed_symbols(target).all(|name| linked.contains(name));
+                        if is_linked { Role::LinkedMember } else { Role::OptionalMember }
+                    }
+                    None => object.default_role(),
+                };
+                let is_own = |part: &&Part| match &targets[..] {
+                    [] => part.target.is_empty(),
+                    _ => targets.iter().any(|target| is_same_target(target, &part.target)),
+                };
+                let before = modules.len();
+                for part in object.parts.iter().filter(is_own) {
+                    if !part.is_bitcode() {
+                        let name = &object.name;
+                        return Err(NotUnderstood(format!(
+                            "has {name}, whose device code is not LLVM bitcode"
+                        )));
+                    }
+                    modules.push(object.module(part, role(part)));
+                }
+                let others =
+                    object.parts.iter().filter(|it| it.is_bitcode() && !it.target.is_empty());
+                if modules.len() == before {
+                    let first = others.clone().next().map(|part| &part.target);
+                    let forms = others.filter(|part| Some(&part.target) == first);
+                    absent.extend(forms.map(|part| object.module(part, role(part))));
+                }
+            }
+        }
+        absent.retain(|module| module.role != Role::OptionalMember);
+        Ok([modules, absent])
+    }
+}
+
+/// Releases differ in whether they write a triple's empty fourth part.
+fn is_same_target(one: &str, other: &str) -> bool {
+    let words = |target| str::split(target, '-').filter(|word| !word.is_empty());
+    words(one).eq(words(other))
+}
+
+impl TargetPlan {
+    /// With whether the driver asks for strict mode.
+    fn request<'a>(
+        &'a self,
+        files: &Files,
+        toolchain: &'a Toolchain,
+        linker: &Linker<'a>,
+    ) -> Result<Result<(TargetRequest<'a>, bool), NotUnderstood>> {
+        let understood = || {
+            let flags = super::post_link_flags(&self.post_link)?;
+            if !flags.explain.is_empty() || !flags.device_configs.is_empty() {
+                return Err(NotUnderstood(
+                    "gives sycl-post-link -explain or a device configuration".into(),
+                ));
+            }
+            let inputs = files.modules(&self.modules.sources, self.modules.host_link.as_deref())?;
+            let [libraries, _] = files.modules(&self.modules.libraries, None)?;
+            Ok((flags, inputs, libraries))
+        };
+        let (flags, [modules, absent], libraries) = match understood() {
+            Ok(parts) => parts,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let tool = |program: &Path| toolchain.named(stock::in_place_of(program)?);
+        let mut commands = Vec::new();
+        for (position, step) in self.steps.iter().enumerate() {
+            match step.command(position, tool(&step.job.program)?) {
+                Some(command) => commands.push(command),
+                None => return Ok(Err(step.job.not_understood())),
+            }
+        }
+        let recipe = move |level| {
+            let mut commands: Vec<CommandLine> = commands.clone();
+            // The driver knows only the level of the link, and the runtime's compiler that of the image.
+            if let (Some(last), Some(0)) = (commands.last_mut(), level) {
+                last.add_build_option(NO_OPTIMIZATION);
+            }
+            Ok(Recipe { commands })
+        };
+
+        let config = linker.config;
+        let judge = match &flags.outputs()[0].target {
+            Some(name) => Some(Judge::stated(config, config.get(name)?)),
+            None => {
+                config.find(&self.implied_target()).map(|device| Judge::implied(config, device))
+            }
+        };
+        let name = judge.map_or(&self.description.target, |judge| &judge.device.name).clone();
+        let compilation =
+            Compilation::new(name, judge, Box::new(recipe), self.description.clone(), linker)?;
+        let mut options = flags.options.clone();
+        options.shards = flags.leaves_grouping_to_the_compiler();
+        options.ahead_of_time = self.steps.len() > 1;
+        options.argument_limits = compilation.argument_limits();
+        let split = SplitSettings {
+            options,
+            stock_flags: flags.for_stock,
+            library_folder: flags.device_lib_dir,
+        };
+        let find_linker = Box::new(move || {
+            tool(self.modules.linker.as_deref().context("the driver runs no llvm-link")?)
+        });
+        Ok(Ok((
+            TargetRequest { modules, absent, libraries, find_linker, split, compilation },
+            flags.strict,
+        )))
+    }
+
+    /// The driver tells `sycl-post-link` of no NVIDIA or AMD processor, only the back end.
+    fn implied_target(&self) -> String {
+        let words = self.steps.iter().flat_map(|step| &step.job.arguments);
+        let processor = words.skip_while(|word| *word != "-target-cpu").nth(1);
+        let named = processor.and_then(|processor| target_for_cpu(processor.to_str()?));
+        named.unwrap_or_else(|| Triple::parse(&self.description.target).architecture.to_owned())
+    }
+}
+
+impl StepPlan {
+    /// `None` unless it reads the output of the step before it, or those of the last two.
+    fn command(&self, position: usize, tool: fatlink_back_ends::Tool) -> Option<CommandLine> {
+        let expected = (position + 1).checked_sub(self.inputs.len())?..=position;
+        (self.inputs.len() <= 2 && self.inputs.iter().map(|input| input.1).eq(expected))
+            .then_some(())?;
+        let inputs = self.inputs.iter().map(|(name, _)| PathBuf::from(name)).collect();
+        CommandLine::from_driver(
+            tool,
+            &self.job.arguments,
+            &Names { inputs, output: self.output.clone().into() },
+        )
+        .ok()
+    }
+}

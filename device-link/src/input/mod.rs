@@ -1,0 +1,178 @@
+//! The device code in the files of a link: objects of either offload driver, archives of them,
+//! and bare modules.
+
+mod containers;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use fatlink_back_ends::Blob;
+use fatlink_image_format::layout::sections;
+use object::read::archive::ArchiveFile;
+use object::{Object as _, ObjectSection, archive};
+
+const ELF_MAGIC: &[u8] = b"\x7fELF";
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+/// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts a host link.
+const SYMBOL_LIST: &str = ".tgtsym";
+const SYCL_PREFIX: &str = "sycl-";
+const HOST_PREFIX: &str = "host-";
+
+/// A file of a link, or a member of an archive.
+#[derive(Default)]
+pub struct Object {
+    /// For messages.
+    pub name: String,
+    pub is_member: bool,
+    pub parts: Vec<Part>,
+    /// The host code of a file that is a bundle and not itself an object, as under `-flto`.
+    pub host: Option<Bytes>,
+    /// It also holds code for OpenMP, CUDA or HIP.
+    pub has_other_offloading: bool,
+    symbol_list: Bytes,
+}
+
+/// What one source file was compiled to for one target.
+#[derive(Clone, Default)]
+pub struct Part {
+    /// A triple and perhaps a processor, as in `spir64_gen-unknown-unknown-pvc`. Empty for a file
+    /// that is a bare module.
+    pub target: String,
+    pub code: Bytes,
+    /// What the new offload driver recorded for the compiler and the linker at run time.
+    pub compile_options: String,
+    pub link_options: String,
+}
+
+/// A module of LLVM bitcode that takes part in a link.
+#[derive(Clone)]
+pub struct DeviceModule {
+    /// For messages.
+    pub name: String,
+    pub bitcode: Blob,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Object,
+    /// An archive's member that the program may launch kernels from.
+    LinkedMember,
+    /// An archive's member that only supplies what other modules refer to.
+    OptionalMember,
+}
+
+impl Part {
+    pub fn is_bitcode(&self) -> bool {
+        self.code.starts_with(BITCODE_MAGIC)
+    }
+
+    /// Under `-fno-sycl-rdc` the part is a host object with finished images.
+    pub fn is_finished(&self) -> bool {
+        is_finished_target(&self.target)
+    }
+}
+
+pub(crate) fn is_finished_target(target: &str) -> bool {
+    target.split('-').any(|word| word.ends_with("_image"))
+}
+
+pub(crate) fn is_shared_library(path: &Path) -> bool {
+    let is_shared = |it: object::File| it.kind() == object::ObjectKind::Dynamic;
+    fatlink_files::read(path).is_ok_and(|bytes| object::File::parse(&*bytes).is_ok_and(is_shared))
+}
+
+/// The objects in the file at `path`: itself, or the members of an archive.
+pub fn read(path: &Path) -> Result<Vec<Object>> {
+    let bytes = Bytes::from_owner(fatlink_files::read(path)?);
+    let name = path.display().to_string();
+    if [archive::MAGIC, archive::THIN_MAGIC].iter().any(|magic| bytes.starts_with(magic)) {
+        return members(path, &bytes).context(name);
+    }
+    Ok(vec![Object::parse(name.clone(), bytes).context(name)?])
+}
+
+fn members(path: &Path, bytes: &Bytes) -> Result<Vec<Object>> {
+    let mut objects = Vec::new();
+    for member in ArchiveFile::parse(&**bytes)?.members() {
+        let member = member?;
+        let own_name = Path::new(OsStr::from_bytes(member.name()));
+        let contents = match member.is_thin() {
+            true => Bytes::from_owner(fatlink_files::read(&path.with_file_name(own_name))?),
+            false => bytes.slice_ref(member.data(&**bytes)?),
+        };
+        let object = Object::parse(format!("{}({})", path.display(), own_name.display()), contents);
+        let mut object = object.with_context(|| format!("member {}", own_name.display()))?;
+        // A bare module in an archive is host code for link-time optimization, or no code at all.
+        object.parts.retain(|part| !part.target.is_empty());
+        objects.push(Object { is_member: true, ..object });
+    }
+    Ok(objects)
+}
+
+impl Object {
+    pub fn parse(name: String, bytes: Bytes) -> Result<Self> {
+        let mut object = Self { name, ..Self::default() };
+        if bytes.starts_with(ELF_MAGIC) {
+            object.add_sections(&bytes)?;
+        } else if bytes.starts_with(containers::BUNDLE_MAGIC.as_bytes()) {
+            for (id, code) in containers::bundle_entries(&bytes)? {
+                object.host = object.host.or(id.starts_with(HOST_PREFIX).then(|| code.clone()));
+                object.add_bundled(&id, code);
+            }
+        } else {
+            object.parts.push(Part { code: bytes, ..Part::default() });
+        }
+        Ok(object)
+    }
+
+    fn add_sections(&mut self, bytes: &Bytes) -> Result<()> {
+        for section in object::File::parse(&**bytes)?.sections() {
+            let data = || section.data().map(|data| bytes.slice_ref(data));
+            match section.name()? {
+                SYMBOL_LIST => self.symbol_list = data()?,
+                sections::UNLINKED_OFFLOADING => {
+                    for part in containers::offload_binaries(&data()?)? {
+                        self.has_other_offloading |= part.is_none();
+                        self.parts.extend(part);
+                    }
+                }
+                name => {
+                    if let Some(id) = name.strip_prefix(containers::BUNDLE_MAGIC) {
+                        self.add_bundled(id, data()?);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_bundled(&mut self, id: &str, code: Bytes) {
+        let Some(target) = id.strip_prefix(SYCL_PREFIX) else {
+            self.has_other_offloading |= !id.starts_with(HOST_PREFIX);
+            return;
+        };
+        let part = |code| Part { target: target.to_owned(), code, ..Part::default() };
+        self.parts.extend(containers::concatenated_modules(code).into_iter().map(part));
+    }
+
+    /// The device symbols that it lists for `target`. A linked program lists those of every
+    /// object that went into it.
+    pub fn listed_symbols<'a>(&'a self, target: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let prefix = format!("{SYCL_PREFIX}{target}.");
+        let lines = self.symbol_list.split(|&byte| byte == 0);
+        lines.filter_map(move |line| line.strip_prefix(prefix.as_bytes()))
+    }
+
+    pub fn module(&self, part: &Part, role: Role) -> DeviceModule {
+        DeviceModule { name: self.name.clone(), bitcode: Blob::new(part.code.clone()), role }
+    }
+
+    /// Its role where no host link says which members the program uses: no kernel is passed over.
+    pub fn default_role(&self) -> Role {
+        if self.is_member { Role::LinkedMember } else { Role::Object }
+    }
+}

@@ -1,0 +1,14 @@
+//! The one place that decides what a target goes without, says so, and applies strict mode.
+//!
+//! A [`Judge`] holds an image's needs against one device. Whatever it refuses, and whatever else a
+//! link finds amiss, goes into a [`Report`], which ends the link or lets it go on.
+
+mod allowances;
+mod judge;
+mod narrow;
+mod report;
+
+pub use allowances::Allowances;
+pub use judge::{Judge, Ruling, argument_limits};
+pub use narrow::{Narrowed, narrow};
+pub use report::{ImageEntries, Report, is_strict_by_variable};

@@ -1,0 +1,199 @@
+//! One device link, whoever asks for it: resolve, join, split, judge, and run the back ends.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use fatlink_back_ends::{Runner, Slots, Tool};
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::Release;
+use fatlink_post_link::{ModuleSummary, SANITIZERS, SplitMode};
+use fatlink_store::Key;
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use crate::build::{Build, Compilation};
+use crate::input::{DeviceModule, Role};
+use crate::left_out::Report;
+use crate::messages::Observer;
+use crate::resolve::{Resolution, Unit, is_kernel};
+use crate::split::{self, SplitSettings, UnitRequest, bfloat16_libraries};
+
+/// What every part of a link works with.
+#[derive(Clone, Copy)]
+pub struct Linker<'a> {
+    pub config: &'a DeviceConfig,
+    pub runner: &'a Runner,
+    pub slots: &'a Slots,
+    pub observer: &'a dyn Observer,
+}
+
+pub struct LinkRequest<'a> {
+    pub targets: Vec<TargetRequest<'a>>,
+    pub strict: bool,
+    /// A target with no kernel is then a fault. An ordinary link may well have none.
+    pub needs_kernels: bool,
+}
+
+pub struct TargetRequest<'a> {
+    pub modules: Vec<DeviceModule>,
+    /// Of inputs that were compiled for other targets only. Their kernels are reported as missing.
+    pub absent: Vec<DeviceModule>,
+    pub libraries: Vec<DeviceModule>,
+    /// `llvm-link`, which is looked for only if something has to be joined.
+    pub find_linker: Box<dyn Fn() -> Result<Tool> + 'a>,
+    pub split: SplitSettings,
+    pub compilation: Compilation<'a>,
+}
+
+/// `None` for a module that only the stock tools read.
+type Summaries = HashMap<Key, Option<ModuleSummary>>;
+
+impl<'a> Linker<'a> {
+    /// An error leaves nothing built. Failures of back ends are in the result.
+    pub fn link(&self, request: &'a LinkRequest<'a>) -> Result<Build<'a>> {
+        let timeline = self.runner.timeline();
+        let mut report = Report::default();
+        let phase = timeline.phase("resolving symbols");
+        let summaries = self.summaries(&request.targets)?;
+        let mut units = IndexMap::new();
+        let mut units_of_targets = Vec::new();
+        for target in &request.targets {
+            let own = self.units(target, &summaries, &mut report)?;
+            units_of_targets.push(Vec::from_iter(
+                own.into_iter().map(|unit| units.insert_full(unit.key, unit).0),
+            ));
+        }
+        drop(phase);
+
+        let phase = timeline.phase("joining and splitting");
+        let split = split::split_all(&Vec::from_iter(units.values()), self)?;
+        split.iter().for_each(|unit| unit.add_findings_to(&mut report));
+        drop(phase);
+
+        let phase = timeline.phase("planning the back ends");
+        let mut build = Build::default();
+        for (target, units) in request.targets.iter().zip(units_of_targets) {
+            let units = || units.iter().map(|&unit| &split[unit]);
+            let folder = target.split.library_folder.as_deref();
+            let libraries = folder.filter(|_| units().any(|unit| unit.imports_bfloat16));
+            let libraries = libraries.map(|it| bfloat16_libraries(it, &mut report)).transpose()?;
+            let images = units().flat_map(|unit| &unit.images).filter(|image| image.is_used());
+            let images: Vec<_> = images.chain(libraries.iter().flatten()).collect();
+            if request.needs_kernels && images.iter().all(|image| image.symbols.is_empty()) {
+                report.add_no_kernels(&target.compilation.name);
+            }
+            report.split = target.split.options.split;
+            let releases =
+                units().filter_map(|unit| unit.release.as_ref()?.parse::<Release>().ok());
+            let mut planned =
+                target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
+            planned.release = releases.max();
+            build.targets.push(planned);
+        }
+        report.conclude(request.strict, self.observer)?;
+        drop(phase);
+
+        let _phase = timeline.phase("back ends");
+        build.run(self)?;
+        Ok(build)
+    }
+
+    fn summaries(&self, targets: &[TargetRequest]) -> Result<Summaries> {
+        let modules = targets.iter().flat_map(|target| target.modules.iter().chain(&target.absent));
+        let modules: Vec<_> = modules.collect();
+        modules.par_iter().for_each(|module| _ = module.bitcode.digest());
+        let distinct: IndexMap<_, _> =
+            modules.iter().map(|it| (it.bitcode.digest(), *it)).collect();
+        let summarize = |(digest, DeviceModule { bitcode, name, .. }): (Key, &DeviceModule)| {
+            Ok((digest, split::summary(self.runner, bitcode).context(name.clone())?))
+        };
+        let all: Vec<_> = Vec::from_iter(distinct).into_par_iter().map(summarize).collect();
+        all.into_iter().collect()
+    }
+
+    fn units<'r>(
+        &self,
+        target: &'r TargetRequest,
+        summaries: &Summaries,
+        report: &mut Report,
+    ) -> Result<Vec<UnitRequest<'r>>> {
+        let summary = |module: &DeviceModule| summaries[&module.bitcode.digest()].as_ref();
+        let known = target.modules.iter().map(|module| Some((module.role, summary(module)?)));
+        let known: Option<Vec<_>> = known.collect();
+        let units = match &known {
+            Some(modules) => resolve(target, modules, summaries, report),
+            None => {
+                let is_whole = |&at: &usize| target.modules[at].role != Role::OptionalMember;
+                let (whole, on_demand) = (0..target.modules.len()).partition(is_whole);
+                vec![Unit { whole, on_demand, ..Unit::default() }]
+            }
+        };
+
+        let mut linker = None;
+        let mut requests = Vec::new();
+        for Unit { whole, on_demand, skipped } in
+            units.into_iter().filter(|it| !it.whole.is_empty())
+        {
+            let modules = [whole, on_demand]
+                .map(|all| Vec::from_iter(all.iter().map(|&at| &target.modules[at])));
+            let calls_libraries = |module: &&DeviceModule| {
+                summary(module).is_none_or(|it| target.may_call_libraries(it))
+            };
+            let libraries = if modules.iter().flatten().any(calls_libraries) {
+                &target.libraries[..]
+            } else {
+                &[]
+            };
+            let is_joined = modules.iter().flatten().count() + libraries.len() > 1;
+            if is_joined && linker.is_none() {
+                let tool = (target.find_linker)()?;
+                linker = Some((tool.clone(), self.runner.tool_key(&tool)));
+            }
+            let mut settings = target.split.clone();
+            settings.options.skipped = skipped;
+            requests.push(UnitRequest::new(
+                modules,
+                libraries,
+                settings,
+                linker.clone().filter(|_| is_joined),
+            ));
+        }
+        Ok(requests)
+    }
+}
+
+fn resolve(
+    target: &TargetRequest,
+    modules: &[(Role, &ModuleSummary)],
+    summaries: &Summaries,
+    report: &mut Report,
+) -> Vec<Unit> {
+    let options = &target.split.options;
+    // A sanitizer keeps one table for the whole program, and an exported name needs one owner.
+    let is_table = |name: &str| SANITIZERS.iter().any(|(table, _)| *table == name);
+    let is_sanitized = modules.iter().flat_map(|(_, it)| &it.defines).any(|it| is_table(&it.name));
+    let as_one = options.split == SplitMode::Off || options.image_dependencies || is_sanitized;
+    let resolution = Resolution::new(modules, as_one);
+    for clash in &resolution.clashes {
+        report.add_clash(clash.kernel, clash.modules.map(|at| target.modules[at].name.as_str()));
+    }
+    for module in &target.absent {
+        let defined =
+            summaries[&module.bitcode.digest()].iter().flat_map(|summary| &summary.defines);
+        let kernels = defined.filter(|it| is_kernel(it) && !resolution.defines(&it.name));
+        report.add_absent(
+            &target.compilation.name,
+            &module.name,
+            kernels.map(|it| it.name.as_str()),
+        );
+    }
+    resolution.units
+}
+
+impl TargetRequest<'_> {
+    /// SPIR's back ends supply SPIR-V's built-ins; for other targets a library does.
+    fn may_call_libraries(&self, summary: &ModuleSummary) -> bool {
+        let is_spir = self.compilation.takes_spirv();
+        summary.needs.iter().any(|name| !(is_spir && name.contains("__spirv_")))
+    }
+}

@@ -1,0 +1,146 @@
+//! Symbol resolution: which modules a target takes, and which of them have to be joined.
+//!
+//! Modules that do not refer to each other are split apart, so that an edit to one costs nothing
+//! in the others.
+
+use std::collections::BTreeSet;
+
+use fatlink_post_link::{Definition, DefinitionKind, ModuleSummary, Partition, Strength};
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use crate::input::Role;
+
+/// Modules that are joined and split together, by their positions among the target's.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Unit {
+    pub whole: Vec<usize>,
+    /// Members of archives that give only what the others need.
+    pub on_demand: Vec<usize>,
+    /// Kernels that another unit has too, and supplies.
+    pub skipped: BTreeSet<String>,
+}
+
+/// Two modules with different code for one kernel. The first one's is linked.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Clash<'a> {
+    pub kernel: &'a str,
+    pub modules: [usize; 2],
+}
+
+#[derive(Default)]
+pub struct Resolution<'a> {
+    pub units: Vec<Unit>,
+    pub clashes: Vec<Clash<'a>>,
+    /// The definition of each name that counts, and its module.
+    definitions: FxHashMap<&'a str, (usize, &'a Definition)>,
+}
+
+pub fn is_kernel(definition: &Definition) -> bool {
+    matches!(definition.kind, DefinitionKind::Kernel(_))
+}
+
+impl<'a> Resolution<'a> {
+    /// With `as_one`, everything that is taken goes into one unit.
+    pub fn new(modules: &[(Role, &'a ModuleSummary)], as_one: bool) -> Self {
+        let mut resolution = Self::default();
+        // Each module that is taken, and whether it is taken whole.
+        let mut taken = IndexMap::new();
+        for wanted in [Role::Object, Role::LinkedMember] {
+            for (position, &(role, summary)) in modules.iter().enumerate() {
+                if role == wanted && (role == Role::Object || resolution.gains_from(summary)) {
+                    resolution.define(position, summary.defines.iter());
+                    taken.insert(position, true);
+                }
+            }
+        }
+        resolution.take_needed_members(modules, &mut taken);
+
+        let mut joined = Partition::new(modules.len());
+        let (mut ties, mut repeated) = (FxHashMap::default(), Vec::new());
+        for (&position, &is_whole) in &taken {
+            let summary = modules[position].1;
+            let mut join = |other| _ = joined.join(position, other);
+            taken.first().filter(|_| as_one).into_iter().for_each(|(&first, _)| join(first));
+            summary.ties.iter().for_each(|tie| join(*ties.entry(tie).or_insert(position)));
+            let supplier = |name: &String| resolution.definitions.get(name.as_str()).copied();
+            summary.needs.iter().filter_map(supplier).for_each(|(other, _)| join(other));
+            for own in &summary.defines {
+                match supplier(&own.name).filter(|&(other, _)| other != position) {
+                    // One overrides the other, or `llvm-link` refuses them.
+                    Some((other, first))
+                        if [first.strength, own.strength] != [Strength::Odr; 2] =>
+                    {
+                        join(other)
+                    }
+                    Some(first) if is_kernel(own) && is_whole => {
+                        repeated.push((position, own, first))
+                    }
+                    _ => {}
+                }
+            }
+        }
+
+        let mut units = IndexMap::<_, Unit>::new();
+        for (position, is_whole) in taken {
+            let unit = units.entry(joined.find(position)).or_default();
+            if is_whole { &mut unit.whole } else { &mut unit.on_demand }.push(position);
+        }
+        for (position, own, (other, first)) in repeated {
+            if joined.find(position) != joined.find(other) {
+                units[&joined.find(position)].skipped.insert(own.name.clone());
+            }
+            if own.kind != first.kind {
+                resolution.clashes.push(Clash { kernel: &own.name, modules: [other, position] });
+            }
+        }
+        resolution.units = units.into_values().collect();
+        resolution
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.definitions.contains_key(name)
+    }
+
+    /// A link may name one archive twice, or two that hold the same function.
+    fn gains_from(&self, member: &ModuleSummary) -> bool {
+        let strong = || member.defines.iter().filter(|it| it.strength == Strength::Strong);
+        member.defines.iter().any(|it| is_kernel(it) && !self.defines(&it.name))
+            || strong().next().is_some() && strong().all(|it| !self.defines(&it.name))
+    }
+
+    fn define(&mut self, position: usize, definitions: impl Iterator<Item = &'a Definition>) {
+        for own in definitions {
+            let first = self.definitions.entry(&own.name).or_insert((position, own));
+            if own.strength == Strength::Strong && first.1.strength != Strength::Strong {
+                *first = (position, own);
+            }
+        }
+    }
+
+    fn take_needed_members(
+        &mut self,
+        modules: &[(Role, &'a ModuleSummary)],
+        taken: &mut IndexMap<usize, bool>,
+    ) {
+        let mut offered = FxHashMap::default();
+        for (position, (_, summary)) in modules.iter().enumerate().rev() {
+            if !taken.contains_key(&position) {
+                offered.extend(summary.defines.iter().map(|it| (it.name.as_str(), position)));
+            }
+        }
+        let mut next = 0;
+        while let Some((&position, _)) = taken.get_index(next) {
+            for name in &modules[position].1.needs {
+                if let Some(&member) = offered.get(name.as_str()).filter(|_| !self.defines(name)) {
+                    let new = modules[member].1.defines.iter();
+                    let new: Vec<_> =
+                        new.filter(|it| !is_kernel(it) && !self.defines(&it.name)).collect();
+                    self.define(member, new.into_iter());
+                    taken.entry(member).or_insert(false);
+                }
+            }
+            next += 1;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! From a unit of modules to images of LLVM IR: joining and splitting, or the cache.
+
+mod image;
+mod kept;
+pub mod stock;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use fatlink_back_ends::{Blob, Graph, Input, Tool, children, llvm_link};
+use fatlink_image_format::words::join;
+use fatlink_post_link::{Error, Options, Program};
+use fatlink_store::Key;
+use rayon::prelude::*;
+
+pub use image::{IrImage, UnitImages, bfloat16_libraries, largest_arguments};
+pub use kept::summary;
+
+use crate::input::DeviceModule;
+use crate::link::Linker;
+
+#[derive(Clone, Default)]
+pub struct SplitSettings {
+    pub options: Options,
+    /// The same as the stock `sycl-post-link` takes them, for a hand-over.
+    pub stock_flags: Vec<OsString>,
+    /// Where the bfloat16 libraries are, if the runtime is to link them.
+    pub library_folder: Option<PathBuf>,
+}
+
+/// Modules that are joined and split together. Those with one key are done once.
+pub struct UnitRequest<'a> {
+    pub whole: Vec<&'a DeviceModule>,
+    pub on_demand: Vec<&'a DeviceModule>,
+    pub libraries: &'a [DeviceModule],
+    pub settings: SplitSettings,
+    /// `llvm-link`, unless there is nothing to join.
+    pub linker: Option<Tool>,
+    pub key: Key,
+}
+
+impl<'a> UnitRequest<'a> {
+    pub fn new(
+        [whole, on_demand]: [Vec<&'a DeviceModule>; 2],
+        libraries: &'a [DeviceModule],
+        settings: SplitSettings,
+        linker: Option<(Tool, Option<Key>)>,
+    ) -> Self {
+        let mut key = kept::key_builder("unit");
+        for modules in [whole.clone(), on_demand.clone(), Vec::from_iter(libraries)] {
+            key.add(join(modules.iter().map(|module| module.bitcode.digest()), " "));
+        }
+        let (linker, identity) = linker.unzip();
+        key.add(format!("{:?} {:?} {identity:?}", settings.options, settings.stock_flags));
+        Self { whole, on_demand, libraries, settings, linker, key: key.finish() }
+    }
+
+    fn name(&self) -> String {
+        const SHOWN: usize = 3;
+        let names = join(self.whole.iter().take(SHOWN).map(|module| &module.name), ", ");
+        match self.whole.len().saturating_sub(SHOWN) {
+            0 => names,
+            more => format!("{names} and {more} more"),
+        }
+    }
+
+    /// Adds the runs of `llvm-link`, and returns the joined module.
+    fn join(&self, graph: &mut Graph) -> Input {
+        let bytes = |module: &DeviceModule| Input::from(module.bitcode.clone());
+        let mut link = |mut inputs: Vec<Input>, only_needed| match &self.linker {
+            Some(tool) if inputs.len() > 1 => {
+                let command = llvm_link::command(tool.clone(), inputs.len(), only_needed);
+                graph.add(&command, inputs, format!("joining {}", self.name())).into()
+            }
+            _ => inputs.swap_remove(0),
+        };
+        let mut inputs = vec![link(self.whole.iter().copied().map(bytes).collect(), false)];
+        // As one module, the members may call each other in any order.
+        if !self.on_demand.is_empty() {
+            inputs.push(link(self.on_demand.iter().copied().map(bytes).collect(), false));
+        }
+        inputs.extend(self.libraries.iter().map(bytes));
+        link(inputs, true)
+    }
+
+    fn split(&self, module: &Blob, linker: &Linker) -> Result<UnitImages> {
+        children::check()?;
+        let _phase = linker.runner.timeline().phase(format!("split {}", self.name()));
+        let options = self.settings.options.clone();
+        match Program::parse(module).and_then(|program| UnitImages::split(program, options)) {
+            Ok(images) => {
+                kept::save(linker.runner, &self.key, &images);
+                Ok(images)
+            }
+            Err(Error::HandOver(reason)) => {
+                let reason = format!("{} {reason}", self.name());
+                UnitImages::from_stock_tool(module, &self.settings, &reason, linker.observer)
+            }
+            Err(error) => Err(error).with_context(|| self.name()),
+        }
+    }
+}
+
+/// The images of each unit, in the same order.
+pub fn split_all(units: &[&UnitRequest], linker: &Linker) -> Result<Vec<UnitImages>> {
+    let kept: Vec<_> = units.par_iter().map(|unit| kept::load(linker.runner, &unit.key)).collect();
+    let mut graph = Graph::default();
+    let join = |(unit, kept): (&&UnitRequest, Option<_>)| kept.ok_or_else(|| unit.join(&mut graph));
+    let states: Vec<_> = units.iter().zip(kept).map(join).collect();
+    graph.execute(linker.runner, linker.slots, |_| ())?;
+    if let Some((action, failure)) = graph.failures().next() {
+        return Err(failure.clone()).with_context(|| format!("failed in {}", graph.label(action)));
+    }
+    let finish = |(unit, state): (&&UnitRequest, Result<_, Input>)| {
+        state.or_else(|joined| unit.split(graph.bytes(&joined).expect("no action failed"), linker))
+    };
+    // Collected twice, so that the failure which is reported is always the first.
+    units.par_iter().zip(states).map(finish).collect::<Vec<_>>().into_iter().collect()
+}

@@ -1,0 +1,170 @@
+//! `fatlink link` against the stock link, with default flags and a current `ocloc`.
+//!
+//!     cargo bench --bench whole_link                       # 200 kernels of our own
+//!     cargo bench --bench whole_link -- OBJECT EDITED      # your own, compiled for spir64_gen
+//!
+//! It needs two idle cores. Exits with 1 if a goal is missed.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use fatlink_image_format::Binary;
+use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case};
+
+const TARGET: &str = "-fsycl-targets=spir64_gen";
+const ONE_GPU: &str = "bmg-g21";
+/// For the links that take well under a second.
+const QUICK_RUNS: usize = 5;
+
+struct Bench(Scratch);
+
+fn median(mut costs: Vec<Cost>) -> Cost {
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    costs[costs.len() / 2]
+}
+
+impl Bench {
+    fn link(&self, mut command: Command, devices: &str, objects: &[impl AsRef<Path>]) -> Cost {
+        command.args([TARGET, "-shared", "-Xs", &format!("-device {devices}")]);
+        command.args(objects.iter().map(AsRef::as_ref)).cost()
+    }
+
+    fn ours(&self, devices: &str, objects: &[impl AsRef<Path>]) -> Cost {
+        self.link(self.0.link("--trace trace.json"), devices, objects)
+    }
+
+    /// The same link each time, from the cache as it was before the first.
+    fn repeated(&self, objects: &[impl AsRef<Path>]) -> Cost {
+        let copy = |from: &str, to: &str| {
+            let _ = std::fs::remove_dir_all(self.0.path(to));
+            self.0.command("cp").args(["-a", from, to]).succeeds();
+        };
+        copy("cache", "before");
+        let run = |_| {
+            copy("before", "cache");
+            self.ours(ONE_GPU, objects)
+        };
+        median((0..QUICK_RUNS).map(run).collect())
+    }
+
+    fn host_link(&self, objects: &[impl AsRef<Path>]) -> f64 {
+        let mut host = self.0.command("icpx");
+        host.words("-shared -lsycl -o host.so").args(objects.iter().map(AsRef::as_ref));
+        median((0..QUICK_RUNS).map(|_| host.cost()).collect()).seconds
+    }
+
+    /// The bytes of device code, and the images, of the last link.
+    fn device_code(&self) -> (f64, usize) {
+        let bytes = self.0.read("a.out");
+        let images = Binary::read(&bytes).unwrap().images;
+        (images.iter().map(|image| image.code().unwrap().len() as f64).sum(), images.len())
+    }
+
+    /// The seconds of each span of the last link whose entry holds all of `words`.
+    fn spans(&self, words: &[&str]) -> Vec<f64> {
+        let trace: serde_json::Value = serde_json::from_str(&self.0.text("trace.json")).unwrap();
+        let events = trace["traceEvents"].as_array().unwrap().iter();
+        let wanted =
+            events.filter(|event| words.iter().all(|word| event.to_string().contains(word)));
+        wanted.filter_map(|event| Some(event["dur"].as_f64()? / 1e6)).collect()
+    }
+
+    fn misses(&self) -> f64 {
+        let statistics = self.0.fatlink().words("cache --json").succeeds().json();
+        statistics["back_ends"]["misses"].as_f64().unwrap()
+    }
+
+    /// The seconds of a relink of `count` small objects after an edit to one, less the host link.
+    fn edit_among(&self, count: usize) -> f64 {
+        let object = |number: usize, value: usize| {
+            let source = format!(
+                "template <class N, class F> [[clang::sycl_kernel]] void launch(const F &f) {{ f(); }}
+                 void run{number}(int *p) {{ launch<class K{number}>([=] {{ *p = *p * {number} + {value}; }}); }}"
+            );
+            let source = self.0.write(format!("small{number}.cpp"), source);
+            Dpcpp::default().compile(&source, &format!("-c -fPIC {TARGET}"))
+        };
+        let mut objects: Vec<_> = (0..count).map(|number| object(number, 1)).collect();
+        self.ours(ONE_GPU, &objects);
+        let total = self.repeated(&objects).seconds;
+        objects[count / 2] = object(count / 2, 2);
+        let edited = self.repeated(&objects).seconds;
+        let host: f64 = self.spans(&["host link"]).iter().sum();
+        println!(
+            "| {count} objects, one edited | {edited:.2} | | host link {host:.2} s, unchanged {total:.2} s |"
+        );
+        edited - host
+    }
+}
+
+fn objects() -> [PathBuf; 2] {
+    let named: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    match &named[..] {
+        [object, edited] => [object, edited].map(|it| std::fs::canonicalize(it).unwrap()),
+        _ => ["", "-DEDITED=77"].map(|edit| {
+            let flags = format!("-c -fPIC -DKERNELS=200 {TARGET} {edit}");
+            Dpcpp::default().compile(&case("link/quantized.cpp"), &flags)
+        }),
+    }
+}
+
+fn main() -> ExitCode {
+    let (bench, [object, edited]) = (Bench(Scratch::default()), objects().map(|it| [it]));
+    let stock = bench.link(bench.0.icpx(), ONE_GPU, &object);
+    let (stock_bytes, stock_images) = bench.device_code();
+    let row = |name: &str, cost: Cost, remark: String| {
+        println!(
+            "| {name} | {:.2} | {:.1} | {remark} |",
+            cost.seconds,
+            stock.seconds / cost.seconds
+        );
+    };
+    let used = |cost: Cost| format!("{:.1} CPU s", cost.processor_seconds);
+    println!("| Link | Seconds | Times as fast | |\n|---|---|---|---|");
+    row("Stock", stock, format!("{}, {stock_images} images", used(stock)));
+
+    let cold = bench.ours(ONE_GPU, &object);
+    let (bytes, images) = bench.device_code();
+    let longest = bench.spans(&["ocloc"]).into_iter().fold(0.0, f64::max);
+    row("Cold", cold, format!("{}, {images} images, longest action {longest:.2} s", used(cold)));
+    let (unchanged, host) = (bench.repeated(&object), bench.host_link(&object));
+    row("Unchanged", unchanged, format!("host link alone {host:.2} s"));
+    let edit = bench.repeated(&edited);
+    row("One kernel edited", edit, String::new());
+
+    // Small kernels show as well which actions a further GPU adds.
+    let few = [Dpcpp::default()
+        .compile(&case("link/quantized.cpp"), &format!("-c -fPIC -DKERNELS=4 {TARGET}"))];
+    bench.ours("bmg-g21,acm-g10", &few);
+    let before = bench.misses();
+    bench.ours("bmg-g21,acm-g10,lnl-m", &few);
+    let added = (bench.misses() - before) / bench.device_code().1 as f64;
+    let own_objects = std::env::args().skip(1).any(|it| !it.starts_with('-'));
+    let scaling = (!own_objects).then(|| [20, 200].map(|count| bench.edit_among(count)));
+
+    let mut goals = vec![
+        ("Cold, times as fast (goal: 1.8)", stock.seconds / cold.seconds, 1.8..f64::MAX),
+        (
+            "Cold, share of the CPU time (goal: 0.6)",
+            cold.processor_seconds / stock.processor_seconds,
+            0.0..0.6,
+        ),
+        (
+            "One kernel edited, times as fast (goal: 12)",
+            stock.seconds / edit.seconds,
+            12.0..f64::MAX,
+        ),
+        ("Unchanged, times as fast (goal: 50)", stock.seconds / unchanged.seconds, 50.0..f64::MAX),
+        ("A third GPU, actions for each image (goal: 1)", added, 1.0..1.001),
+        ("Device code, times the stock link's (goal: 1.06)", bytes / stock_bytes, 0.0..1.06),
+    ];
+    goals.extend(
+        scaling.map(|[few, many]| ("200 objects against 20 (goal: 2)", many / few, 0.0..2.0)),
+    );
+    println!();
+    for (goal, figure, range) in &goals {
+        println!("{goal}: {figure:.2}, {}", if range.contains(figure) { "met" } else { "MISSED" });
+    }
+    let all_met = goals.iter().all(|(_, figure, range)| range.contains(figure));
+    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,1 @@
+__attribute__((sycl_device)) int offset(int value) { return value + 22; }
