@@ -22,6 +22,7 @@ pub struct CodeTraits {
     pub precise_div_sqrt: bool,
 }
 
+#[derive(Clone)]
 pub struct Recipe {
     /// Each reads the output of the one before, or with two inputs those of the last two.
     pub commands: Vec<CommandLine>,

@@ -1,6 +1,10 @@
 //! Every program in `tests/cases/differential`, for each of its targets, optimized and for
 //! debugging, in each split mode: fatlink's images agree with the stock tool's, and the linked
-//! program prints the same. A new source there is a new case.
+//! program prints the same, through the shims and through `fatlink link`. A new source there is a
+//! new case.
+//!
+//! `FATLINK_TEST_RELEASES=2025.1.0,2025.2.0` adds whole links with those releases. That takes
+//! minutes for each, so `link::ways` otherwise covers them with one program.
 
 use fatlink_tests::post_link::{Build, Image, Program, Split, Topic};
 use fatlink_tests::{Dpcpp, Run, Scratch};
@@ -25,8 +29,37 @@ fn main() {
                 trials.push(Trial::test(name, run));
             }
         }
+        trials.extend(whole_links(&program));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn whole_links(program: &Program) -> Vec<Trial> {
+    let current = Dpcpp::default();
+    let mut ways = LEVELS.map(|(level, flags)| (level, current, flags)).to_vec();
+    let older = std::env::var("FATLINK_TEST_RELEASES").unwrap_or_default().leak();
+    let older = older.split(',').filter(|release| !release.is_empty());
+    let further = older.map(|release| (release, Dpcpp(release), "-O2"));
+    ways.extend(further.chain([("new_driver", current, "-O2 --offload-new-driver")]));
+
+    let mut trials = Vec::new();
+    for target in &program.targets {
+        let runs = !program.link_only && CPU_TARGETS.contains(&target.as_str());
+        for &(way, dpcpp, flags) in &ways[..if runs { ways.len() } else { 1 }] {
+            let name = format!("whole::{}::{target}::{way}", program.name);
+            let (program, target) = (program.clone(), target.clone());
+            trials.push(Trial::test(name, move || {
+                let (build, scratch) = (program.build(dpcpp, &target, flags), Scratch::with(dpcpp));
+                build.whole_link(&scratch).succeeds();
+                if runs {
+                    let expected = program.right_output.unwrap_or_else(|| build.stock_output(""));
+                    assert_eq!(scratch.program("a.out").succeeds().stdout, expected);
+                }
+                Ok(())
+            }));
+        }
+    }
+    trials
 }
 
 fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {

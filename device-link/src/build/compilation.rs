@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use anyhow::Result;
-use fatlink_back_ends::ocloc::DeviceList;
-use fatlink_back_ends::{Argument, CommandLine, Graph, Input, Kind, Recipe};
+use fatlink_back_ends::ocloc::{DeviceBuild, DeviceList};
+use fatlink_back_ends::{ActionId, Argument, Graph, Input, Kind, Recipe};
 use fatlink_device_config::{Architecture, Family, Triple};
 use fatlink_image_format::{AspectId, Requirements, empty_spirv_module};
 use fatlink_post_link::ArgumentLimits;
@@ -18,48 +18,53 @@ use crate::link::Linker;
 use crate::messages::name_kernels;
 use crate::split::IrImage;
 
+const NO_OPTIMIZATION: &str = "-cl-opt-disable";
+
+/// The commands for images of one optimization level, or for any image.
+pub type RecipeFor<'a> = Box<dyn Fn(Option<u32>) -> Result<Recipe> + 'a>;
+
 /// How one target's images are compiled and described.
 pub struct Compilation<'a> {
     pub name: String,
     /// `None` if nothing is known of the target, which then keeps every image.
     judge: Option<Judge<'a>>,
-    /// For an image with this optimization level, if it has one.
-    recipe: Box<dyn Fn(Option<u32>) -> Result<Recipe> + 'a>,
+    recipe_for: RecipeFor<'a>,
+    usual: Commands,
     description: Description,
     /// The devices that the last command builds for, if the target itself names none.
     listed: Vec<Option<Judge<'a>>>,
 }
 
-/// The commands for images of one kind.
+#[derive(Clone)]
 struct Commands {
     recipe: Recipe,
-    /// The last command, taken apart, with each device's name and judge. The recipe then lacks it.
+    /// The last command, taken apart.
     list: Option<Arc<DeviceList>>,
-}
-
-fn allowances(recipe: &Recipe) -> Allowances {
-    let arguments = recipe.commands.last().into_iter().flat_map(|command| &command.arguments);
-    Allowances::new(arguments.filter_map(Argument::as_text))
 }
 
 impl<'a> Compilation<'a> {
     pub fn new(
         name: String,
         judge: Option<Judge<'a>>,
-        recipe: Box<dyn Fn(Option<u32>) -> Result<Recipe> + 'a>,
+        recipe_for: RecipeFor<'a>,
         description: Description,
         linker: &Linker<'a>,
     ) -> Result<Self> {
-        let usual = recipe(None)?;
-        let allowances = allowances(&usual);
+        let recipe = recipe_for(None)?;
+        let last = recipe.commands.last();
+        let arguments = last.into_iter().flat_map(|command| &command.arguments);
+        let allowances = Allowances::new(arguments.filter_map(Argument::as_text));
         let judge = judge.map(|judge| judge.allowing(allowances));
-        let mut compilation = Self { name, judge, recipe, description, listed: Vec::new() };
-        if let Some(list) = compilation.device_list(&usual, linker) {
-            let devices = list.builds.iter().map(|it| linker.config.by_ip_version(it.ip_version));
-            let judge = |device| Judge::implied(linker.config, device).allowing(allowances);
-            compilation.listed = devices.map(|device| device.map(judge)).collect();
-        }
-        Ok(compilation)
+        let list = last
+            .filter(|_| !names_one_device(judge))
+            .and_then(|it| DeviceList::of(linker.runner, it));
+        let listed_judge = |build: &DeviceBuild| {
+            let device = linker.config.by_ip_version(build.ip_version)?;
+            Some(Judge::implied(linker.config, device).allowing(allowances))
+        };
+        let listed = list.iter().flat_map(|list| &list.builds).map(listed_judge).collect();
+        let usual = Commands { recipe, list: list.map(Arc::new) };
+        Ok(Self { name, judge, recipe_for, usual, description, listed })
     }
 
     pub fn judges(&self) -> Vec<Option<Judge<'a>>> {
@@ -75,13 +80,6 @@ impl<'a> Compilation<'a> {
         family.is_none_or(|family| family.bitcode_family() == Family::Spirv)
     }
 
-    /// `None` for a target that is one device.
-    fn device_list(&self, recipe: &Recipe, linker: &Linker) -> Option<DeviceList> {
-        let is_named =
-            self.judge.is_some_and(|it| it.device.architecture == Architecture::IntelGpu);
-        DeviceList::of(linker.runner, recipe.commands.last().filter(|_| !is_named)?)
-    }
-
     /// An image that only converts fp64 needs that emulated wherever the device has none.
     fn needs_emulation(&self, image: &IrImage) -> bool {
         let fp64 = Requirements { aspects: vec![AspectId::FP64], ..Requirements::default() };
@@ -92,19 +90,23 @@ impl<'a> Compilation<'a> {
     }
 
     fn commands(&self, level: Option<u32>, emulates: bool, linker: &Linker) -> Result<Commands> {
-        let mut recipe = (self.recipe)(level)?;
+        if !self.takes_spirv() {
+            return Ok(Commands { recipe: (self.recipe_for)(level)?, list: None });
+        }
+        // The driver knows only the level of the link; a compiler at run time gets the image's.
+        let options =
+            [(level == Some(0), NO_OPTIMIZATION), (emulates, Allowances::CONVERSION_EMULATION)];
+        let Commands { mut recipe, mut list } = self.usual.clone();
         if let Some(last) = recipe.commands.last_mut() {
-            if emulates {
-                last.add_build_option(Allowances::CONVERSION_EMULATION);
+            let usual = last.clone();
+            options.iter().filter(|it| it.0).for_each(|(_, option)| last.add_build_option(option));
+            if list.is_some() && *last != usual {
+                let own = DeviceList::of(linker.runner, last);
+                list = own.filter(|it| it.builds.len() == self.listed.len()).map(Arc::new);
             }
-            *last = last.clone().settled(linker.runner);
         }
-        let list =
-            self.device_list(&recipe, linker).filter(|it| it.builds.len() == self.listed.len());
-        if list.is_some() {
-            recipe.commands.pop();
-        }
-        Ok(Commands { recipe, list: list.map(Arc::new) })
+        recipe.commands.truncate(recipe.commands.len() - usize::from(list.is_some()));
+        Ok(Commands { recipe, list })
     }
 
     /// Adds the actions of `images` to `graph`, and what is left out to `report`.
@@ -149,7 +151,7 @@ impl<'a> Compilation<'a> {
         linker: &Linker,
         graph: &mut Graph,
         report: &mut Report,
-    ) -> (Vec<(fatlink_back_ends::ActionId, String)>, PlannedCode) {
+    ) -> (Vec<(ActionId, String)>, PlannedCode) {
         let entries = ImageEntries::new(&image.symbols, &image.properties);
         let mut keeps = |name: &str, judge: Option<Judge>| {
             let ruling = judge.map_or_else(Ruling::default, |judge| judge.rule(&image.needs));
@@ -172,8 +174,12 @@ impl<'a> Compilation<'a> {
             if !keeps(&self.name, self.judge) {
                 return placeholder;
             }
-            let mut recipe = Recipe { commands: recipe.commands.clone() };
-            if let Some(last) = recipe.commands.last_mut().filter(|it| self.has_unread_list(it))
+            // A list that could not be taken apart can still be narrowed.
+            let mut recipe = recipe.clone();
+            if let Some(last) = recipe
+                .commands
+                .last_mut()
+                .filter(|it| it.tool.kind() == Kind::Ocloc && !names_one_device(self.judge))
                 && let Some(narrowed) =
                     left_out::narrow(last, &[&image.needs], linker.config, linker.runner)
             {
@@ -185,7 +191,7 @@ impl<'a> Compilation<'a> {
             return (actions, PlannedCode::Whole(code));
         };
 
-        let device = |(build, judge): (&fatlink_back_ends::ocloc::DeviceBuild, &Option<Judge>)| {
+        let device = |(build, judge): (&DeviceBuild, &Option<Judge>)| {
             let name = linker.config.name_of_ip_version(build.ip_version);
             keeps(&name, *judge).then_some(name)
         };
@@ -208,10 +214,8 @@ impl<'a> Compilation<'a> {
         }
         (actions, PlannedCode::Archive(list.clone(), spirv, builds))
     }
+}
 
-    /// Whether `command` names devices in a command line that could not be taken apart.
-    fn has_unread_list(&self, command: &CommandLine) -> bool {
-        let is_generic = |it: Judge| matches!(it.device.architecture, Architecture::Generic(_));
-        command.tool.kind() == Kind::Ocloc && self.judge.is_none_or(is_generic)
-    }
+fn names_one_device(judge: Option<Judge>) -> bool {
+    judge.is_some_and(|judge| !matches!(judge.device.architecture, Architecture::Generic(_)))
 }

@@ -263,7 +263,8 @@ fn chain(jobs: Vec<Job>, scratch: &Path) -> Option<Vec<StepPlan>> {
     let mut steps = Vec::<StepPlan>::new();
     for job in jobs {
         let (mut inputs, mut outputs) = (Vec::new(), IndexSet::new());
-        for word in &job.arguments {
+        // The value of `-dumpdir` only starts the names of files that are not made here.
+        for word in job.arguments.iter().filter(|word| !word.as_bytes().ends_with(b"-")) {
             let Some(at) = word.to_str()?.find(scratch.to_str()?) else { continue };
             let file = OsStr::from_bytes(&word.as_bytes()[at..]);
             match steps.iter().position(|step| step.output == file) {

@@ -17,8 +17,6 @@ use crate::left_out::Judge;
 use crate::link::{LinkRequest, Linker, TargetRequest};
 use crate::split::SplitSettings;
 
-const NO_OPTIMIZATION: &str = "-cl-opt-disable";
-
 pub struct Settings<'a> {
     pub strict: bool,
     pub placement: Option<Placement>,
@@ -172,14 +170,6 @@ impl TargetPlan {
                 None => return Ok(Err(step.job.not_understood())),
             }
         }
-        let recipe = move |level| {
-            let mut commands: Vec<CommandLine> = commands.clone();
-            // The driver knows only the level of the link, and the runtime's compiler that of the image.
-            if let (Some(last), Some(0)) = (commands.last_mut(), level) {
-                last.add_build_option(NO_OPTIMIZATION);
-            }
-            Ok(Recipe { commands })
-        };
 
         let config = linker.config;
         let judge = match &flags.outputs()[0].target {
@@ -188,6 +178,11 @@ impl TargetPlan {
                 config.find(&self.implied_target()).map(|device| Judge::implied(config, device))
             }
         };
+        // A list keeps its spelling, as it is taken apart anyway.
+        if flags.outputs()[0].target.is_some() {
+            commands = commands.into_iter().map(|command| command.settled(linker.runner)).collect();
+        }
+        let recipe = move |_| Ok(Recipe { commands: commands.clone() });
         let name = judge.map_or(&self.description.target, |judge| &judge.device.name).clone();
         let compilation =
             Compilation::new(name, judge, Box::new(recipe), self.description.clone(), linker)?;

@@ -100,6 +100,11 @@ impl Build {
         self.link_with(scratch.icpx_with_fatlink(), flags)
     }
 
+    /// The same through `fatlink link`.
+    pub fn whole_link(&self, scratch: &Scratch) -> Command {
+        self.link_with(scratch.link(""), "")
+    }
+
     fn link_with(&self, mut icpx: Command, flags: &str) -> Command {
         icpx.words(&self.flags).words(flags).args(&self.objects);
         icpx

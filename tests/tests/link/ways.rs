@@ -144,8 +144,11 @@ fn older_releases_link_with_an_archive() {
 fn nvidia_and_amd_targets_get_the_stock_links_kernels() {
     let nvidia = format!("-fsycl-targets=nvidia_gpu_sm_86 {}", cuda_flag());
     let amd = "-fsycl-targets=amd_gpu_gfx90a -nogpulib";
-    for (flags, code) in [(&*nvidia, "cubin sm_86"), (amd, "gfx90a")] {
-        for driver in ["", NEW_DRIVER] {
+    // For AMD the new driver needs ROCm's libraries, whatever it is told.
+    for (flags, code, drivers) in
+        [(&*nvidia, "cubin sm_86", &["", NEW_DRIVER][..]), (amd, "gfx90a", &[""])]
+    {
+        for driver in drivers {
             let (scratch, flags) = (Scratch::default(), format!("{flags} {driver}"));
             compile_kernels(&scratch, "k", &flags, &[("One", "*p = 1;"), ("Two", "*p = 2;")]);
             link(&scratch, &flags).words("-shared k.o").succeeds();
