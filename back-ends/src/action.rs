@@ -70,6 +70,14 @@ impl Action {
         };
         Names { inputs, output: OUTPUT_NAME.into() }
     }
+
+    /// Fails, saying what is missing, if `file` is only the start of what the tool writes.
+    pub fn check_output(&self, file: &[u8]) -> Result<(), String> {
+        if file.is_empty() {
+            return Err("it is empty".into());
+        }
+        self.command.tool.kind().back_end().check_output(self, file)
+    }
 }
 
 impl CommandLine {

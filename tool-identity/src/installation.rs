@@ -23,6 +23,8 @@ pub enum Libraries {
     Linked,
     /// Also those whose names stand among its strings.
     AlsoLoaded,
+    /// Of those, only the ones in its own folder, with what they are linked with.
+    AlsoNeighbours,
 }
 
 #[derive(Clone, Default)]
@@ -48,13 +50,6 @@ impl Installation {
     /// Adds a program, a script or a library, with all that it starts or loads.
     pub fn add_program(&mut self, path: &Path, libraries: Libraries) {
         self.follow(path, libraries, &SearchPath::default());
-    }
-
-    /// Adds the library that the loader would find under a bare `name`.
-    pub fn add_library(&mut self, name: &str) -> Vec<PathBuf> {
-        let found = SearchPath::default().find(name);
-        found.iter().for_each(|path| self.add_program(path, Libraries::AlsoLoaded));
-        found
     }
 
     /// Adds a file that is only read, if it exists.
@@ -128,10 +123,8 @@ impl Installation {
     fn insert(&mut self, path: &Path) -> Option<(PathBuf, Arc<Survey>)> {
         let name = path.file_name()?.to_string_lossy().into_owned();
         let real = path.canonicalize().ok().filter(|real| !self.files.contains_key(real))?;
-        let survey = Arc::new(
-            Survey::of(&real, self.cache_folder.as_deref())
-                .filter(|_| !is_system_library(&name))?,
-        );
+        let survey = || Survey::of(&real, self.cache_folder.as_deref());
+        let survey = Arc::new((!is_system_library(&name)).then(survey)??);
         let file = File { name, digest: survey.digest.clone(), survey: survey.clone() };
         self.files.insert(real.clone(), file);
         Some((real, survey))
@@ -147,13 +140,16 @@ impl Installation {
             || INTERPRETERS.iter().any(|start| name.starts_with(start));
 
         let search = search.within(&real, &survey);
-        let loaded = if libraries == Libraries::AlsoLoaded { &survey.loaded[..] } else { &[] };
-        for name in survey.linked.iter().chain(loaded).filter(|name| !is_system_library(name)) {
-            // A library may also load its neighbours by their full paths.
-            let beside = loaded.contains(name).then(|| real.with_file_name(name));
-            for library in search.find(name).into_iter().chain(beside) {
-                self.follow(&library, libraries, &search);
-            }
+        let (searched, beside, onward) = match libraries {
+            Libraries::Linked => (&[][..], &[][..], libraries),
+            Libraries::AlsoLoaded => (&survey.loaded[..], &survey.loaded[..], libraries),
+            Libraries::AlsoNeighbours => (&[][..], &survey.loaded[..], Libraries::Linked),
+        };
+        let names = survey.linked.iter().chain(searched).filter(|name| !is_system_library(name));
+        // A library may also load its neighbours by their full paths.
+        let neighbours = beside.iter().map(|name| real.with_file_name(name));
+        for library in names.flat_map(|name| search.find(name)).chain(neighbours) {
+            self.follow(&library, onward, &search);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::loader::SearchPath;
 use crate::{Installation, Libraries};
 
 /// The starts of variable names that the compilers put together at run time.
@@ -20,11 +21,21 @@ pub fn add_gpu_settings(installation: &mut Installation) {
     installation.add_data(GPU_SETTINGS.as_ref());
 }
 
-/// Adds the files beside `library`, if that is the CPU runtime.
-pub fn add_cpu_runtime_files(installation: &mut Installation, library: &Path) {
-    if !library.with_file_name(CPU_SETTINGS).exists() {
-        return;
+/// Adds an OpenCL or Level Zero driver, given by its path or by the name that the loader is asked for.
+pub fn add_driver(installation: &mut Installation, library: &Path) {
+    let is_bare = library.parent() == Some(Path::new(""));
+    let found = is_bare.then(|| SearchPath::default().find(&library.to_string_lossy()));
+    for library in found.unwrap_or_else(|| vec![library.to_owned()]) {
+        match library.with_file_name(CPU_SETTINGS).exists() {
+            true => add_cpu_runtime(installation, &library),
+            false => installation.add_program(&library, Libraries::AlsoLoaded),
+        }
     }
+}
+
+/// Its copy of Clang names libraries that it never loads, the whole SYCL runtime among them.
+fn add_cpu_runtime(installation: &mut Installation, library: &Path) {
+    installation.add_program(library, Libraries::AlsoNeighbours);
     for item in fs::read_dir(library.with_file_name("")).into_iter().flatten().flatten() {
         let name = item.file_name();
         if CPU_RUNTIME_FILES.iter().any(|start| name.to_string_lossy().starts_with(start)) {

@@ -31,8 +31,7 @@ pub fn driver_key(libraries: &[PathBuf], cache_folder: Option<&Path>) -> Option<
     let mut installation = Installation::default();
     installation.cache_folder = cache_folder.map(Path::to_owned);
     for library in libraries {
-        installation.add_program(library, Libraries::AlsoLoaded);
-        intel::add_cpu_runtime_files(&mut installation, library);
+        intel::add_driver(&mut installation, library);
     }
     installation.add_prefixes(intel::CPU_PREFIXES);
     intel::add_gpu_settings(&mut installation);

@@ -1,8 +1,9 @@
 //! What one file holds. A large file is read once; the result is kept under its inode and times.
 
+use std::env;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Key, KeyBuilder, Store};
@@ -10,6 +11,8 @@ use memchr::memmem;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, SectionKind, elf};
 
+/// Lets tests that each have an empty cache share their surveys.
+const SHARED_FOLDER: &str = "FATLINK_INTERNAL_SURVEY_DIR";
 /// A file up to this size is cheaper to read than to look up.
 const SMALL_BYTES: u64 = 16 << 10;
 /// A file that changed this recently could change again without getting a new time.
@@ -45,8 +48,11 @@ impl Survey {
         if facts.len() <= SMALL_BYTES {
             return Some(Self::of_bytes(&fs::read(path).ok()?));
         }
-        let given =
-            cache_folder.map(|it| Store::new(it.join(Area::Tools.subfolder()), DEFAULT_SIZE_LIMIT));
+        let shared = env::var_os(SHARED_FOLDER).map(PathBuf::from);
+        let given = shared
+            .as_deref()
+            .or(cache_folder)
+            .map(|it| Store::new(it.join(Area::Tools.subfolder()), DEFAULT_SIZE_LIMIT));
         let (store, key) =
             (given.or_else(|| Store::from_environment(Area::Tools)), version(&facts));
         if let Some(known) = store.as_ref().and_then(|store| Self::decode(&store.peek(&key)?)) {

@@ -2,7 +2,8 @@
 //!
 //! The tool is given only the variables that are listed here, so none can steer it unseen.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use fatlink_store::{Key, KeyBuilder};
@@ -34,15 +35,16 @@ impl Description {
     /// The error says why the result must not be cached.
     pub fn of(command: &CommandLine) -> Result<Self, String> {
         let (kind, folder) = (command.tool.kind(), command.folder);
-        if let Some(reason) = kind.back_end().reads_other_files(&command.arguments) {
-            return Err(reason.to_owned());
-        }
+        let is_uncacheable = |text: &OsStr| {
+            let mut flags = kind.back_end().uncacheable_flags().iter();
+            has_side_effects(text) || flags.any(|it| text.as_bytes().starts_with(it.as_bytes()))
+        };
         let mut installation = command.tool.installation().clone();
         let (mut parts, mut paths) = (Parts::default(), Vec::new());
         for argument in &command.arguments {
             parts.arguments.push(match argument {
-                Argument::Text(text) if has_side_effects(text) => {
-                    return Err(format!("the option {} asks for more than code", text.display()));
+                Argument::Text(text) if is_uncacheable(text) => {
+                    return Err(format!("the option {} involves other files", text.display()));
                 }
                 Argument::Text(text) => {
                     let text = installation.text(text, folder);
@@ -72,7 +74,7 @@ impl Description {
         for variable in installation.variables(folder) {
             let name = variable.name.to_string_lossy().into_owned();
             if has_side_effects(&variable.name) {
-                return Err(format!("the variable {name} asks for more than code"));
+                return Err(format!("the variable {name} involves other files"));
             }
             let digest = KeyBuilder::new("value 1").add(variable.text.portable).finish();
             parts.variables.push((name, digest.to_string()));

@@ -7,10 +7,10 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::key::Parts;
-use crate::Action;
+use crate::{Action, Blob};
 
-/// In a recorded command line, these hold the folder that they are meant to hide.
-const PREFIX_MAPS: [&str; 2] = ["-ffile-prefix-map=", "-fdebug-prefix-map="];
+/// DPC++ records its command line in debug info, but fatlink drops one that has a prefix map.
+const RECORDED_COMMAND_LINE: &[u8] = b" --driver-mode=";
 const MAX_SHOWN: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,8 +29,8 @@ pub enum Miss {
         removed: Vec<String>,
     },
     Input,
-    /// The input's debug info holds the compiler's command line, and so the checkout's folder.
-    RecordedCommandLine,
+    /// The input has debug info that was compiled with no prefix map.
+    NamesCheckout,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,13 +59,11 @@ impl History {
         }
 
         let mut misses = before.map_or(vec![Miss::New], |before| before.differences(&now));
-        let maps = |input: &[u8]| {
-            PREFIX_MAPS.iter().any(|it| memmem::find(input, it.as_bytes()).is_some())
-        };
+        let is_unmapped = |input: &Blob| memmem::find(input, RECORDED_COMMAND_LINE).is_some();
         if misses.iter().any(|miss| matches!(miss, Miss::New | Miss::Input))
-            && action.inputs.iter().any(|input| maps(input))
+            && action.inputs.iter().any(is_unmapped)
         {
-            misses.push(Miss::RecordedCommandLine);
+            misses.push(Miss::NamesCheckout);
         }
         misses
     }
@@ -127,10 +125,10 @@ impl fmt::Display for Miss {
                 _ => write!(out, "an argument changed (from {} to {})", list(removed), list(added)),
             },
             Self::Input => write!(out, "its input changed"),
-            Self::RecordedCommandLine => write!(
+            Self::NamesCheckout => write!(
                 out,
-                "its debug info records the compiler's command line, which names this checkout; \
-                 compile with -gno-record-command-line to share results between checkouts"
+                "its debug info names this checkout, so other checkouts can share it only if it is \
+                 compiled with -ffile-prefix-map=CHECKOUT=."
             ),
         }
     }

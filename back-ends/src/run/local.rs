@@ -96,7 +96,7 @@ pub fn run(
 /// The back ends report success even if the disk had no room for all of their output.
 fn read_output(action: &Action, path: &Path) -> Result<Blob, Cause> {
     let file = Blob::from(fs::read(path).map_err(|_| Cause::NoOutput)?);
-    super::check(action, &file).map_err(Cause::PartialOutput)?;
+    action.check_output(&file).map_err(Cause::PartialOutput)?;
     // Not every format shows where it ends. If the file cannot grow now, it may have been cut.
     match fs::File::options().append(true).open(path).and_then(|mut it| it.write_all(&[0])) {
         Err(error) if is_out_of_room(&error) => Err(Cause::PartialOutput(error.to_string())),

@@ -7,6 +7,7 @@ mod remote;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -72,6 +73,12 @@ impl Runner {
     pub fn from_environment() -> Self {
         let [store, notes] = [Area::BackEnds, Area::Tools].map(Store::from_environment);
         Self { store, notes, ..Self::default() }
+    }
+
+    /// With a cache in `folder`, whatever the environment says.
+    pub fn with_cache(folder: &Path, size_limit: u64) -> Self {
+        let store = |area: Area| Some(Store::new(folder.join(area.subfolder()), size_limit));
+        Self { store: store(Area::BackEnds), notes: store(Area::Tools), ..Self::default() }
     }
 
     pub fn with_store(self, store: Store) -> Self {
@@ -299,13 +306,5 @@ fn work(action: &Action) -> Work {
 }
 
 fn is_whole(action: &Action, output: &ActionOutput) -> bool {
-    check(action, &output.file).is_ok()
-}
-
-/// The error says what is missing.
-fn check(action: &Action, file: &Blob) -> Result<(), String> {
-    if file.is_empty() {
-        return Err("it is empty".into());
-    }
-    action.command.tool.kind().back_end().check_output(action, file)
+    action.check_output(&output.file).is_ok()
 }

@@ -6,7 +6,12 @@ use super::{BackEnd, Cost, whole};
 use crate::{Action, Argument};
 
 /// Only a compilation of source text uses these, and they hold the link's own files and folders.
-const FRONT_END_FLAGS: [&str; 6] = [
+const FRONT_END_FLAGS: [&str; 11] = [
+    "-D",
+    "-I",
+    "-U",
+    "-include",
+    "-isystem",
     "-dumpdir",
     "-dwarf-debug-flags",
     "-internal-externc-isystem",
@@ -14,7 +19,8 @@ const FRONT_END_FLAGS: [&str; 6] = [
     "-main-file-name",
     "-resource-dir",
 ];
-const FRONT_END_SETTINGS: [&str; 2] = ["-fdebug-compilation-dir=", "-fcoverage-compilation-dir="];
+const FRONT_END_SETTINGS: [&str; 5] =
+    ["-D", "-I", "-U", "-fdebug-compilation-dir=", "-fcoverage-compilation-dir="];
 
 pub(super) struct Clang;
 
@@ -31,10 +37,15 @@ impl BackEnd for Clang {
         Cost { time_per_byte: 10, base_memory: 128 << 20, memory_per_byte: 100 }
     }
 
-    fn reads_other_files(&self, arguments: &[Argument]) -> Option<&'static str> {
-        let reads_ir = |two: &[Argument]| two[0].is("-x") && two[1].is("ir");
-        let is_source = arguments.windows(2).any(|two| two[0].is("-x") && !reads_ir(two));
-        is_source.then_some("clang compiles source text, which may include other files")
+    /// Source text may include other files. For IR, `-main-file-name` is dropped.
+    fn uncacheable_flags(&self) -> &'static [&'static str] {
+        &[
+            "-main-file-name",
+            "-opt-record-file",
+            "-ftime-trace",
+            "-stats-file",
+            "-split-dwarf-output",
+        ]
     }
 
     fn normalize(&self, arguments: Vec<Argument>) -> Vec<Argument> {
@@ -53,7 +64,7 @@ impl BackEnd for Clang {
     }
 
     fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {
-        match output.starts_with(b"//") {
+        match output.starts_with(b"/") {
             true => whole::ptx(output),
             false => whole::check(output, &[whole::BITCODE_MAGIC, whole::ELF_MAGIC]),
         }

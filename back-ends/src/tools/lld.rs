@@ -18,10 +18,16 @@ impl BackEnd for Lld {
         Cost { time_per_byte: 20, base_memory: 128 << 20, memory_per_byte: 150 }
     }
 
-    fn reads_other_files(&self, arguments: &[Argument]) -> Option<&'static str> {
-        let searches = |flag: &str| flag.starts_with("-l") || flag.starts_with("--library=");
-        let mut flags = arguments.iter().filter_map(Argument::as_text);
-        flags.any(searches).then_some("lld searches folders for a library")
+    fn uncacheable_flags(&self) -> &'static [&'static str] {
+        &[
+            "-l",
+            "--library=",
+            "-save-temps",
+            "--save-temps",
+            "-plugin-opt=save-temps",
+            "-Map",
+            "--Map",
+        ]
     }
 
     fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {

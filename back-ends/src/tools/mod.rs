@@ -71,9 +71,9 @@ pub(crate) trait BackEnd {
         None
     }
 
-    /// Says so if these arguments lead the tool to files that no key can hold.
-    fn reads_other_files(&self, _arguments: &[Argument]) -> Option<&'static str> {
-        None
+    /// The starts of the flags that make the tool read or write files that no entry can hold.
+    fn uncacheable_flags(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// One spelling for command lines that do the same.

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use fatlink_tool_identity::{Installation, Libraries, intel, paths_in};
+use fatlink_tool_identity::{Installation, intel, paths_in};
 
 use super::request::{InputFormat, RequestBuilder};
 use super::{BackEnd, Cost, Request, whole};
@@ -35,16 +35,8 @@ impl BackEnd for OpenclAot {
         let is_for_cpus = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.as_bytes().starts_with(CPU_RUNTIME.as_bytes()))
         };
-        for named in installed_runtimes(program).into_iter().filter(is_for_cpus) {
-            let is_bare = named.parent() == Some(Path::new(""));
-            let found = match is_bare {
-                true => installation.add_library(&named.to_string_lossy()),
-                false => vec![named],
-            };
-            for runtime in found {
-                installation.add_program(&runtime, Libraries::AlsoLoaded);
-                intel::add_cpu_runtime_files(installation, &runtime);
-            }
+        for runtime in installed_runtimes(program).into_iter().filter(is_for_cpus) {
+            intel::add_driver(installation, &runtime);
         }
     }
 

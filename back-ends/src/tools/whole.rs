@@ -1,6 +1,7 @@
 //! Whether a file goes on to the end that its format promises. A short write leaves the start of
 //! the file, so bytes that do not start as the format are the tool's own doing, and pass.
 
+use memchr::memmem;
 use object::{archive, elf};
 
 type Checked = Result<(), String>;
@@ -26,13 +27,19 @@ pub fn check(file: &[u8], magics: &[&[u8]]) -> Checked {
     }
 }
 
-/// PTX is lines of text whose braces match.
+/// PTX has no end mark, so a cut between two definitions passes. LLVM does report a failed write.
 pub fn ptx(text: &[u8]) -> Checked {
-    let is_code = |line: &&[u8]| !line.trim_ascii_start().starts_with(b".file");
-    let lines = text.split(|&byte| byte == b'\n').filter(is_code);
-    let code = lines.map(|line| &line[..memchr::memmem::find(line, b"//").unwrap_or(line.len())]);
-    let depth: i64 = code.flatten().map(|&it| i64::from(it == b'{') - i64::from(it == b'}')).sum();
-    let is_whole = depth == 0 && text.ends_with(b"\n");
+    let (mut depth, mut last) = (0, &[][..]);
+    for line in text.split(|&byte| byte == b'\n') {
+        let code = line[..memmem::find(line, b"//").unwrap_or(line.len())].trim_ascii();
+        if !code.is_empty() && !code.starts_with(b".file") {
+            depth +=
+                code.iter().map(|&it| i64::from(it == b'{') - i64::from(it == b'}')).sum::<i64>();
+            last = code;
+        }
+    }
+    let ends_a_definition = matches!(last, [.., b'}' | b';']) || last.starts_with(b".address_size");
+    let is_whole = depth == 0 && ends_a_definition && text.ends_with(b"\n");
     is_whole.then_some(()).ok_or_else(|| "the PTX is cut short".into())
 }
 

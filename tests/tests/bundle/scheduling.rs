@@ -1,7 +1,7 @@
 //! Running back ends: order, parallelism, failures and signals, with a script as the back end.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -97,6 +97,25 @@ fn the_j_flag_and_the_jobserver_limit_the_runs() {
     assert!(make("-j2 withheld") <= 2);
 }
 
+/// As ninja 1.13 and make 4.4 offer it.
+#[test]
+fn a_jobserver_behind_a_named_pipe_limits_the_runs_and_gets_its_tokens_back() {
+    let scratch = with_back_end(SLOW, "");
+    scratch.command("mkfifo").arg("tokens").succeeds();
+    let mut pipe = File::options().read(true).write(true).open(scratch.path("tokens")).unwrap();
+    pipe.write_all(b"+").unwrap();
+    let flags = format!(" -j2 --jobserver-auth=fifo:{}", scratch.path("tokens").display());
+    assert_eq!(
+        most_at_once(&scratch, bundle(&scratch, FLAGS).arg("-j4").env("MAKEFLAGS", flags)),
+        2
+    );
+
+    pipe.write_all(b".").unwrap();
+    let mut left = [0; 8];
+    let count = pipe.read(&mut left).unwrap();
+    assert_eq!(&left[..count], b"+.");
+}
+
 #[test]
 fn every_failure_is_reported_with_a_command_that_repeats_it() {
     let body = r#"if grep -aq 'in_double\|in_half' "$1"; then echo no such type >&2; exit 3; fi
@@ -176,7 +195,7 @@ fn only_a_terminal_gets_a_progress_bar() {
         (File::from_raw_fd(ours), OwnedFd::from_raw_fd(theirs))
     };
     bundle(&scratch, FLAGS).env("TERM", "xterm").stderr(terminal.try_clone().unwrap()).succeeds();
-    std::io::Write::write_all(&mut File::from(terminal), b"end").unwrap();
+    File::from(terminal).write_all(b"end").unwrap();
     let (mut shown, mut chunk) = (String::new(), [0; 4096]);
     while !shown.ends_with("end") {
         let length = screen.read(&mut chunk).unwrap();

@@ -3,4 +3,5 @@
 mod cache;
 mod fake;
 mod folder;
+mod keys;
 mod real;

@@ -1,20 +1,21 @@
 //! Takes a command line for several GPUs apart into one for each, and joins what they write.
 //!
-//! Which GPUs a list, a range or a family means, and what their archive members are called, changes
-//! from one release of `ocloc` to the next. So `ocloc` is asked: it compiles an empty module, which
-//! takes some milliseconds for each GPU. The parts are used only if, joined, they give that answer.
+//! Which GPUs a list, a range or a family means, what their archive members are called and which of
+//! them `-device_options` reaches, changes from one release of `ocloc` to the next. So `ocloc` is
+//! asked, by having it compile a probe. The parts are used only if, joined, they give that answer.
 
 use fatlink_device_config::IpVersion;
 use fatlink_image_format::{Content, empty_spirv_module, write_intel_gpu_archive};
 use object::elf::{FileHeader64, SectionHeader64};
-use object::{LittleEndian as LE, pod};
+use object::{LittleEndian as LE, Object, ObjectSection, pod};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{FLAGS, SHARED_IR, archive_members, ip_versions};
+use super::{FLAGS, SHARED_IR, archive_members};
 use crate::{Argument, Cause, CommandLine, Kind, Runner};
 
 const SECTION_ALIGNMENT: usize = 8;
+const OPTIONS_SECTION: &str = ".misc.buildOptions";
 
 /// What `-device` means.
 #[derive(Clone, Debug)]
@@ -31,11 +32,11 @@ pub struct DeviceBuild {
     pub command: CommandLine,
 }
 
-/// What is remembered of `ocloc`'s output for the empty module.
+/// What is remembered of `ocloc`'s output for the probe.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Answer {
-    /// Each chip's IP version, and the `-device_options` that apply to it.
-    chips: Vec<(String, Vec<String>)>,
+    /// Each chip's IP version, and what `-device_options` adds to its options.
+    chips: Vec<(String, String)>,
     /// Each member's name and chip. There are none if the output is no archive.
     members: Vec<(String, usize)>,
     /// The member that holds the module itself.
@@ -47,13 +48,12 @@ impl DeviceList {
     /// here, is one that `ocloc` refuses, or does not give the same result in parts.
     pub fn of(runner: &Runner, command: &CommandLine) -> Option<Self> {
         let flags = flags(command)?;
-        let answer =
-            runner.learn(command, || match runner.try_out(command, empty_spirv_module()) {
-                Ok(whole) => Self::confirmed(runner, command, &flags, &whole),
-                Err(failure) => {
-                    matches!(failure.cause, Cause::Exit(it) if it.code().is_some()).then_some(None)
-                }
-            });
+        let answer = runner.learn(command, || match runner.try_out(command, probe(&flags)) {
+            Ok(whole) => Self::confirmed(runner, command, &flags, &whole),
+            Err(failure) => {
+                matches!(failure.cause, Cause::Exit(it) if it.code().is_some()).then_some(None)
+            }
+        });
         Self::new(command, &flags, answer??)
     }
 
@@ -80,7 +80,7 @@ impl DeviceList {
     }
 
     fn new(command: &CommandLine, flags: &[&[Argument]], answer: Answer) -> Option<Self> {
-        let build = |(version, options): &(String, Vec<String>)| {
+        let build = |(version, options): &(String, String)| {
             let arguments = for_one_device(flags, version, options, answer.shared_ir.is_some());
             let command = CommandLine { arguments, ..command.clone() };
             Some(DeviceBuild { ip_version: IpVersion::parse(version)?, command })
@@ -95,14 +95,14 @@ impl DeviceList {
         flags: &[&[Argument]],
         whole: &[u8],
     ) -> Option<Option<Answer>> {
-        let answer = Answer::read(runner, command, flags, whole);
+        let answer = Answer::read(flags, whole);
         let Some(list) = answer.and_then(|it| Self::new(command, flags, it)) else {
             return Some(None);
         };
-        let build = |it: &DeviceBuild| runner.try_out(&it.command, empty_spirv_module()).ok();
+        let build = |it: &DeviceBuild| runner.try_out(&it.command, probe(flags)).ok();
         let outputs: Vec<_> = list.builds.par_iter().map(build).collect::<Option<_>>()?;
         let outputs: Vec<_> = outputs.iter().map(|output| Some(&**output)).collect();
-        let joined = list.join(&empty_spirv_module(), &outputs).unwrap_or_default();
+        let joined = list.join(&probe(flags), &outputs).unwrap_or_default();
         let is_same = match (distinct_members(whole), distinct_members(&joined)) {
             (Some(theirs), Some(ours)) => theirs == ours,
             _ => joined == whole,
@@ -112,46 +112,70 @@ impl DeviceList {
 }
 
 impl Answer {
-    fn read(
-        runner: &Runner,
-        command: &CommandLine,
-        flags: &[&[Argument]],
-        whole: &[u8],
-    ) -> Option<Self> {
-        let (mut answer, mut versions) = (Self::default(), Vec::new());
-        match distinct_members(whole) {
-            None => versions.push(ip_version_of(whole)?),
-            Some(members) => {
-                for (name, code) in members {
-                    if name == SHARED_IR {
-                        answer.shared_ir = Some(code.to_vec());
-                        continue;
-                    }
-                    // As in `64.12.60.7`. A member such as `64.dg2` has its version in a note.
-                    let named = IpVersion::parse(name.split_once('.')?.1);
-                    let version = named.or_else(|| ip_version_of(code))?;
-                    if !versions.contains(&version) {
-                        versions.push(version);
-                    }
-                    answer.members.push((name, versions.iter().position(|it| *it == version)?));
-                }
+    fn read(flags: &[&[Argument]], whole: &[u8]) -> Option<Self> {
+        let mut answer = Self::default();
+        let chip = |named: Option<IpVersion>, code: &[u8]| {
+            let version = named.or_else(|| ip_version_of(code))?;
+            Some((version.to_string(), own_options(flags, code)?))
+        };
+        let Some(members) = distinct_members(whole) else {
+            return Some(Self { chips: vec![chip(None, whole)?], ..answer });
+        };
+        for (name, code) in members {
+            if name == SHARED_IR {
+                answer.shared_ir = Some(code.to_vec());
+                continue;
             }
-        }
-        for version in versions {
-            let is_meant = |name: &str| match IpVersion::parse(name) {
-                Some(named) => named == version,
-                None => ip_versions(runner, &command.tool, name).contains(&version),
-            };
-            let mut options = Vec::new();
-            for flag in flags.iter().filter(|flag| flag[0].is("-device_options")) {
-                if flag[1].as_text()?.split(',').any(is_meant) {
-                    options.push(flag[2].as_text()?.to_owned());
-                }
-            }
-            answer.chips.push((version.to_string(), options));
+            // As in `64.12.60.7`. A member such as `64.dg2` has its version in a note.
+            let chip = chip(IpVersion::parse(name.split_once('.')?.1), code)?;
+            let known = answer.chips.iter().position(|known| *known == chip);
+            answer.members.push((name, known.unwrap_or(answer.chips.len())));
+            answer.chips.extend(known.is_none().then_some(chip));
         }
         Some(answer)
     }
+}
+
+fn has_device_options(flags: &[&[Argument]]) -> bool {
+    flags.iter().any(|flag| flag[0].is("-device_options"))
+}
+
+/// An empty module takes some milliseconds for each GPU. One with a kernel takes ten times as long,
+/// but only its output records the options.
+fn probe(flags: &[&[Argument]]) -> Vec<u8> {
+    const BOUND_AT: usize = 12;
+    let mut module = empty_spirv_module();
+    if has_device_options(flags) {
+        let instructions: [&[u32]; 7] = [
+            &[0x4_000f, 6, 1, b'k'.into()], // OpEntryPoint Kernel %1 "k"
+            &[0x2_0013, 2],                 // %2 = OpTypeVoid
+            &[0x3_0021, 3, 2],              // %3 = OpTypeFunction %2
+            &[0x5_0036, 2, 1, 0, 3],        // %1 = OpFunction %2 None %3
+            &[0x2_00f8, 4],                 // %4 = OpLabel
+            &[0x1_00fd],                    // OpReturn
+            &[0x1_0038],                    // OpFunctionEnd
+        ];
+        module.extend(instructions.concat().into_iter().flat_map(u32::to_le_bytes));
+        module[BOUND_AT] = 5;
+    }
+    module
+}
+
+/// What the compiled probe records after the options that all devices get.
+fn own_options(flags: &[&[Argument]], code: &[u8]) -> Option<String> {
+    if !has_device_options(flags) {
+        return Some(String::new());
+    }
+    // Only this format records them.
+    let file =
+        object::File::parse(code).ok().filter(|it| it.section_by_name(".ze_info").is_some())?;
+    let recorded =
+        file.section_by_name(OPTIONS_SECTION).map_or(Ok(&[][..]), |it| it.data()).ok()?;
+    let mut rest = str::from_utf8(recorded).ok()?.trim_end_matches('\0');
+    for flag in flags.iter().filter(|flag| flag[0].is("-options")) {
+        rest = rest.trim_start().strip_prefix(flag[1].as_text()?.trim())?;
+    }
+    Some(rest.trim().to_owned())
 }
 
 /// Each flag with its values, in the order of [`FLAGS`].
@@ -172,7 +196,7 @@ fn flags(command: &CommandLine) -> Option<Vec<&[Argument]>> {
 fn for_one_device(
     flags: &[&[Argument]],
     version: &str,
-    own_options: &[String],
+    own_options: &str,
     excludes_ir: bool,
 ) -> Vec<Argument> {
     let (mut arguments, mut options) = (Vec::new(), Vec::new());
@@ -189,10 +213,11 @@ fn for_one_device(
             _ => arguments.extend_from_slice(flag),
         }
     }
-    options.extend(own_options.iter().map(String::as_str));
-    options.retain(|text| !text.is_empty());
-    if !options.is_empty() {
-        arguments.extend(["-options", &options.join(" ")].map(Argument::text));
+    // Whether several `-options` add up depends on the release, so they stay apart.
+    let last = options.pop().into_iter().chain([own_options]).filter(|it| !it.is_empty());
+    let last = last.collect::<Vec<_>>().join(" ");
+    for text in options.into_iter().chain((!last.is_empty()).then_some(&*last)) {
+        arguments.extend(["-options", text].map(Argument::text));
     }
     arguments.extend(excludes_ir.then(|| Argument::text("-exclude_ir")));
     arguments
@@ -224,7 +249,8 @@ fn with_module(file: &[u8], module: &[u8]) -> Option<Vec<u8>> {
     let old_end = offset.checked_add(padded(first.sh_size.get(LE) as usize))?;
     let new_end = offset + padded(module.len());
     first.sh_size.set(LE, module.len() as u64);
-    for section in later {
+    // An empty section has no offset.
+    for section in later.iter_mut().filter(|section| section.sh_offset.get(LE) != 0) {
         let after_module = section.sh_offset.get(LE).checked_sub(old_end as u64)?;
         section.sh_offset.set(LE, new_end as u64 + after_module);
     }

@@ -70,6 +70,10 @@ impl BackEnd for Ocloc {
         intel::add_gpu_settings(installation);
     }
 
+    fn uncacheable_flags(&self) -> &'static [&'static str] {
+        &["-gen_file", "-cpp_file", "-out_dir"]
+    }
+
     fn add_build_options(&self, words: &mut Vec<String>, options: &str) {
         // In older releases only the last `-options` counts.
         match words.iter().rposition(|word| word == "-options") {

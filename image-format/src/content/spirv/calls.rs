@@ -7,10 +7,12 @@ use spirv::{Decoration, LinkageType, Op};
 
 use super::{instructions, is_debug_set};
 use crate::KernelCode;
-use crate::error::{ReadError, Result};
+use crate::error::{Fields, ReadError, Result};
 
 /// Calls followed in one module. Kernels share functions, so the work can be quadratic.
 const MAX_CALLS_FOLLOWED: usize = 1 << 26;
+/// A few imported instruction sets and strings.
+const MAX_IDS_WITHOUT_TYPES: u32 = 8;
 
 #[derive(Default)]
 struct Function {
@@ -37,15 +39,22 @@ pub(in crate::content) struct CallGraph<'a> {
     variables: FxHashSet<u32>,
     linked: Vec<(u32, Cow<'a, str>, LinkageType)>,
     has_memory_model: bool,
+    /// Its header counts more ids than can be defined before the first type, and no type follows.
+    lacks_types: bool,
     ends_in_function: bool,
 }
 
 impl<'a> CallGraph<'a> {
     pub fn read(code: &'a [u8]) -> Result<Self> {
         let (mut graph, mut current) = (Self::default(), None);
-        for instruction in instructions(code)? {
+        let all = instructions(code)?;
+        graph.lacks_types = code.u32_at(12) > MAX_IDS_WITHOUT_TYPES;
+        for instruction in all {
             let it = instruction?;
             match (it.op, &mut current) {
+                (Some(Op::TypeVoid | Op::TypeBool | Op::TypeInt | Op::TypeFloat), _) => {
+                    graph.lacks_types = false
+                }
                 (Some(Op::ExtInstImport), _) if is_debug_set(&it.string(1)?) => {
                     graph.debug_sets.extend([it.word(0)?])
                 }
@@ -89,6 +98,7 @@ impl<'a> CallGraph<'a> {
             .chain(self.linked.iter().map(|it| &it.0))
             .chain(called);
         self.has_memory_model
+            && !self.lacks_types
             && !self.ends_in_function
             && announced.all(|id| self.functions.contains_key(id) || self.variables.contains(id))
     }
