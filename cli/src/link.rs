@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use fatlink_back_ends::{Runner, Slots, children, stock};
+use fatlink_back_ends::{Origin, Runner, Slots, Span, children, stock};
 use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link};
 use fatlink_device_link::flags::wrap::placement;
 use fatlink_device_link::shims::configs_in;
@@ -16,6 +16,9 @@ use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
 use crate::{Outcome, cache, shims};
+
+/// Those of one image, which run in turn anyway.
+const FEW_RUNS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct LinkArgs {
@@ -73,17 +76,22 @@ impl<'a> Session<'a> {
         work: impl FnOnce(Linker) -> Result<T>,
     ) -> Result<T> {
         let Self { args, slots, runner, terminal } = self;
-        if slots.jobserver_withheld && !args.quiet {
-            console::note(
-                "make withheld its jobserver, so back ends run one at a time; start the recipe with +",
-            );
-        }
         let config = &config.load()?;
         children::watch_for_signals().context("cannot watch for signals")?;
         let outcome = work(Linker { config, runner, slots, observer: terminal });
         children::die_if_interrupted();
 
         let timeline = runner.timeline();
+        let ran_here =
+            |span: &&Span| span.work.as_ref().is_some_and(|it| it.origin == Some(Origin::LocalRun));
+        if slots.jobserver_withheld
+            && !args.quiet
+            && timeline.spans().iter().filter(ran_here).count() > FEW_RUNS
+        {
+            console::note(
+                "make withheld its jobserver, so back ends ran one at a time; start the recipe with +, or give fatlink -j",
+            );
+        }
         if args.explain_misses {
             timeline.misses().iter().for_each(console::note);
         }
@@ -97,9 +105,11 @@ impl<'a> Session<'a> {
     }
 }
 
-pub fn link(args: LinkArgs, config: &ConfigFiles) -> Outcome {
-    let session = Session::new(&args.run)?;
+pub fn link(mut args: LinkArgs, config: &ConfigFiles) -> Outcome {
     let command = Job::from_words(args.command).context("no compiler is named")?;
+    let own_limit = command.values("-fsycl-max-parallel-link-jobs=").last();
+    args.run.jobs = args.run.jobs.or_else(|| own_limit?.to_str()?.parse().ok());
+    let session = Session::new(&args.run)?;
     let phase = session.runner.timeline().phase("asking the driver");
     let Some(link) = Link::prepare(&command)? else {
         return Err(replace_with(Command::new(&command.program).args(&command.arguments)));

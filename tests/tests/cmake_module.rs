@@ -31,6 +31,10 @@ fn one_line_turns_fatlink_on_for_a_target_or_for_those_that_use_it() {
 
     let notes = build("inherited");
     assert!(notes.contains("Lanes<16>"), "{notes}");
+    for target in ["direct", "inherited"] {
+        let command = scratch.text(format!("{BUILD}/CMakeFiles/{target}.dir/link.txt"));
+        assert!(command.replace('"', "").contains("fatlink link "), "{command}");
+    }
 }
 
 #[test]

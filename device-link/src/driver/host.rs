@@ -16,7 +16,8 @@ use super::job::Job;
 /// Longer commands go into a response file, as they do with the driver.
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 /// With these, the linker names another file after its output.
-const NAMED_AFTER_OUTPUT: [&str; 4] = ["-Map", "--Map", "--out-implib", "--separate-debug-file"];
+const NAMED_AFTER_OUTPUT: [&str; 5] =
+    ["-Map", "--Map", "--time-trace", "--out-implib", "--separate-debug-file"];
 const DEPENDENCY_FILE: &str = "--dependency-file";
 
 /// What `job` prints when it also gets `flag`, with its temporary files in `scratch`.
@@ -44,10 +45,13 @@ pub fn run(job: &Job, scratch: &Path) -> Result<ExitStatus> {
     command(job, scratch)?.status().with_context(|| cannot_start(job))
 }
 
-/// A linker that fails removes its output, so it writes beside the old one, which is then replaced.
+/// A linker that fails removes its output, and one that is killed leaves a part. So it writes beside
+/// the old one, which is then replaced.
 pub fn run_keeping_old_output(job: &Job, scratch: &Path) -> Result<ExitStatus> {
     let names_others = NAMED_AFTER_OUTPUT.iter().any(|flag| job.values(flag).next().is_some());
-    let is_replaced = |path: &&Path| fs::symlink_metadata(path).is_ok_and(|old| old.is_file());
+    let is_replaced = |path: &&Path| {
+        *path != "-" && fs::symlink_metadata(path).ok().is_none_or(|old| old.is_file())
+    };
     let output = job.output().filter(is_replaced).filter(|_| !names_others && !job.has("-cc1"));
     let Some((output, at)) = output.zip(job.output_position()) else { return run(job, scratch) };
     let Ok(folder) = ScratchFolder::within(&output.with_file_name(".")) else {

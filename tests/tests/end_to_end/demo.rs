@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use fatlink_tests::post_link::Listing;
-use fatlink_tests::{Run, Scratch, fatlink_binary, repository};
+use fatlink_tests::{Run, Scratch, fatlink_binary, repository, toolchain_part};
 
 use crate::assert_mentions;
 
@@ -36,12 +36,19 @@ fn it_builds_runs_and_shows_what_was_filtered() {
     assert_mentions(&ran.stdout, &["intel_gpu_pvc", "nvidia_gpu_sm_86", "PLACEHOLDERS"]);
     assert_mentions(&ran.stderr, &["Third", "intel_gpu_dg1", "fp64"]);
     assert!(!ran.stdout.contains("Left out"), "{}", ran.stdout);
+    assert!(!ran.stdout.contains("Build succeeded"), "{}", ran.stdout);
+    assert!(ran.stderr.lines().all(|line| line.starts_with("fatlink: note:")), "{}", ran.stderr);
 }
 
 #[test]
 fn without_ocloc_it_leaves_out_the_intel_gpus() {
     let scratch = Scratch::default();
-    let ran = demo(&scratch, &["ocloc"]).succeeds();
+    fs::create_dir(scratch.path("toolchain")).unwrap();
+    for part in ["dpcpp-2025.3.2", "cuda"] {
+        symlink(toolchain_part(part), scratch.path("toolchain").join(part)).unwrap();
+    }
+    let mut demo = demo(&scratch, &["ocloc", "apt-get"]);
+    let ran = demo.env("FATLINK_TOOLCHAIN", scratch.path("toolchain")).succeeds();
     assert_mentions(&ran.stdout, &RESULTS);
     assert_mentions(&ran.stdout, &["Left out: the Intel GPU targets", "intel-opencl-icd"]);
 }

@@ -109,7 +109,10 @@ fn the_new_driver_links_through_the_command_the_shims_and_bundle() {
         .fatlink()
         .words("bundle main.o libparts.a --targets spir64_x86_64 -o device.o")
         .succeeds();
-    scratch.command("icpx").words("main.o libparts.a device.o -lsycl").succeeds();
+    scratch
+        .command("icpx")
+        .words("main.o libparts.a device.o -lsycl -lsycl-devicelib-host")
+        .succeeds();
     assert_eq!(scratch.program("a.out").succeeds().stdout, PRINTED);
 }
 
@@ -125,7 +128,11 @@ fn bundle_takes_archives_and_merged_objects() {
             .words(rest)
             .succeeds();
         assert_eq!(ran.stderr, "");
-        scratch.command("icpx").words("main.o device.o -lsycl").words(rest).succeeds();
+        scratch
+            .command("icpx")
+            .words("main.o device.o -lsycl -lsycl-devicelib-host")
+            .words(rest)
+            .succeeds();
         assert_eq!(scratch.program("a.out").succeeds().stdout, PRINTED);
     }
 }
