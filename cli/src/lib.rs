@@ -11,9 +11,9 @@ mod inspect;
 mod link;
 mod manual;
 mod post_link;
-mod prune;
 mod select;
 pub mod shims;
+mod shrink;
 mod stock;
 mod wrap;
 
@@ -56,7 +56,9 @@ enum Command {
     /// Fail unless every kernel runs on the given devices
     Check(inspect::CheckArgs),
     /// Copy an object or archive, keeping only some targets
-    Prune(prune::PruneArgs),
+    Prune(shrink::PruneArgs),
+    /// Make the device code of a library, program or wheel smaller, with no relink
+    Shrink(shrink::ShrinkArgs),
     /// Say which image each kernel gets on a device, and why
     Select(select::SelectArgs),
     /// List, show or compare entries of the device table
@@ -87,7 +89,8 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Inspect(args) => inspect::inspect(args, &config),
         Command::Extract(args) => inspect::extract(args, &config),
         Command::Check(args) => inspect::check(args, &config),
-        Command::Prune(args) => prune::prune(args, &config),
+        Command::Prune(args) => shrink::prune(args, &config),
+        Command::Shrink(args) => shrink::shrink(args, &config),
         Command::Select(args) => select::select(args, &config),
         Command::Devices(args) => devices::devices(args, &config),
         Command::Cache(args) => cache::cache(args, &config),

@@ -18,6 +18,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "table" => table,
         "descriptors" => descriptors,
         "containers" => containers,
+        "shrink" => shrink,
         "options" => options,
         "devices" => devices,
         _ => return None,
@@ -108,6 +109,26 @@ fn containers(input: &[u8]) {
     let _ = fatlink_image_format::fatbin_with_only(input, 0);
     let _ = fatlink_image_format::code_parts(input);
     let _ = fatlink_image_format::spirv_undefined_functions(input);
+}
+
+/// A dry run edits the file and reads the result back. The input's last byte picks what is dropped.
+fn shrink(input: &[u8]) {
+    thread_local!(static CONFIG: std::sync::Arc<DeviceConfig> = DeviceConfig::builtin().into());
+    let file = tempfile::NamedTempFile::new().expect("there is room for temporary files");
+    std::fs::write(&file, input).expect("there is room for temporary files");
+    let bit = |position: u8| input.last().is_some_and(|last| last >> position & 1 == 1);
+    let options = fatlink_shrink::Options {
+        devices: Vec::from_iter(bit(0).then(|| "intel_gpu_dg1".to_owned())),
+        drop_spirv: bit(1),
+        drop_debug_info: bit(2),
+        compress: !bit(3),
+        level: 1,
+        release: Some(Default::default()),
+    };
+    CONFIG.with(|config| {
+        let _ = fatlink_shrink::shrink(file.path(), None, &options, config, &|_| {});
+        let _ = fatlink_shrink::prune(file.path(), file.path(), &["spir64".into()], config);
+    });
 }
 
 /// Parts between zero bytes: the first is a response file, which may name the others by number.

@@ -127,6 +127,25 @@ fn containers() {
 }
 
 #[test]
+fn shrink() {
+    let scratch = Scratch::default();
+    scratch.write("gpu", [7; 9000]);
+    scratch.write("jit", [8; 600]);
+    scratch.write("k.sym", "kernel\n");
+    let line = "wrap -o k.o -kind=sycl -entries=k.sym -target=intel_gpu_pvc gpu -target=spir64 jit";
+    scratch.fatlink().words(line).succeeds();
+    scratch.command("ar").words("rcs k.a k.o").succeeds();
+    scratch.command("ld.lld").words("-shared -z norelro k.o -o k.so").succeeds();
+    scratch.command("ld.lld").words("-shared --pack-dyn-relocs=relr k.o -o packed.so").succeeds();
+    scratch.command("ld.lld").words("--unresolved-symbols=ignore-all -e 0 k.o -o fixed").succeeds();
+    let mut seeds =
+        ["k.o", "k.a", "k.so", "packed.so", "fixed"].map(|it| scratch.read(it)).to_vec();
+    // The last byte of a table of sections is free, and asks for one device.
+    seeds.extend(seeds.clone().into_iter().map(|seed| [&seed[..seed.len() - 1], &[7]].concat()));
+    fuzz("shrink", seeds, 3000);
+}
+
+#[test]
 fn options() {
     let seeds = [
         "-O2 --split=auto -symbols=false -o 'intel_gpu_pvc,a b.table' @1 in.bc\0-spec-const native @2\0\"-out-dir=x\\\"y\"",

@@ -77,9 +77,11 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
         let layout = ImageLayout::of_version(version)
             .ok_or_else(|| self.error(first, format!("image version {version} is unknown")))?;
         let list = self.array(field, first, count * layout.bytes as u64, "the image list")?;
+        let descriptor_offset = self.memory.offset(at);
         images.reserve(count as usize);
         for (address, fields) in list.items(layout.bytes) {
-            images.push(Image { descriptor: index, ..self.image(address, fields, layout)? });
+            let image = self.image(address, fields, layout)?;
+            images.push(Image { descriptor: index, descriptor_offset, ..image });
         }
         Ok(())
     }
@@ -105,6 +107,7 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
             link_options,
             stored: self.mapped(field(layout.code), start, length, "the code")?,
             offset: self.memory.offset(start),
+            record_offset: self.memory.offset(at),
             entries: self.entries(field(layout.entries))?,
             container: Releases::with_image_record(version),
             properties: Properties::Embedded(self.property_sets(field(layout.property_sets))?),

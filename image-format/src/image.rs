@@ -18,6 +18,9 @@ pub struct Image<'a> {
     pub stored: &'a [u8],
     /// Where `stored` starts in the file; in a running process, its address.
     pub offset: u64,
+    /// The same for the runtime's record of it, and for the descriptor that lists that.
+    pub record_offset: u64,
+    pub descriptor_offset: u64,
     /// Kernels, and any functions that the image exports.
     pub entries: Vec<Cow<'a, str>>,
     /// Which descriptor of the file lists it, counting from 0.

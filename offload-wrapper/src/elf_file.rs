@@ -9,9 +9,6 @@ use object::{LittleEndian, elf};
 use crate::blob::Blob;
 use crate::{Error, Placement};
 
-/// A larger `sh_addralign` binds the linker's output, not offsets in an object file.
-const MAX_FILE_ALIGNMENT: u64 = 4096;
-
 pub enum Piece<'a> {
     Bytes(Cow<'a, [u8]>),
     Blob(&'a Blob<'a>),
@@ -87,17 +84,11 @@ impl ElfFile<'_> {
     fn offsets(&self) -> (Vec<u64>, u64) {
         let mut end = encoder(self.header.e_machine).file_header_size();
         let place = |section: &Section| {
-            let start =
-                end.next_multiple_of(section.header.sh_addralign.clamp(1, MAX_FILE_ALIGNMENT));
+            let start = end.next_multiple_of(section.header.sh_addralign.max(1));
             end = start + section.pieces.iter().map(Piece::len).sum::<u64>();
             start
         };
         (self.sections.iter().map(place).collect(), end.next_multiple_of(8))
-    }
-
-    pub fn len(&self) -> u64 {
-        let header_bytes = encoder(self.header.e_machine).section_header_size();
-        self.offsets().1 + (self.sections.len() as u64 + 1) * header_bytes
     }
 
     pub fn write(&self, output: &mut impl Write) -> Result<(), Error> {

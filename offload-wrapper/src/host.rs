@@ -92,10 +92,6 @@ const AARCH64: Abi = Abi {
 };
 
 impl Machine {
-    pub fn from_elf(number: elf::Machine) -> Option<Self> {
-        [Self::X86_64, Self::AArch64].into_iter().find(|machine| machine.abi().machine == number)
-    }
-
     pub fn abi(self) -> &'static Abi {
         match self {
             Self::X86_64 => &X86_64,

@@ -12,7 +12,6 @@ mod elf_object;
 mod host;
 mod ir_module;
 mod placement;
-mod prune;
 mod store;
 mod tables;
 
@@ -25,7 +24,6 @@ use fatlink_image_format::{PropertySets, Release, RetargetError};
 
 pub use host::Host;
 pub use placement::Placement;
-pub use prune::{Part, Pruned};
 
 /// The length field of an ELF note, and LLVM's assembler, count in 32 bits.
 pub const MAX_IMAGE_BYTES: u64 = (1 << 32) - (1 << 12);

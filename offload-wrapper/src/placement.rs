@@ -99,7 +99,7 @@ impl Placement {
     }
 
     /// What stands before and after an image of this size.
-    pub(crate) fn frame(self, bytes: u64) -> (Vec<u8>, Vec<u8>) {
+    pub fn frame(self, bytes: u64) -> (Vec<u8>, Vec<u8>) {
         if self != Self::Note {
             return Default::default();
         }

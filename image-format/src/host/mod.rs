@@ -100,6 +100,8 @@ impl<'a> Binary<'a> {
             let first_descriptor = images.last().map_or(0, |last: &Image| last.descriptor + 1);
             images.extend(object.images.into_iter().map(|image| Image {
                 offset: image.offset.wrapping_add(member.offset),
+                record_offset: image.record_offset.wrapping_add(member.offset),
+                descriptor_offset: image.descriptor_offset.wrapping_add(member.offset),
                 descriptor: first_descriptor + image.descriptor,
                 member: Some(name.clone()),
                 ..image

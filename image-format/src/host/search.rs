@@ -96,7 +96,9 @@ fn check_records(file: &Elf, space: &AddressSpace, images: &[Image]) -> Result<(
         let record = space.section_address(records).wrapping_add(at);
         let code = space.pointer(record).unwrap_or_default();
         let offset = space.offset(code);
-        if code != 0 && found.binary_search(&offset).is_err() && !is_foreign(code) {
+        let size = space.bytes(record.wrapping_add(image_record::SIZE as u64), POINTER_BYTES);
+        let has_code = code != 0 && size.is_none_or(|size| size.u64_at(0) != 0);
+        if has_code && found.binary_search(&offset).is_err() && !is_foreign(code) {
             let cause = format!("no intact descriptor leads to the image at offset {offset:#x}");
             return Err(ReadError::at(space.offset(record), cause));
         }

@@ -13,6 +13,8 @@ pub struct Conventions {
     /// The `N` of `libsycl.so.N`.
     pub runtime: u32,
     pub image_record: ImageLayout,
+    /// The runtime reads images that are compressed with zstd.
+    pub decompresses: bool,
     pub(super) aspects: Numbering,
     /// Where the device libraries are, from the installation's root.
     pub device_libraries: &'static str,
@@ -33,6 +35,7 @@ const DPCPP_2024_2: Conventions = Conventions {
     llvm: 19,
     runtime: 7,
     image_record: ImageLayout::V2,
+    decompresses: false,
     aspects: Numbering::Since2024,
     device_libraries: "lib",
     has_properties_flag: false,
@@ -45,7 +48,8 @@ const DPCPP_2024_2: Conventions = Conventions {
 const DPCPP_2025_0: Conventions =
     Conventions { version: (2025, 0), runtime: 8, has_properties_flag: true, ..DPCPP_2024_2 };
 
-const DPCPP_2025_1: Conventions = Conventions { version: (2025, 1), llvm: 20, ..DPCPP_2025_0 };
+const DPCPP_2025_1: Conventions =
+    Conventions { version: (2025, 1), llvm: 20, decompresses: true, ..DPCPP_2025_0 };
 
 const DPCPP_2025_2: Conventions = Conventions {
     version: (2025, 2),

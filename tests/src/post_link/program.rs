@@ -105,7 +105,8 @@ impl Build {
         self.link_with(scratch.link(""), "")
     }
 
-    fn link_with(&self, mut icpx: Command, flags: &str) -> Command {
+    /// The link by `icpx`, which the caller has set up.
+    pub fn link_with(&self, mut icpx: Command, flags: &str) -> Command {
         icpx.words(&self.flags).words(flags).args(&self.objects);
         icpx
     }

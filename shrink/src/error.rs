@@ -1,0 +1,63 @@
+//! Why a file was not rewritten.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fatlink_image_format::ReadError;
+use fatlink_image_format::words::join;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] fatlink_files::Error),
+    #[error("{}", .0.display())]
+    Input(PathBuf, #[source] Cause),
+    #[error(transparent)]
+    Device(#[from] fatlink_image_selector::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Damaged(#[from] ReadError),
+    /// The file is sound, but an edit might break it.
+    #[error("cannot be edited safely: {0}")]
+    Layout(String),
+    /// The request does not suit the file.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the copy was discarded, because it does not match the input: {0}")]
+    Mismatch(String),
+    #[error("cannot write the copy")]
+    Write(#[from] io::Error),
+    #[error("not a readable wheel")]
+    Zip(#[from] zip::result::ZipError),
+    #[error("in {0}")]
+    Member(String, #[source] Box<Cause>),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Cause>;
+
+impl Cause {
+    pub(crate) fn in_file(self, path: &Path) -> Error {
+        Error::Input(path.to_owned(), self)
+    }
+
+    /// As one line, for a warning.
+    pub(crate) fn with_sources(&self) -> String {
+        let first: &dyn std::error::Error = self;
+        join(std::iter::successors(Some(first), |cause| cause.source()), ": ")
+    }
+
+    pub(crate) fn in_member(self, name: impl Into<String>) -> Self {
+        Self::Member(name.into(), Box::new(self))
+    }
+}
+
+pub(crate) fn damaged(offset: u64, cause: impl ToString) -> Cause {
+    ReadError { offset, cause: cause.to_string() }.into()
+}
+
+pub(crate) fn unsafe_layout<T>(reason: impl Into<String>) -> Result<T> {
+    Err(Cause::Layout(reason.into()))
+}

@@ -1,0 +1,56 @@
+//! Editors of host files. Each is told what every image becomes, and moves no host code or data.
+
+mod archive;
+mod elf;
+mod linked;
+mod object;
+
+use fatlink_image_format::layout::{ImageLayout, image};
+use fatlink_image_format::{Binary, BinaryKind, Image};
+
+pub use self::archive::members;
+pub use self::elf::Elf;
+use crate::code::{Blob, Stored};
+use crate::error::Result;
+use crate::output::Pieces;
+
+pub struct Edit<'e, 'a> {
+    pub blobs: &'e [Blob<'a>],
+    /// Whether the unlinked device code for a triple stays.
+    pub keeps_unlinked: &'e mut dyn FnMut(&str) -> bool,
+}
+
+impl<'a> Edit<'_, 'a> {
+    /// `stored` has an item for each image of `binary`. Where an image cannot be dropped, it
+    /// becomes [`Stored::Empty`] there.
+    pub fn apply(
+        &mut self,
+        bytes: &'a [u8],
+        binary: &Binary,
+        stored: &mut [Stored],
+    ) -> Result<Pieces<'a>> {
+        match binary.kind {
+            BinaryKind::Archive => archive::edit(self, bytes, stored),
+            BinaryKind::Object => object::edit(self, &Elf::parse(bytes)?, &binary.images, stored),
+            BinaryKind::Program | BinaryKind::SharedLibrary => {
+                linked::edit(self.blobs, &Elf::parse(bytes)?, binary, stored)
+            }
+        }
+    }
+}
+
+/// The file itself or, for an archive, the ELF files in it.
+pub fn objects(bytes: &[u8], kind: BinaryKind) -> Vec<Elf<'_>> {
+    let files = match kind {
+        BinaryKind::Archive => {
+            members(bytes).unwrap_or_default().iter().map(|it| it.data).collect()
+        }
+        _ => vec![bytes],
+    };
+    files.into_iter().filter_map(|bytes| Elf::parse(bytes).ok()).collect()
+}
+
+fn record_layout(file: &Elf, image: &Image) -> ImageLayout {
+    let version = file.word(image.record_offset + image::VERSION as u64) as u16;
+    ImageLayout::of_version(version).expect("the reader knew this record's version")
+}

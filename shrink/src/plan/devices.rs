@@ -1,0 +1,159 @@
+//! Keeps what given devices can use, and tells what the others lose. The rules are those of `check`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::layout::target_strings;
+use fatlink_image_format::{Image, intel_gpu_members, names};
+use fatlink_image_selector::Device;
+use fatlink_image_selector::internal::{self, Outcome, Rules, Summary, Usability};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Options;
+use crate::code::{Action, Keep};
+use crate::error::{Cause, Result};
+use crate::report::{Change, Losses};
+use crate::verify::Side;
+
+/// A file as the rules see it.
+pub struct Coverage {
+    summary: [Summary; 1],
+    rules: Rules,
+}
+
+impl Coverage {
+    pub fn of(file: Side, config: &Arc<DeviceConfig>) -> Self {
+        let summary = [Summary::of(Path::new(""), &file.binary.images, config)];
+        file.source.release(file.source);
+        let is_fatlink = !file.binary.links_sycl_runtime() && !file.binary.needed.is_empty();
+        Self { summary, rules: if is_fatlink { Rules::Fatlink } else { Rules::Stock } }
+    }
+
+    /// Each kernel's outcome, and whether it is certain.
+    fn outcomes(&self, device: &Device) -> FxHashMap<&str, (Outcome, bool)> {
+        let groups = internal::verdicts(&self.summary, 0, device, self.rules).groups.into_iter();
+        let each = groups.flat_map(|(kernels, verdict)| {
+            kernels.into_iter().map(move |it| (it, (verdict.outcome, verdict.doubt.is_none())))
+        });
+        each.collect()
+    }
+
+    pub fn serves(&self, images: usize, device: &Device) -> bool {
+        (0..images)
+            .any(|it| matches!(self.summary[0].usability(it, device), Usability::Usable { .. }))
+    }
+
+    /// How many kernels fare worse in `copy` on `device`.
+    fn changes(&self, copy: &Self, device: &Device) -> BTreeMap<Change, usize> {
+        let mut changes = BTreeMap::new();
+        let mut before = self.outcomes(device);
+        before.retain(|_, (outcome, _)| matches!(outcome, Outcome::Native | Outcome::Jit));
+        let after = if before.is_empty() { FxHashMap::default() } else { copy.outcomes(device) };
+        for (kernel, (before, _)) in before {
+            let change = match (before, after.get(kernel).map(|it| it.0)) {
+                (_, Some(Outcome::Native)) | (Outcome::Jit, Some(Outcome::Jit)) => continue,
+                (_, Some(Outcome::Jit)) => Change::NativeToJit,
+                (Outcome::Native, _) => Change::NativeLost,
+                _ => Change::JitLost,
+            };
+            *changes.entry(change).or_default() += 1;
+        }
+        changes
+    }
+
+    /// For every device of the table. Fails if one of the `named` devices loses anything.
+    pub fn losses(&self, copy: &Self, named: &[Device], config: &DeviceConfig) -> Result<Losses> {
+        if let Some(device) = named.iter().find(|device| !self.changes(copy, device).is_empty()) {
+            return Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target())));
+        }
+        let all: Vec<_> =
+            config.iter().filter_map(|it| internal::device(&it.name, config).ok()).collect();
+        let of = |device: &Device| (device.target().to_owned(), self.changes(copy, device));
+        let all: Vec<_> = all.par_iter().map(of).collect();
+        Ok(all.into_iter().filter(|(_, changes)| !changes.is_empty()).collect())
+    }
+}
+
+/// The runtime links such an image with others, perhaps of other files, and may need its SPIR-V.
+pub fn is_linked_at_run_time(image: &Image) -> bool {
+    let properties = image.properties();
+    let sets = [names::EXPORTED_SYMBOLS, names::IMPORTED_SYMBOLS, names::VIRTUAL_FUNCTIONS];
+    sets.iter().any(|set| properties.set(set).is_some_and(|keys| !keys.is_empty()))
+}
+
+/// `everything` is what stays of an image that every device needs.
+pub fn actions(
+    input: Side,
+    coverage: &Coverage,
+    devices: &[Device],
+    options: &Options,
+    everything: impl Fn(&Image) -> Keep,
+) -> Result<Vec<Action>> {
+    let images = &input.binary.images;
+    let outcomes: Vec<_> = devices.iter().map(|device| coverage.outcomes(device)).collect();
+    let mut actions = Vec::new();
+    for (number, image) in images.iter().enumerate() {
+        let (mut binaries, mut needs_jit, mut is_unsupported) = (BTreeSet::new(), false, false);
+        let is_spare_spirv = options.drop_spirv
+            && image.target_string == target_strings::SPIRV
+            && !is_linked_at_run_time(image);
+        for (device, outcomes) in devices.iter().zip(&outcomes) {
+            let is_native = |kernel: &str| outcomes.get(kernel) == Some(&(Outcome::Native, true));
+            let is_jit = |kernel: &str| matches!(outcomes.get(kernel), Some((Outcome::Jit, _)));
+            match coverage.summary[0].usability(number, device) {
+                Usability::OtherDevice => {}
+                _ if is_spare_spirv
+                    && !image.entries.is_empty()
+                    && image.entries.iter().all(|it| is_native(it)) => {}
+                Usability::Unsupported => is_unsupported = true,
+                Usability::Usable { native, jit } => {
+                    // On request SPIR-V goes even if an early stepping would compile it.
+                    let is_judged_native =
+                        !native.is_empty() && !image.entries.iter().any(|it| is_jit(it));
+                    needs_jit |= jit && !(options.drop_spirv && is_judged_native);
+                    binaries.extend(native);
+                }
+            }
+        }
+        let mut keep = everything(image);
+        actions.push(if needs_jit || !binaries.is_empty() {
+            keep.drops_spirv &= !needs_jit;
+            keep.binaries =
+                Some(binaries).filter(|_| !needs_jit || has_shared_spirv(image).unwrap_or(false));
+            input.source.release(image.stored);
+            Action::Keep(keep)
+        } else if !is_unsupported {
+            Action::Drop
+        } else if image.is_placeholder() {
+            Action::Keep(keep)
+        } else {
+            // The runtime checks the requirements first, and names the one that is not met.
+            Action::Placeholder
+        });
+    }
+    keep_every_kernel_known(images, &mut actions);
+    Ok(actions)
+}
+
+/// Whether it is an archive with a member that holds SPIR-V for all devices.
+fn has_shared_spirv(image: &Image) -> Result<bool> {
+    Ok(image.read_code(|code| {
+        let members = intel_gpu_members(code)?;
+        Ok(members.iter().any(|it| !it.name.is_empty() && it.arch.is_none() && it.spirv.is_some()))
+    })?)
+}
+
+/// For a kernel in no image at all, `is_compatible` throws instead of answering no.
+fn keep_every_kernel_known(images: &[Image], actions: &mut [Action]) {
+    let kept = images.iter().zip(&*actions).filter(|(_, action)| **action != Action::Drop);
+    let mut known: FxHashSet<_> = kept.flat_map(|(image, _)| &image.entries).collect();
+    for (image, action) in images.iter().zip(actions) {
+        if image.kernels().any(|kernel| !known.contains(kernel)) {
+            *action = Action::Placeholder;
+            known.extend(&image.entries);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Decides what becomes of each image.
+
+pub mod devices;
+pub mod runtime;
+pub mod targets;

@@ -1,0 +1,82 @@
+//! Puts a finished and verified copy in its place, and never anything less.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fatlink_files::Staged;
+
+use crate::error::{Cause, Error, Result};
+
+pub struct Destination {
+    /// `None` in a dry run.
+    pub path: Option<PathBuf>,
+    /// Where temporary files go.
+    pub folder: PathBuf,
+    /// False for a pipe or a device, which cannot be read back.
+    is_file: bool,
+}
+
+impl Destination {
+    /// An `output` that is a folder gets a file with the input's name.
+    pub fn new(input: &Path, output: Option<&Path>) -> Self {
+        let path = output.map(|output| match input.file_name().filter(|_| output.is_dir()) {
+            Some(name) => output.join(name),
+            None => output.to_owned(),
+        });
+        // Renaming over `libx.so` would leave the large `libx.so.1` that it names.
+        let resolve = |path: PathBuf| match path.is_symlink() {
+            true => path.canonicalize().unwrap_or(path),
+            false => path,
+        };
+        let path = path.map(resolve);
+        let file = path.as_deref().filter(|path| path.is_file() || !path.exists());
+        let folder = file.map_or_else(std::env::temp_dir, |file| file.with_file_name("."));
+        Self { is_file: file.is_some(), folder, path }
+    }
+
+    /// The path of the copy, unless it is thrown away or goes down a pipe.
+    pub fn file(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|_| self.is_file)
+    }
+
+    /// `fill` writes the copy of `input` and reads it back. The copy gets the input's permissions.
+    pub fn publish<T>(
+        &self,
+        input: &Path,
+        fill: impl FnOnce(&mut File) -> Result<T>,
+    ) -> std::result::Result<T, Error> {
+        let failure = |cause| match (cause, &self.path) {
+            (Cause::Write(error), Some(path)) => {
+                fatlink_files::Error::Write(path.clone(), error.into()).into()
+            }
+            (cause, _) => cause.in_file(input),
+        };
+        let Some(path) = self.file() else {
+            let mut copy = tempfile::tempfile_in(&self.folder).map_err(|it| failure(it.into()))?;
+            let report = fill(&mut copy).map_err(failure)?;
+            if let Some(path) = &self.path {
+                let mut pour =
+                    |file: &mut File| copy.rewind().and_then(|()| io::copy(&mut copy, file));
+                Staged::new(path, |file| Ok(pour(file).map(drop)?))?.commit()?;
+            }
+            return Ok(report);
+        };
+
+        let mut outcome = None;
+        let staged = Staged::new(path, |file| {
+            if outcome.insert(fill(file)).is_err() {
+                return Ok(());
+            }
+            if let Some(facts) = fs::metadata(input).ok().filter(fs::Metadata::is_file) {
+                file.set_permissions(Permissions::from_mode(facts.permissions().mode() & 0o777))?;
+            }
+            // Some file systems report a full disk only now, and the old file may be the input.
+            Ok(if path.exists() { file.sync_all() } else { Ok(()) }?)
+        })?;
+        let report = outcome.expect("a staged file has been filled").map_err(failure)?;
+        staged.commit()?;
+        Ok(report)
+    }
+}

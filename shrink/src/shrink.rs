@@ -1,0 +1,121 @@
+//! Shrinks one input: a host file, or each of those in a wheel.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::words::join;
+use fatlink_image_format::{Binary, Image};
+use fatlink_image_selector::{Device, internal};
+
+use crate::code::{Action, Keep};
+use crate::error::{Cause, Error, Result};
+use crate::plan::devices::{self, Coverage};
+use crate::plan::runtime;
+use crate::publish::Destination;
+use crate::report::Report;
+use crate::rewrite::{self, Rewrite};
+use crate::source::Source;
+use crate::verify::Side;
+use crate::{Options, Progress, wheel};
+
+/// With no `output` it is a dry run, which does all the work in a temporary file.
+pub fn shrink(
+    input: &Path,
+    output: Option<&Path>,
+    options: &Options,
+    config: &Arc<DeviceConfig>,
+    progress: Progress,
+) -> std::result::Result<Report, Error> {
+    let devices = options.devices.iter().map(|name| internal::device(name, config));
+    let devices = devices.collect::<std::result::Result<_, _>>()?;
+    let source = Source(fatlink_files::read(input)?);
+    let destination = Destination::new(input, output);
+    let shrinker = Shrinker { options, devices, config, folder: &destination.folder, progress };
+    let report = destination.publish(input, |copy| {
+        let report = match wheel::is_wheel(&source) {
+            true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
+            false => shrinker.host_file(&source, &rewrite::read(&source, "shrink")?, copy)?,
+        };
+        shrinker.check_request(&report).map(|()| report)
+    })?;
+    Ok(Report { output: destination.path, ..report })
+}
+
+pub struct Shrinker<'s> {
+    options: &'s Options,
+    devices: Vec<Device>,
+    config: &'s Arc<DeviceConfig>,
+    /// For temporary files.
+    pub folder: &'s Path,
+    pub progress: Progress<'s>,
+}
+
+impl Shrinker<'_> {
+    pub fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
+        let Self { options, devices, config, folder, progress } = self;
+        let (input, mut report) = (Side { source, binary }, Report::default());
+        if binary.unlinked.iter().any(|code| !code.dropped) {
+            let advice = "device code that is not linked yet stays as it is; `fatlink prune` drops its targets";
+            if binary.images.is_empty() {
+                return Err(Cause::Refused(format!("it holds no images, and {advice}")));
+            }
+            report.warnings.push(advice.into());
+        }
+        if binary.images.is_empty() {
+            return Ok(report);
+        }
+
+        let obstacle =
+            runtime::obstacle(source, binary, options.release).filter(|_| options.compress);
+        report.warnings.extend(obstacle.iter().map(|why| format!("nothing is compressed: {why}")));
+        let everything = |image: &Image| Keep {
+            binaries: None,
+            drops_spirv: options.drop_spirv && !devices::is_linked_at_run_time(image),
+            drops_debug_info: options.drop_debug_info,
+            compresses: options.compress && obstacle.is_none(),
+        };
+        let can_cost_kernels = options.drop_spirv || !devices.is_empty();
+        let coverage = can_cost_kernels.then(|| Coverage::of(input, config));
+        let actions = match coverage.as_ref().filter(|_| !devices.is_empty()) {
+            Some(coverage) => {
+                let served = devices.iter().filter(|it| coverage.serves(binary.images.len(), it));
+                report.served = served.map(|device| device.target().to_owned()).collect();
+                devices::actions(input, coverage, devices, options, everything)?
+            }
+            None => binary.images.iter().map(|image| Action::Keep(everything(image))).collect(),
+        };
+
+        let rewrite = Rewrite {
+            input,
+            actions: &actions,
+            keeps_unlinked: &mut |_| true,
+            is_only_for_size: !can_cost_kernels && !options.drop_debug_info,
+            level: options.level,
+            folder,
+            progress: *progress,
+        };
+        report.total = rewrite.write(output, |copy| {
+            if let Some(coverage) = &coverage {
+                report.losses = coverage.losses(&Coverage::of(copy, config), devices, config)?;
+            }
+            Ok(())
+        })?;
+        Ok(report)
+    }
+
+    /// A copy with no code for a named device is a mistake, such as the wrong file or name.
+    fn check_request(&self, report: &Report) -> Result<()> {
+        if report.total.images == 0 {
+            let nothing = "it holds no SYCL device code that can be shrunk".to_owned();
+            return Err(Cause::Refused(join([&nothing].into_iter().chain(&report.warnings), "; ")));
+        }
+        match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
+            Some(device) => {
+                Err(Cause::Refused(format!("it holds no code that {} can use", device.target())))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Reads the copy as any other file is read, and holds it against the input.
+
+use std::io::{self, Read};
+
+use fatlink_image_format::{
+    Binary, BinaryKind, Image, IntelGpuMember, SpecConstants, intel_gpu_members, spirv_fingerprints,
+};
+use object::elf;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::code::intel_gpu::{Role, sections};
+use crate::code::{Action, Blob, Keep, Stored};
+use crate::error::{Cause, Result, damaged};
+use crate::host::{Elf, members};
+use crate::source::{CHUNK_BYTES, Source};
+
+/// A file, and what it holds.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub source: &'a Source,
+    pub binary: &'a Binary<'a>,
+}
+
+fn ensure(holds: bool, difference: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Cause::Mismatch(difference())) }
+}
+
+pub fn images(
+    input: Side,
+    copy: Side,
+    actions: &[Action],
+    stored: &[Stored],
+    blobs: &[Blob],
+) -> Result<()> {
+    let kept: Vec<_> = (0..stored.len()).filter(|&it| stored[it] != Stored::Dropped).collect();
+    let found = copy.binary.images.len();
+    ensure(found == kept.len(), || format!("it has {found} images, not {}", kept.len()))?;
+
+    let mut compared = FxHashSet::default();
+    let mut pairs = Vec::new();
+    for (&number, new) in kept.iter().zip(&copy.binary.images) {
+        let old = &input.binary.images[number];
+        let properties = old.properties();
+        SpecConstants::from_properties(&properties).map_err(|it| damaged(old.record_offset, it))?;
+        let is_same = (
+            &old.target_string,
+            &old.compile_options,
+            &old.link_options,
+            &old.entries,
+            &old.member,
+        ) == (
+            &new.target_string,
+            &new.compile_options,
+            &new.link_options,
+            &new.entries,
+            &new.member,
+        );
+        ensure(is_same && properties == new.properties(), || {
+            format!("image {number} has other kernels or properties")
+        })?;
+        match (stored[number], &actions[number]) {
+            (Stored::Code { blob, .. }, Action::Keep(keep)) => {
+                let trimmed = blobs[blob.0].is_trimmed.then_some(keep);
+                if trimmed.is_some()
+                    || compared.insert([old, new].map(|it| (it.offset, it.stored.len(), it.format)))
+                {
+                    pairs.push((number, old, new, trimmed));
+                }
+            }
+            _ => ensure(new.stored.is_empty(), || format!("image {number} should have no code"))?,
+        }
+    }
+    pairs.into_par_iter().try_for_each(|(number, old, new, trimmed)| {
+        let is_right = match trimmed {
+            Some(keep) => holds_what_was_kept(&old.code()?, new, keep),
+            None if old.format == new.format => {
+                input.source.matches(old.stored, copy.source, new.stored)
+            }
+            None => new.is_compressed() && decompresses_to(new, input.source, old.stored).is_ok(),
+        };
+        input.source.release(old.stored);
+        copy.source.release(new.stored);
+        ensure(is_right, || format!("image {number} has other code"))
+    })
+}
+
+fn decompresses_to(image: &Image, source: &Source, expected: &[u8]) -> io::Result<()> {
+    let holds = |condition: bool| {
+        condition.then_some(()).ok_or(io::Error::from(io::ErrorKind::InvalidData))
+    };
+    holds(image.size() == Ok(expected.len() as u64))?;
+    let mut content = zstd::Decoder::with_buffer(image.stored)?;
+    let mut buffer = vec![0; expected.len().min(CHUNK_BYTES)];
+    source.stream(expected, |chunk| {
+        content.read_exact(&mut buffer[..chunk.len()])?;
+        holds(buffer[..chunk.len()] == *chunk)
+    })?;
+    holds(content.read(&mut [0])? == 0)
+}
+
+fn same_kernels(old: &[u8], new: &[u8]) -> bool {
+    old == new
+        || spirv_fingerprints(old).is_ok_and(|kernels| spirv_fingerprints(new) == Ok(kernels))
+}
+
+/// The copy may hold more, where another image has the same code.
+fn holds_what_was_kept(old: &[u8], new: &Image, keep: &Keep) -> bool {
+    let Ok(new) = new.code() else { return false };
+    let (Ok(before), Ok(after)) = (intel_gpu_members(old), intel_gpu_members(&new)) else {
+        return false;
+    };
+    if before.is_empty() {
+        return same_kernels(old, &new);
+    }
+    let (binaries, shared): (Vec<_>, Vec<_>) =
+        before.iter().partition(|it| it.arch.is_some() || it.name.is_empty());
+    let is_wanted = |number: &usize| keep.binaries.as_ref().is_none_or(|it| it.contains(number));
+    let binaries = (0..).zip(binaries).filter(|(number, _)| is_wanted(number)).map(|it| it.1);
+    let mut wanted = binaries.chain(shared.into_iter().filter(|_| !keep.drops_spirv));
+    wanted.all(|old| after.iter().any(|new| same_member(old, new, keep)))
+}
+
+fn same_member(old: &IntelGpuMember, new: &IntelGpuMember, keep: &Keep) -> bool {
+    let same_sections = || {
+        let (old, new) = (sections(old.bytes)?, sections(new.bytes)?);
+        let mut pairs = old.iter().zip(&new);
+        let is_same = pairs.all(|(old, new)| match old.role {
+            Role::Spirv => keep.drops_spirv || same_kernels(old.data, new.data),
+            Role::DebugInfo if keep.drops_debug_info => true,
+            Role::DebugInfo | Role::Native => {
+                (old.header.sh_type, old.data) == (new.header.sh_type, new.data)
+            }
+        });
+        Some(is_same && old.len() == new.len())
+    };
+    (old.name, &old.arch) == (new.name, &new.arch)
+        && (old.bytes == new.bytes || same_sections() == Some(true))
+}
+
+/// Host code is the same, and the loader finds each section of host code or data at its old address.
+pub fn host(input: Side, copy: Side) -> Result<()> {
+    ensure(input.binary.kind == copy.binary.kind, || "it is another kind of file".into())?;
+    let sources = [input.source, copy.source];
+    if input.binary.kind != BinaryKind::Archive {
+        return same_elf(sources, [input.source, copy.source], &input.binary.images);
+    }
+    let (before, after) = (members(input.source)?, members(copy.source)?);
+    ensure(before.len() == after.len(), || "it has other members".into())?;
+    before.iter().zip(&after).try_for_each(|(old, new)| match old.is_object() {
+        true => same_elf(sources, [old.data, new.data], &[]),
+        false => ensure(input.source.matches(old.data, copy.source, new.data), || {
+            format!("{} differs", old.name)
+        }),
+    })
+}
+
+fn same_elf([input, copy]: [&Source; 2], [old, new]: [&[u8]; 2], images: &[Image]) -> Result<()> {
+    let (old, new) = (Elf::parse(old)?, Elf::parse(new)?);
+    ensure(old.sections.len() <= new.sections.len(), || "it has fewer sections".into())?;
+    let with_code = images.iter().filter(|image| !image.stored.is_empty());
+    let device_code: FxHashSet<_> = with_code.filter_map(|it| old.section_at(it.offset)).collect();
+    for (index, (before, after)) in old.sections.iter().zip(&new.sections).enumerate() {
+        let is_same =
+            !before.has(elf::SHF_EXECINSTR) || input.matches(before.data, copy, after.data);
+        let is_loaded = old.is_loaded_in_place(before);
+        let keeps_size = before.data.len() == after.data.len() || device_code.contains(&index);
+        let is_in_place =
+            new.is_loaded_in_place(after) && before.address == after.address && keeps_size;
+        ensure(is_same && (!is_loaded || is_in_place), || {
+            format!("section {} has changed", before.name())
+        })?;
+    }
+    Ok(())
+}

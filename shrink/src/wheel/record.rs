@@ -1,0 +1,115 @@
+//! A wheel's `RECORD`, which lists the hash and size of every other member.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use indexmap::IndexMap;
+use sha2::{Digest as _, Sha256};
+use zip::result::ZipError;
+
+use super::Zip;
+use crate::error::{Cause, Result};
+
+const SUFFIX: &str = ".dist-info/RECORD";
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Default)]
+pub struct Digest {
+    hasher: Sha256,
+    size: u64,
+}
+
+impl Digest {
+    /// The second and third field of a row.
+    fn fields(&self) -> [String; 2] {
+        let hash = URL_SAFE_NO_PAD.encode(self.hasher.clone().finalize());
+        [format!("sha256={hash}"), self.size.to_string()]
+    }
+}
+
+impl PartialEq for Digest {
+    fn eq(&self, other: &Self) -> bool {
+        self.fields() == other.fields()
+    }
+}
+
+impl Write for Digest {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Record {
+    /// Such as `dpnp-0.20.0.dist-info/RECORD`.
+    pub name: String,
+    rows: Vec<csv::StringRecord>,
+    updated: IndexMap<String, Digest>,
+}
+
+impl Record {
+    pub fn read(zip: &mut Zip, names: &[String]) -> Result<Self> {
+        let is_record =
+            |name: &&String| name.strip_suffix(SUFFIX).is_some_and(|it| !it.contains('/'));
+        let [name] = names.iter().filter(is_record).collect::<Vec<_>>()[..] else {
+            return Err(Cause::Refused(format!(
+                "a zip file is a wheel only with exactly one NAME{SUFFIX}"
+            )));
+        };
+        let member = zip.by_name(name)?;
+        if member.size() > MAX_BYTES {
+            return Err(Cause::Refused(format!("{name} is over the limit of {MAX_BYTES} bytes")));
+        }
+        let mut text = Vec::new();
+        member.take(MAX_BYTES).read_to_end(&mut text).map_err(ZipError::Io)?;
+        let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(&*text);
+        let rows = rows.into_records().collect::<csv::Result<_>>();
+        let rows = rows.map_err(|error| Cause::Refused(format!("{name}: {error}")))?;
+        Ok(Self { name: name.clone(), rows, updated: IndexMap::new() })
+    }
+
+    pub fn update(&mut self, member: &str, digest: Digest) {
+        let [hash, size] = digest.fields();
+        let row = csv::StringRecord::from(vec![member, &hash, &size]);
+        match self.rows.iter_mut().find(|old| old.get(0) == Some(member)) {
+            Some(old) => *old = row,
+            None => self.rows.push(row),
+        }
+        self.updated.insert(member.to_owned(), digest);
+    }
+
+    pub fn updated(&self, member: &str) -> Option<&Digest> {
+        self.updated.get(member)
+    }
+
+    pub fn is_signature(&self, member: &str) -> bool {
+        matches!(member.strip_prefix(&self.name), Some(".jws" | ".p7s"))
+    }
+
+    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+        let mut rows =
+            self.rows.iter().filter(|row| !row.get(0).is_some_and(|it| self.is_signature(it)));
+        rows.try_for_each(|row| writer.write_record(row))?;
+        writer.into_inner().map_err(|error| error.into_error())
+    }
+
+    /// Installers take the package, its version and its tags from a wheel's file name.
+    pub fn doubt_about_name(&self, path: &Path) -> Option<String> {
+        let normal = |text: &str| text.to_lowercase().replace('.', "_");
+        let package = self.name.strip_suffix(SUFFIX)?;
+        let name = path.file_name()?.to_string_lossy();
+        let is_valid = normal(&name).starts_with(&format!("{}-", normal(package)))
+            && name.strip_suffix(".whl").is_some_and(|it| matches!(it.split('-').count(), 5 | 6));
+        (!is_valid).then(|| {
+            format!("pip will refuse the name {name}, which is not {package}-TAGS.whl; give -o a folder to keep the input's name")
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Wheels, made and judged by Python's own `zipfile` and by pip.
+
+use fatlink_tests::{Run, Scratch};
+
+use crate::*;
+
+const WHEEL: &str = "demo-1.0-py3-none-any.whl";
+const LIBRARY: &str = "demo/lib, \"é\".so";
+
+fn tool(scratch: &Scratch, line: &str) -> String {
+    scratch.command("python3").arg(fixture("shrink/wheel.py")).words(line).succeeds().stdout
+}
+
+fn with_wheel() -> Scratch {
+    let scratch = with_images();
+    scratch.write("tree/demo/__init__.py", "");
+    scratch.write(
+        "tree/demo-1.0.dist-info/METADATA",
+        "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
+    );
+    scratch.write(
+        "tree/demo-1.0.dist-info/WHEEL",
+        "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
+    );
+    scratch.write("tree/demo-1.0.dist-info/RECORD.jws", "{}");
+    let link = |flags, name: &str| {
+        scratch.command("cc").words(flags).arg("-o").arg(format!("tree/{name}")).succeeds()
+    };
+    link("-shared listener.o images.o", LIBRARY);
+    link("-shared listener.o", "demo/host.so");
+    link("-shared listener.o images.o -Wl,--emit-relocs", "demo/odd.so");
+    tool(&scratch, &format!("pack tree {WHEEL}"));
+    std::fs::create_dir(scratch.path("out")).unwrap();
+    scratch
+}
+
+#[test]
+fn a_wheel_comes_out_installable_and_the_same_each_time() {
+    let scratch = with_wheel();
+    let ran = shrink(&scratch, &format!("{WHEEL} -o out --json {RELEASE}")).succeeds();
+    assert_says(&ran.stderr, "demo/odd.so: it stays as it is: cannot be edited safely");
+    assert_says(&ran.stderr, "RECORD.jws is left out");
+    assert_eq!(ran.json()["members"][0]["name"], LIBRARY);
+
+    let [before, after] =
+        ["", "out/"].map(|folder| tool(&scratch, &format!("check {folder}{WHEEL}")));
+    assert!(before.lines().filter(|line| !line.contains(".jws")).eq(after.lines()), "{after}");
+    let mut pip = scratch.command("python3");
+    pip.words("-m pip install --quiet --no-index --no-deps --target site")
+        .arg(format!("out/{WHEEL}"))
+        .succeeds();
+    let [old, new] = ["tree", "site"].map(|folder| format!("{folder}/{LIBRARY}"));
+    assert!(
+        size(&scratch, &new) * 3 < size(&scratch, &old)
+            && codes(&scratch, &new) == codes(&scratch, &old)
+    );
+    let mut python = scratch.command("python3");
+    python.args(["-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", &new]);
+    assert_eq!(python.succeeds().stdout.matches("format=4").count(), 4);
+
+    let ran = shrink(&scratch, &format!("{WHEEL} -o other.whl -j 1 {RELEASE}")).succeeds();
+    assert_says(&ran.stderr, "pip will refuse the name other.whl");
+    assert!(scratch.read("other.whl") == scratch.read(format!("out/{WHEEL}")));
+}
+
+#[test]
+fn a_damaged_wheel_is_refused() {
+    let scratch = with_wheel();
+    let mut bytes = scratch.read(WHEEL);
+    scratch.write("cut.whl", &bytes[..bytes.len() / 2]);
+    assert_says(
+        &shrink(&scratch, "cut.whl -o out").exits(1).stderr,
+        "cut.whl: not a readable wheel",
+    );
+    let middle = bytes.len() / 3;
+    bytes[middle] ^= 0xff;
+    scratch.write("flipped.whl", bytes);
+    assert_says(&shrink(&scratch, "flipped.whl -o out").exits(1).stderr, "flipped.whl: in demo/");
+    assert_eq!(std::fs::read_dir(scratch.path("out")).unwrap().count(), 0);
+}
