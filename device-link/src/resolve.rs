@@ -144,3 +144,72 @@ impl<'a> Resolution<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fatlink_post_link::{Fingerprint, Tie};
+
+    use super::*;
+
+    /// `K=1` is a kernel with that fingerprint, `f` a function, `~f` an inline one, `?f` a need,
+    /// and `&v` a shared variable.
+    fn module(words: &str) -> ModuleSummary {
+        let mut summary = ModuleSummary::default();
+        for word in words.split(' ') {
+            let mut define = |name: &str, kind, strength| {
+                summary.defines.push(Definition { name: name.into(), kind, strength });
+            };
+            match (word.split_at(1), word.split_once('=')) {
+                (_, Some((name, code))) => {
+                    define(
+                        name,
+                        DefinitionKind::Kernel(Fingerprint(code.parse().unwrap())),
+                        Strength::Odr,
+                    );
+                }
+                (("~", name), _) => define(name, DefinitionKind::Other, Strength::Odr),
+                (("?", name), _) => summary.needs.push(name.into()),
+                (("&", name), _) => _ = summary.ties.insert(Tie::Variable(name.into())),
+                _ => define(word, DefinitionKind::EntryPoint, Strength::Strong),
+            }
+        }
+        summary
+    }
+
+    /// Each unit as `WHOLE ON-DEMAND SKIPPED`, and the kernels that clash.
+    fn resolve(modules: &[(Role, &str)]) -> (Vec<String>, Vec<String>) {
+        let summaries: Vec<_> = modules.iter().map(|(_, words)| module(words)).collect();
+        let modules: Vec<_> = modules.iter().map(|it| it.0).zip(&summaries).collect();
+        let Resolution { units, clashes, .. } = Resolution::new(&modules, false);
+        let describe = |it: &Unit| format!("{:?} {:?} {:?}", it.whole, it.on_demand, it.skipped);
+        (units.iter().map(describe).collect(), clashes.iter().map(|it| it.kernel.into()).collect())
+    }
+
+    #[test]
+    fn only_calls_shared_state_and_overriding_join_modules() {
+        let all =
+            ["A=1 ~i ?f", "B=1 ~i &v", "f", "C=1 &v", "D=1 ~g", "g"].map(|it| (Role::Object, it));
+        assert_eq!(resolve(&all).0, ["[0, 2] [] {}", "[1, 3] [] {}", "[4, 5] [] {}"]);
+    }
+
+    #[test]
+    fn a_repeated_kernel_comes_from_its_first_module() {
+        let (units, clashes) = resolve(&["A=1 B=1", "A=1 B=2 C=1"].map(|it| (Role::Object, it)));
+        assert_eq!(units, ["[0] [] {}", r#"[1] [] {"A", "B"}"#]);
+        assert_eq!(clashes, ["B"]);
+    }
+
+    #[test]
+    fn members_are_taken_once_and_in_any_order() {
+        let (linked, optional) = (Role::LinkedMember, Role::OptionalMember);
+        let all = [
+            (optional, "g Unused=1"),
+            (optional, "f ?g"),
+            (optional, "h"),
+            (linked, "K=1 e"),
+            (linked, "K=1 e"),
+            (Role::Object, "A=1 ?f"),
+        ];
+        assert_eq!(resolve(&all).0, ["[5] [1, 0] {}", "[3] [] {}"]);
+    }
+}

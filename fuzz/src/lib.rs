@@ -21,6 +21,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "shrink" => shrink,
         "options" => options,
         "devices" => devices,
+        "link_inputs" => link_inputs,
         _ => return None,
     })
 }
@@ -61,6 +62,16 @@ fn bitcode(input: &[u8]) {
         Module::parse(image.code).expect("our own image is read");
         Ok::<_, Error>(image.properties.to_text())
     });
+}
+
+/// As an object of either offload driver, and as what a driver prints under `-###`.
+fn link_inputs(input: &[u8]) {
+    let _ = fatlink_device_link::driver::Listing::parse(input);
+    if let Ok(object) =
+        fatlink_device_link::input::Object::parse(String::new(), input.to_vec().into())
+    {
+        object.parts.iter().for_each(|part| _ = object.listed_symbols(&part.target).count());
+    }
 }
 
 fn interpret(sets: &PropertySets) {

@@ -162,3 +162,12 @@ fn devices() {
                 ip-versions: [35.1.0]\n  aot-toolchain: ocloc\n";
     fuzz("devices", vec![seed.into()], 2000);
 }
+
+#[test]
+fn link_inputs() {
+    let source = case("link/functions.cpp");
+    let object = |flags| fs::read(Dpcpp::default().compile(&source, flags)).unwrap();
+    let mut seeds = ["-c", "-c -flto", "-c --offload-new-driver"].map(object).to_vec();
+    seeds.push(Scratch::default().icpx().arg("-###").arg(&source).succeeds().stderr.into());
+    fuzz("link_inputs", seeds, 6000);
+}

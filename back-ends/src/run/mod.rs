@@ -63,7 +63,10 @@ impl Origin {
 impl Outcome {
     /// The tool's warnings, each indented on a new line. The rest of what it prints is chatter.
     pub fn warnings(&self) -> String {
-        let is_warning = |line: &str| line.to_ascii_lowercase().contains("warning");
+        let is_warning = |line: &str| {
+            line.to_ascii_lowercase().contains("warning")
+                && !crate::Kind::ALL.iter().any(|kind| kind.back_end().is_chatter(line))
+        };
         self.output.messages.indented(&self.names, is_warning)
     }
 }

@@ -27,6 +27,11 @@ impl BackEnd for Fatbinary {
         installation.add_prefixes(ptxas::VARIABLE_PREFIXES);
     }
 
+    /// DPC++'s driver passes that option.
+    fn is_chatter(&self, line: &str) -> bool {
+        line.contains("option 'image' has been deprecated")
+    }
+
     fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {
         whole::check(output, &[whole::FATBIN_MAGIC])
     }

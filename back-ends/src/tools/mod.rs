@@ -94,6 +94,11 @@ pub(crate) trait BackEnd {
         None
     }
 
+    /// Whether a line is a warning of this tool's that the user can do nothing about.
+    fn is_chatter(&self, _line: &str) -> bool {
+        false
+    }
+
     /// Fails if `output` is only the start of what the tool writes.
     fn check_output(&self, action: &Action, output: &[u8]) -> Result<(), String>;
 }

@@ -86,22 +86,31 @@ impl Build<'_> {
                 users.entry(*action).or_insert((image, IndexSet::new())).1.insert(device);
             }
         }
+        // Many images may draw the same warning.
+        let mut warnings = IndexMap::<_, (IndexSet<_>, IndexSet<_>)>::new();
         for (action, (image, devices)) in users {
-            let subject =
-                || format!("{} for {}", name_kernels(&image.symbols), join(&devices, ", "));
             match self.graph.result(action) {
                 Some(Ok(outcome)) => {
-                    let warnings = outcome.warnings();
-                    if !warnings.is_empty() {
-                        observer.say(Level::Warning, &format!("{}:{warnings}", subject()));
-                    }
+                    let (all_kernels, all_devices) =
+                        warnings.entry(outcome.warnings()).or_default();
+                    all_kernels.extend(&image.symbols);
+                    all_devices.extend(devices);
                 }
                 Some(Err(failure)) => {
                     self.failures += 1;
-                    observer.say(Level::Error, &format!("cannot build {}: {failure}", subject()));
+                    let (kernels, devices) = (name_kernels(&image.symbols), join(devices, ", "));
+                    observer.say(
+                        Level::Error,
+                        &format!("cannot build {kernels} for {devices}: {failure}"),
+                    );
                 }
                 None => {}
             }
+        }
+        for (text, (kernels, devices)) in warnings.into_iter().filter(|(text, _)| !text.is_empty())
+        {
+            let (kernels, devices) = (name_kernels(&Vec::from_iter(kernels)), join(devices, ", "));
+            observer.say(Level::Warning, &format!("{kernels} for {devices}:{text}"));
         }
         Ok(())
     }

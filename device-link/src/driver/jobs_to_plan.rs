@@ -37,6 +37,8 @@ struct Reader<'a> {
     scratch: &'a Path,
     stand_ins: &'a StandIns,
     values: HashMap<OsString, Value>,
+    /// What each front end compiles, by its output.
+    source_files: HashMap<PathBuf, String>,
     targets: Vec<TargetPlan>,
     /// Objects that no host job has needed yet.
     pending: Vec<ObjectPlan>,
@@ -51,8 +53,8 @@ pub fn plan(
     let host_objects =
         |(path, all): (&PathBuf, &Vec<_>)| (path.into(), Value::HostObjects(all.clone()));
     let values = stand_ins.iter().map(host_objects).collect();
-    let (targets, pending, stages) = Default::default();
-    let mut reader = Reader { scratch, stand_ins, values, targets, pending, stages };
+    let (source_files, targets, pending, stages) = Default::default();
+    let mut reader = Reader { scratch, stand_ins, values, source_files, targets, pending, stages };
     for job in jobs {
         reader.read(job).ok_or_else(|| job.not_understood())?;
     }
@@ -93,7 +95,11 @@ impl Reader<'_> {
             Some(Value::Modules(modules)) => Some(modules.clone()),
             Some(_) => None,
             None if file.as_bytes().starts_with(b"@") => None,
-            None => Some(Modules { sources: vec![Source::bare(file)], ..Modules::default() }),
+            None => {
+                let source_file = self.source_files.get(Path::new(file)).cloned();
+                let sources = vec![Source { source_file, ..Source::new(file, None) }];
+                Some(Modules { sources, ..Modules::default() })
+            }
         }
     }
 
@@ -118,10 +124,7 @@ impl Reader<'_> {
         for (id, output) in ids.zip(job.values("-output=")) {
             let value = match id.split_once('-')? {
                 ("sycl", target) => {
-                    let source = |path: &PathBuf| Source {
-                        path: path.clone(),
-                        targets: vec![target.into()],
-                    };
+                    let source = |path: &PathBuf| Source::new(path, [target.to_owned()]);
                     let sources = files.iter().map(source).collect();
                     Value::Modules(Modules { sources, ..Modules::default() })
                 }
@@ -258,6 +261,9 @@ impl Reader<'_> {
             return Some(());
         }
 
+        if let Some((output, source)) = job.output().zip(job.arguments.last()) {
+            self.source_files.insert(output.to_owned(), source.display().to_string());
+        }
         let mut arguments = Vec::new();
         for word in &job.arguments {
             let mut pieces = word.as_bytes().split(|byte| b"=,@".contains(byte));

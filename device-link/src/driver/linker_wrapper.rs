@@ -220,10 +220,7 @@ impl Group {
         let architecture = first.target.split('-').next()?;
         let names: IndexSet<_> =
             files.named_by(&self.modules).map(|it| it.target.clone()).collect();
-        let source = |(path, _): &(PathBuf, _)| Source {
-            path: path.clone(),
-            targets: names.iter().cloned().collect(),
-        };
+        let source = |(path, _): &(PathBuf, _)| Source::new(path, names.iter().cloned());
         let triple = first.target.splitn(4, '-').take(3).collect::<Vec<_>>().join("-");
         let library = |file: &OsString| library(job, file, &triple, scratch);
         let modules = Modules {
@@ -250,12 +247,14 @@ impl Group {
 
 /// The library that the dry run's `file` is, or was taken out of.
 fn library(job: &Job, file: &OsStr, triple: &str, scratch: &Path) -> Option<Source> {
-    let Ok(name) = Path::new(file).strip_prefix(scratch) else { return Some(Source::bare(file)) };
+    let Ok(name) = Path::new(file).strip_prefix(scratch) else {
+        return Some(Source::new(file, None));
+    };
     let (stem, _) = name.to_str()?.split_once(&format!("-{triple}"))?;
     let folder = Path::new(values(job, "sycl-device-library-location").last()?);
     let mut names = values(job, "sycl-device-libraries").flat_map(|list| list.split(','));
     let name = names.find(|name| Path::new(name).file_stem().is_some_and(|it| it == stem))?;
-    Some(Source { path: folder.join(name), targets: vec![triple.to_owned()] })
+    Some(Source::new(folder.join(name), [triple.to_owned()]))
 }
 
 /// Each command reads the image or what an earlier one wrote, and names one new temporary file.

@@ -21,13 +21,12 @@ use fatlink_back_ends::{Kind, stock};
 use fatlink_files::ScratchFolder;
 use fatlink_offload_wrapper::Placement;
 
-pub use job::Job;
+pub use job::{Job, Listing};
 pub use linker_wrapper::NAME as LINKER_WRAPPER;
 
 use crate::flags::post_link;
 use crate::flags::syntax::{self, Request};
 use crate::link::Linker;
-use job::Listing;
 use linker_wrapper::DeviceFiles;
 use plan::{NotUnderstood, Stage};
 use request::Settings;

@@ -54,6 +54,8 @@ pub struct Source {
     pub path: PathBuf,
     /// The parts of an object or archive to take; none for a bare module.
     pub targets: Vec<String>,
+    /// For messages, if the module is a temporary file that is compiled from this.
+    pub source_file: Option<String>,
 }
 
 /// A command that is run for each image.
@@ -67,8 +69,8 @@ pub struct StepPlan {
 }
 
 impl Source {
-    pub fn bare(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), targets: Vec::new() }
+    pub fn new(path: impl Into<PathBuf>, targets: impl IntoIterator<Item = String>) -> Self {
+        Self { path: path.into(), targets: targets.into_iter().collect(), source_file: None }
     }
 }
 

@@ -87,7 +87,7 @@ impl<'p> Files<'p> {
         let host_link = host_link.and_then(|path| self.0[path].first());
         let mut in_program = HashMap::<&str, HashSet<_>>::new();
         let (mut modules, mut absent) = (Vec::new(), Vec::new());
-        for Source { path, targets } in IndexSet::<_>::from_iter(sources) {
+        for Source { path, targets, source_file } in IndexSet::<_>::from_iter(sources) {
             for object in &self.0[&**path] {
                 let mut role = |part: &Part| match host_link.filter(|_| object.is_member) {
                     Some(program) => {
@@ -117,7 +117,11 @@ impl<'p> Files<'p> {
                             "has {name}, whose device code is not LLVM bitcode"
                         )));
                     }
-                    modules.push(object.module(part, role(part)));
+                    let module = object.module(part, role(part));
+                    modules.push(DeviceModule {
+                        name: source_file.clone().unwrap_or(module.name),
+                        ..module
+                    });
                 }
                 let others =
                     object.parts.iter().filter(|it| it.is_bitcode() && !it.target.is_empty());

@@ -63,5 +63,5 @@ fn each_device_is_compiled_once_and_cached_apart() {
     assert_eq!(runs_for("bmg-g21,acm-g10"), (3, 2));
     assert_eq!(runs_for("bmg-g21,acm-g10,lnl-m"), (1, 3));
     assert_eq!(runs_for("20.1.0,bmg-g21-a0,acm-g10,dg2-g10"), (0, 2));
-    assert_eq!(runs_for("dg2"), (2, 3));
+    assert_eq!(runs_for("acm-g10:acm-g12"), (4, 5));
 }
