@@ -18,6 +18,7 @@ mod properties;
 mod release;
 mod requirements;
 mod spec_constants;
+mod syclbin;
 mod table;
 pub mod words;
 

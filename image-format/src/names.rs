@@ -8,6 +8,7 @@ pub const DEVICE_REQUIREMENTS: &str = "SYCL/device requirements";
 pub const SPEC_CONSTANTS: &str = "SYCL/specialization constants";
 pub const SPEC_CONSTANT_DEFAULTS: &str = "SYCL/specialization constants default values";
 pub const KERNEL_PARAM_OPT: &str = "SYCL/kernel param opt";
+pub const KERNEL_NAMES: &str = "SYCL/kernel names";
 pub const EXPORTED_SYMBOLS: &str = "SYCL/exported symbols";
 pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
 pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";

@@ -21,7 +21,7 @@ pub use unlinked::Unlinked;
 
 use crate::elf::{self, Elf};
 use crate::error::{ReadError, Result, text};
-use crate::{Image, archive, content};
+use crate::{Image, Releases, archive, content, syclbin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BinaryKind {
@@ -29,6 +29,7 @@ pub enum BinaryKind {
     SharedLibrary,
     Object,
     Archive,
+    Syclbin,
 }
 
 #[derive(Clone, Debug)]
@@ -45,9 +46,11 @@ pub struct Binary<'a> {
 }
 
 impl<'a> Binary<'a> {
-    /// Whether the bytes start as a host file does, as opposed to a bare image or anything else.
+    /// Whether the bytes start as a host file or a SYCLBIN file does, and not as a bare image.
     pub fn is_host_file(bytes: &[u8]) -> bool {
-        [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC].iter().any(|m| bytes.starts_with(m))
+        [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC, syclbin::MAGIC]
+            .iter()
+            .any(|m| bytes.starts_with(m))
             && !content::is_device_container(bytes)
     }
 
@@ -61,6 +64,10 @@ impl<'a> Binary<'a> {
             Self::read_elf(bytes)
         } else if bytes.starts_with(archive::MAGIC) || bytes.starts_with(archive::THIN_MAGIC) {
             Self::read_archive(bytes)
+        } else if bytes.starts_with(syclbin::MAGIC) {
+            let (kind, images) = (BinaryKind::Syclbin, syclbin::images(bytes)?);
+            let (unlinked, needed, external_members) = Default::default();
+            Ok(Self { kind, images, unlinked, needed, external_members })
         } else {
             Err(ReadError::at(0, "neither an ELF file nor an archive"))
         }
@@ -77,7 +84,9 @@ impl<'a> Binary<'a> {
             _ => return Err(ReadError::at(16, "not a program, shared library or object")),
         };
         let space = address_space::AddressSpace::new(&file)?;
-        let images = search::images(&file, &space)?;
+        let mut images = search::images(&file, &space)?;
+        let runtimes = Releases::with_libraries(&space.needed);
+        images.iter_mut().for_each(|image| image.container = image.container & runtimes);
         let needed = space.needed.iter().map(|name| text(name)).collect();
         let unlinked = unlinked::find(&file, !images.is_empty())?.into_iter().collect();
         Ok(Self { kind, images, unlinked, needed, external_members: Vec::new() })

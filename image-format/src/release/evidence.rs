@@ -37,6 +37,15 @@ impl Releases {
         Self::matching(|release| release.runtime == major.max(Release(0).runtime))
     }
 
+    /// For a file that needs these shared libraries.
+    pub(crate) fn with_libraries(needed: &[&[u8]]) -> Self {
+        let major = |name: &&[u8]| {
+            let (library, major) = str::from_utf8(name).ok()?.split_once(".so.")?;
+            major.parse().ok().filter(|_| matches!(library, "libsycl" | "libsycl-preview"))
+        };
+        needed.iter().find_map(major).map_or(Self::ALL, Self::with_runtime)
+    }
+
     /// `property` looks up a set's key. fatlink's own statement outranks the mask, because it
     /// stays in an image that is wrapped for a later release than compiled it.
     pub(crate) fn with_properties(property: impl Fn(&str, &str) -> Option<PropertyValue>) -> Self {

@@ -128,6 +128,7 @@ impl<'a> DeviceCode<'a> {
             BinaryKind::SharedLibrary => "shared library",
             BinaryKind::Object => "object",
             BinaryKind::Archive => "archive",
+            BinaryKind::Syclbin => "SYCLBIN file",
         };
         (self.images, self.unlinked) = (binary.images, binary.unlinked);
         for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
