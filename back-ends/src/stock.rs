@@ -137,7 +137,8 @@ fn calling_compilers() -> impl Iterator<Item = (u32, PathBuf)> {
     ancestors.take(MAX_ANCESTORS).filter_map(program).filter(|(_, path)| is_compiler(path))
 }
 
-fn calling_compiler() -> Option<PathBuf> {
+/// The folder of the compiler that started this process.
+pub fn calling_compiler() -> Option<PathBuf> {
     Some(calling_compilers().next()?.1.parent()?.to_owned())
 }
 

@@ -9,7 +9,7 @@ use fatlink_device_link::bundle::{Bundle, Setting};
 use fatlink_device_link::flags::wrap::placement;
 use fatlink_device_link::{Error, TargetSummary};
 use fatlink_files::Staged;
-use fatlink_image_format::words;
+use fatlink_image_format::{Release, Releases, words};
 use fatlink_offload_wrapper::{Compression, Options};
 use fatlink_post_link::SplitMode;
 
@@ -43,6 +43,9 @@ pub struct BundleArgs {
     /// The CUDA toolkit, for NVIDIA targets
     #[arg(long, value_name = "FOLDER")]
     cuda_path: Option<PathBuf>,
+    /// The DPC++ whose runtime will load the object, such as 2026.2 [default: that of the inputs, else 2025.3]
+    #[arg(long, value_name = "RELEASE")]
+    dpcpp_release: Option<Release>,
     /// Compress the images
     #[arg(long)]
     compress: bool,
@@ -95,7 +98,8 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
         let written = build.check(&args.output).and_then(|()| {
             let compression = args.compress.then(|| Compression::new(std::env::temp_dir()));
             let options = Options { compression, placement, ..Options::default() };
-            build.write_object(&build.targets, options, None, &args.output)
+            let built_for = args.dpcpp_release.map_or(Releases::ALL, Releases::from);
+            build.write_object(&build.targets, options, built_for, &args.output)
         });
         if args.json {
             console::print_json(&serde_json::json!({ "targets": build.summaries() }))?;

@@ -14,6 +14,7 @@ use crate::{Outcome, files};
 pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags.settle()?,
+        Request::Unknown(flags, unknown) => flags.with_unknown(unknown).settle()?,
         Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
     };
     let explain = Wanted::new(&flags.explain)?;
@@ -30,8 +31,10 @@ pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
         (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), program)
     });
     let (config, observer) = (&config?, &Terminal::quiet());
-    console::print(
-        PostLink { flags: &flags, explain, input: &input, config, observer }.run(program)?,
-    )?;
+    let printed = PostLink { flags: &flags, explain, input: &input, config, observer }.run(program);
+    console::print(printed.map_err(|cause| match &flags.unknown {
+        Some(unknown) => unknown.refused(&cause).into(),
+        None => cause,
+    })?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -11,7 +11,7 @@
 //! | `left_out` | Decides what each device goes without, reports it, and applies strict mode |
 //! | `build` | Runs the back ends for each image and device, and wraps their output |
 //!
-//! [`post_link`] and [`shims`] do single steps of the driver's own link with the same parts.
+//! [`post_link`], [`wrap`] and [`shims`] do single steps of the driver's own link with the same parts.
 //!
 //! Internal to fatlink: this interface may change in any release.
 
@@ -24,9 +24,11 @@ mod left_out;
 mod link;
 mod messages;
 pub mod post_link;
+mod release;
 mod resolve;
 pub mod shims;
 mod split;
+pub mod wrap;
 
 pub use build::{Build, TargetSummary};
 pub use left_out::is_strict_by_variable;

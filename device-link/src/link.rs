@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use fatlink_back_ends::{Runner, Slots, Tool};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::Release;
 use fatlink_post_link::{ModuleSummary, SANITIZERS, SplitMode};
 use fatlink_store::Key;
 use indexmap::IndexMap;
@@ -83,11 +82,7 @@ impl<'a> Linker<'a> {
                 report.add_no_kernels(&target.compilation.name);
             }
             report.split = target.split.options.split;
-            let releases =
-                units().filter_map(|unit| unit.release.as_ref()?.parse::<Release>().ok());
-            let mut planned =
-                target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
-            planned.release = releases.max();
+            let planned = target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
             build.targets.push(planned);
         }
         report.conclude(request.strict, self.observer)?;

@@ -16,7 +16,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "bitcode" => bitcode,
         "properties" => properties,
         "table" => table,
-        "descriptors" => descriptors,
+        "descriptors" | "syclbin" => descriptors,
         "containers" => containers,
         "shrink" => shrink,
         "options" => options,

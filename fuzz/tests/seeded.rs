@@ -103,6 +103,13 @@ fn descriptors() {
 }
 
 #[test]
+fn syclbin() {
+    let source = repository().join("tests/fixtures/releases/kernels.cpp");
+    let file = Dpcpp::default().compile(&source, "-fsyclbin=input --offload-new-driver");
+    fuzz("syclbin", vec![fs::read(file).unwrap()], 20_000);
+}
+
+#[test]
 fn containers() {
     let scratch = Scratch::default();
     let targets = format!(

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use crate::error::{ReadError, Result, text};
 use crate::layout::ImageFormat;
-use crate::{ByteArray, Content, PropertySets, PropertyValue, Releases, Requirements};
+use crate::{
+    AspectId, ByteArray, Content, PropertySets, PropertyValue, Release, Releases, Requirements,
+};
 use crate::{compression, names};
 
 #[derive(Clone, Debug, Default)]
@@ -152,6 +154,20 @@ impl<'a> Image<'a> {
 
     pub fn requirements(&self) -> Requirements {
         Requirements::read(&self.properties(), self.releases())
+    }
+
+    /// Its properties for wrapping it anew, with aspects that read the same under `release`. One
+    /// that has no name here or no number there stays unknown.
+    pub fn properties_for(&self, release: Release) -> PropertySets {
+        let mut sets = self.properties();
+        if sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).is_some() {
+            let number =
+                |it: AspectId| it.name().and(release.aspect_number(it)).unwrap_or(u32::MAX);
+            let numbers = PropertyValue::u32s(self.requirements().aspects.into_iter().map(number));
+            sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, numbers);
+        }
+        sets.state_release(release);
+        sets
     }
 
     /// Whether it lists kernels without holding their code: marked so by fatlink, or empty.

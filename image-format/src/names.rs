@@ -14,6 +14,7 @@ pub const IMPORTED_SYMBOLS: &str = "SYCL/imported symbols";
 pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
 pub const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
 pub const DEVICE_LIBRARY_MASK: &str = "SYCL/devicelib req mask";
+pub const DYNAMIC_LOCAL_MEMORY: &str = "SYCL/work group dynamic local mem";
 pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
 
 /// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.
@@ -40,6 +41,9 @@ pub const IMAGE_FACTS: &str = "fatlink/image";
 pub const TARGET: &str = "target";
 /// In [`IMAGE_FACTS`]: 1 if the code is the empty module, not the listed kernels.
 pub const PLACEHOLDER: &str = "placeholder";
+/// In [`IMAGE_FACTS`], until the image is wrapped: the GPUs that a family's name stands for, joined
+/// by commas. The wrapper lists the image once for each, with that [`COMPILE_TARGET`].
+pub const MEMBERS: &str = "members";
 /// In [`IMAGE_FACTS`]: the release that the properties are written for, such as `2026.2`. It is
 /// left out where the other properties tell enough.
 pub const RELEASE: &str = "release";

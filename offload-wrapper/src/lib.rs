@@ -20,7 +20,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use fatlink_image_format::layout::{ImageFormat, descriptor::MAX_IMAGES};
-use fatlink_image_format::{PropertySets, Release, RetargetError};
+use fatlink_image_format::{PropertySets, Release, Releases, RetargetError};
 
 pub use host::Host;
 pub use placement::Placement;
@@ -115,6 +115,22 @@ impl<'a> Image<'a> {
             manifest: None,
         }
     }
+}
+
+/// The release to wrap `images` for, among those that the host program is `built_for`. Where that
+/// leaves a choice, the images decide: a kernel needs a runtime no older than its compiler.
+///
+/// `None` if the program or an image is of a release that the table lacks.
+pub fn release_for(images: &[Image], built_for: Releases) -> Option<Release> {
+    let each = || images.iter().map(|image| image.properties.releases());
+    let common = each().fold(built_for, |all, own| all & own);
+    if common.is_outside_table() {
+        return None;
+    }
+    common.choose().or_else(|| match built_for {
+        Releases::ALL => each().filter_map(Releases::choose).max(),
+        _ => built_for.choose(),
+    })
 }
 
 impl Compression {

@@ -6,11 +6,14 @@ use fatlink_image_format::layout::{
     EntryLayout, ImageLayout, POINTER_BYTES, descriptor, image, image_record, property,
     property_set, symbols,
 };
-use fatlink_image_format::{PropertySets, PropertyValue};
+use fatlink_image_format::{PropertySets, PropertyValue, names};
 use rustc_hash::FxHashMap;
 
 use crate::store::{BlobId, Store, StoredImage};
 use crate::{Error, Image, Options};
+
+/// Keeps a property file from multiplying itself without bound. No family has as many.
+const MAX_MEMBERS: usize = 64;
 
 /// A table points only into those before it, which spares LLVM's parser forward references.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,32 +90,39 @@ fn numbered(symbol: &str, number: usize) -> String {
 }
 
 impl Tables {
-    pub fn new<'a>(images: &'a [Image], store: &Store, options: &Options) -> Result<Self, Error> {
+    pub fn new(images: &[Image], store: &Store, options: &Options) -> Result<Self, Error> {
         let (exported, release) = (options.descriptor_name.as_deref(), options.release);
         let layout = release.image_record;
+        let mut records = Vec::with_capacity(images.len());
+        for (index, image) in images.iter().enumerate() {
+            if image.manifest.is_some() && layout.manifest.is_none() {
+                return Err(Error::Manifest { image: index, release });
+            }
+            let sets = image.properties.for_release(release);
+            let sets = sets.map_err(|cause| Error::OtherRelease { image: index, cause })?;
+            records.extend(for_each_member(sets).into_iter().map(|sets| (index, sets)));
+        }
         if let Some(name) = exported {
             check_name(name)?;
             let is_own = |table: &Table| table.symbol().strip_prefix(symbols::PREFIX) == Some(name);
             if name.is_empty() || Table::ALL.iter().any(is_own) {
                 return Err(Error::ReservedName(name.to_owned()));
-            } else if images.len() > descriptor::MAX_IMAGES {
-                return Err(Error::TooManyForOneDescriptor(images.len()));
+            } else if records.len() > descriptor::MAX_IMAGES {
+                return Err(Error::TooManyForOneDescriptor(records.len()));
             }
         }
-        let properties_of = |(index, image): (usize, &'a Image)| {
-            if image.manifest.is_some() && layout.manifest.is_none() {
-                return Err(Error::Manifest { image: index, release });
-            }
-            let sets = image.properties.for_release(release);
-            sets.map_err(|cause| Error::OtherRelease { image: index, cause })
-        };
-        let properties: Vec<_> =
-            images.iter().enumerate().map(properties_of).collect::<Result<_, _>>()?;
         let mut builder = Builder::default();
-        for ((image, sets), &stored) in images.iter().zip(&properties).zip(&store.images) {
-            builder.add_image(image, sets, layout, stored, store.blob(stored.blob).len())?;
+        for (index, sets) in &records {
+            let stored = store.images[*index];
+            builder.add_image(
+                &images[*index],
+                sets,
+                layout,
+                stored,
+                store.blob(stored.blob).len(),
+            )?;
         }
-        let describe = |(number, group): (usize, &[Image])| {
+        let describe = |(number, group): (usize, &[_])| {
             let first = number * descriptor::MAX_IMAGES * layout.bytes;
             let mut words = Vec::new();
             Fields::append(&mut words, descriptor::BYTES)
@@ -125,7 +135,8 @@ impl Tables {
             };
             Descriptor { symbol, exported: exported.is_some(), words }
         };
-        let descriptors = images.chunks(descriptor::MAX_IMAGES).enumerate().map(describe).collect();
+        let descriptors =
+            records.chunks(descriptor::MAX_IMAGES).enumerate().map(describe).collect();
         Ok(Self { descriptors, ..builder.tables })
     }
 
@@ -134,6 +145,20 @@ impl Tables {
         let all = Table::ALL.into_iter().zip(self.words.iter().map(Vec::as_slice));
         all.filter(|(_, words)| !words.is_empty())
     }
+}
+
+/// No device reports a family's name, so an image for a family is listed for each of its GPUs.
+fn for_each_member(sets: Cow<PropertySets>) -> Vec<Cow<PropertySets>> {
+    let members = sets.get(names::IMAGE_FACTS, names::MEMBERS).and_then(PropertyValue::as_str);
+    let Some(members) = members else { return vec![sets] };
+    let mut common = PropertySets::clone(&sets);
+    common.set_mut(names::IMAGE_FACTS).shift_remove(names::MEMBERS);
+    let for_one = |member| {
+        let mut own = common.clone();
+        own.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, PropertyValue::bytes(member));
+        Cow::Owned(own)
+    };
+    members.split(',').take(MAX_MEMBERS).map(for_one).collect()
 }
 
 fn check_name(name: &str) -> Result<(), Error> {

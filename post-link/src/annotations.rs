@@ -107,7 +107,7 @@ impl Annotated {
         Self {
             kinds: NOTE_NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
             listed_kernels,
-            releases: crate::releases_of(&module).unwrap_or(Releases::UNKNOWN),
+            releases: crate::releases_of(&module).unwrap_or_else(|unknown| unknown.releases()),
             module,
         }
     }

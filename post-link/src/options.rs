@@ -19,6 +19,15 @@ pub enum SpecConstantMode {
     Emulation,
 }
 
+/// The type that the front end took every id and range to fit in. The runtime refuses a larger launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IdRange {
+    #[default]
+    Int = 0,
+    Uint = 1,
+    SizeT = 2,
+}
+
 /// The property sets that are written only on request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Emit {
@@ -48,6 +57,7 @@ pub struct Options {
     /// Calls to `SYCL_EXTERNAL` functions may cross images.
     pub image_dependencies: bool,
     pub emit: Emit,
+    pub id_range: IdRange,
     pub debug_info: DebugInfo,
     /// `None` leaves the front end's calls as they are.
     pub spec_constants: Option<SpecConstantMode>,

@@ -3,7 +3,7 @@
 use fatlink_bitcode::{
     Constant, ConstantId, Graph, Layout, Module, SymbolId, SymbolKind, Type, TypeId, Value,
 };
-use fatlink_device_config::target_for_cpu;
+use fatlink_device_config::{Family, Triple, target_for_cpu};
 use fatlink_image_format::{Release, Releases};
 use rustc_hash::FxHashMap;
 
@@ -77,13 +77,9 @@ impl Program {
             let kernel = self.kernels().next()?;
             target_for_cpu(source.text(kernel, "target-cpu")?)
         };
-        match source.module.triple().split('-').next()? {
-            family @ ("nvptx64" | "amdgcn") => by_cpu().or_else(|| Some(family.to_owned())),
-            target @ ("spir64" | "spir64_gen" | "spir64_x86_64" | "native_cpu") => {
-                Some(target.to_owned())
-            }
-            _ => None,
-        }
+        let family = Triple::parse(source.module.triple()).family()?;
+        let exact = matches!(family, Family::Nvidia | Family::Amd).then(by_cpu).flatten();
+        exact.or_else(|| Some(family.runtime_target().to_owned()))
     }
 
     /// The releases of DPC++ that the module may come from.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_bitcode::{AttributeSlot, CallingConvention, Keep, SymbolId, Type};
+use fatlink_bitcode::{AttributeSlot, Binding, CallingConvention, Keep, SymbolId, Type};
 use fatlink_image_format::{ByteArray, PropertySets, PropertyValue, Requirements, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::annotations::{Note, attribute};
 use crate::contents::Contents;
 use crate::requirements::ascending;
-use crate::{Options, Program, Variant};
+use crate::{IdRange, Options, Program, Variant};
 
 const PROGRAM_METADATA: &str = "SYCL/program metadata";
 
@@ -82,8 +82,19 @@ impl<'p> Describer<'p> {
             self.program_metadata();
         }
         self.compile_options(variant);
-        self.asserts();
+        if program.release.lists_asserting_kernels {
+            self.asserts();
+        }
         self.implicit_local_arguments();
+        if program.release.lists_scratch_kernels {
+            let uses_scratch = |&it: &SymbolId| program.source.has(it, "sycl-work-group-scratch");
+            for kernel in self.kernels().filter(uses_scratch) {
+                self.put(names::DYNAMIC_LOCAL_MEMORY, kernel, YES);
+            }
+        }
+        if program.release.links_device_globals {
+            self.linked_device_globals();
+        }
         self.variables();
         self.virtual_functions();
         for &(name, mangled) in registered {
@@ -150,13 +161,35 @@ impl<'p> Describer<'p> {
             }
         }
         if options.emit.kernel_names {
-            self.kernels().for_each(|kernel| self.put("SYCL/kernel names", kernel, YES));
+            self.kernels().for_each(|kernel| self.put(names::KERNEL_NAMES, kernel, YES));
         }
         if options.emit.imported_symbols {
             for function in std::mem::take(&mut self.undefined).into_iter().filter(is_direct) {
                 if program.is_importable(function, options) {
                     self.put(names::IMPORTED_SYMBOLS, function, YES);
                 }
+            }
+        }
+    }
+
+    fn linked_device_globals(&mut self) {
+        let (module, source, emit) =
+            (self.program.module(), &self.program.source, self.options.emit);
+        for variable in self.variables.clone() {
+            if module.binding(variable) != Binding::Strong {
+                continue;
+            }
+            // A declaration has no attributes, so only its type tells what it is.
+            let is_imported = !module.is_defined(variable)
+                && self.options.image_dependencies
+                && module.type_name(module.symbol_type(variable)).contains("device_global");
+            let is_exported = module.is_defined(variable)
+                && source.is_device_global(variable)
+                && !source.has_image_scope(variable);
+            if is_imported && emit.imported_symbols {
+                self.put(names::IMPORTED_SYMBOLS, variable, YES);
+            } else if is_exported && emit.exported_symbols {
+                self.put(names::EXPORTED_SYMBOLS, variable, YES);
             }
         }
     }
@@ -220,6 +253,10 @@ impl<'p> Describer<'p> {
             {
                 self.sets.insert(names::MISC_PROPERTIES, key, PropertyValue::U32(number));
             }
+        }
+        if self.options.id_range != IdRange::Int {
+            let range = PropertyValue::U32(self.options.id_range as u32);
+            self.sets.insert(names::MISC_PROPERTIES, "idQueriesRange", range);
         }
         if variant == Variant::DefaultValues {
             self.sets.insert(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED, YES);

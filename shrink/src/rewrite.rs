@@ -39,6 +39,9 @@ pub fn read<'a>(source: &'a Source, verb: &str) -> Result<Binary<'a>> {
         | BinaryKind::SharedLibrary
         | BinaryKind::Object
         | BinaryKind::Archive => Ok(binary),
+        BinaryKind::Syclbin => {
+            Err(Cause::Refused(format!("fatlink does not {verb} SYCLBIN files")))
+        }
     }
 }
 

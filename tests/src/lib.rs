@@ -3,6 +3,7 @@
 
 pub mod post_link;
 mod run;
+pub mod runtime_2026;
 mod scratch;
 mod store;
 mod toolchain;

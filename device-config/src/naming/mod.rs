@@ -6,6 +6,7 @@ mod ocloc;
 use fatlink_image_format::layout::target_strings::{
     AMD, CPU, INTEL_GPU, NATIVE_CPU, NVIDIA, SPIRV,
 };
+use fatlink_image_format::{PropertySets, PropertyValue, names};
 
 use crate::config::lookup_key;
 use crate::diagnostic::nearest;
@@ -62,6 +63,12 @@ impl Family {
             Self::Cpu => CPU,
             Self::NativeCpu => NATIVE_CPU,
         }
+    }
+
+    /// For a family's own name or the name of one device, whether or not the table holds it.
+    pub fn of_target_name(name: &str) -> Option<Self> {
+        let of_device = Architecture::from_target_name(name).map(|it| it.family());
+        of_device.or_else(|| Triple::parse(name).family())
     }
 
     /// As `-fsycl-targets` and modules spell it.
@@ -227,6 +234,18 @@ impl DeviceConfig {
     pub fn members<'a>(&'a self, family: &Device) -> impl Iterator<Item = &'a Device> + use<'a> {
         let version = family.built_for().filter(|_| family.ip_versions.is_empty());
         self.iter().filter(move |device| version.is_some_and(|it| device.accepts_binary(it)))
+    }
+
+    /// Has the stock runtime use an image only on the devices that `target` stands for.
+    pub fn restrict_to(&self, target: &Device, properties: &mut PropertySets) {
+        let Some(required) = target.compile_target() else { return };
+        let required = PropertyValue::bytes(required);
+        properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, required);
+        let members: Vec<_> = self.members(target).map(|member| member.name.as_str()).collect();
+        if !members.is_empty() {
+            let members = PropertyValue::bytes(members.join(","));
+            properties.insert(names::IMAGE_FACTS, names::MEMBERS, members);
+        }
     }
 
     /// As [`Self::find`], with an error that names the nearest target.

@@ -141,7 +141,7 @@ impl<'a> Compilation<'a> {
             }
         }
         let (name, description) = (&self.name, &self.description);
-        Ok(TargetImages { name, description, release: None, images: planned })
+        Ok(TargetImages { name, description, images: planned })
     }
 
     fn plan_code(

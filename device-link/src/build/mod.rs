@@ -6,13 +6,13 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use fatlink_back_ends::ocloc::DeviceList;
 use fatlink_back_ends::{ActionId, Graph, Input, children};
 use fatlink_files::Staged;
 use fatlink_image_format::words::{count, join};
-use fatlink_image_format::{PropertySets, Release};
-use fatlink_offload_wrapper::{Code, Image, Options, Wrapped};
+use fatlink_image_format::{PropertySets, Releases};
+use fatlink_offload_wrapper::{Code, Image, Options, Wrapped, release_for};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
@@ -32,8 +32,6 @@ pub struct Build<'a> {
 pub struct TargetImages<'a> {
     name: &'a str,
     description: &'a Description,
-    /// The newest that compiled one of its modules.
-    pub(crate) release: Option<Release>,
     images: Vec<PlannedImage>,
 }
 
@@ -143,13 +141,13 @@ impl Build<'_> {
         }
     }
 
-    /// Writes the images of `targets` as an ELF object, for the release that compiled them unless
-    /// `release` names one.
+    /// Writes the images of `targets` as an ELF object, for the release among `built_for` that
+    /// suits them.
     pub fn write_object(
         &self,
         targets: &[TargetImages],
         options: Options,
-        release: Option<Release>,
+        built_for: Releases,
         output: &Path,
     ) -> Result<()> {
         let mut images = Vec::new();
@@ -167,9 +165,8 @@ impl Build<'_> {
                 });
             }
         }
-        let release = release.or(targets.iter().filter_map(|target| target.release).max());
-        let wrapped =
-            Wrapped::new(&images, &Options { release: release.unwrap_or_default(), ..options })?;
+        let release = release_for(&images, built_for).context(crate::release::UNKNOWN)?;
+        let wrapped = Wrapped::new(&images, &Options { release, ..options })?;
         let staged = Staged::new(output, |file| Ok(wrapped.write_object(file)?))?;
         children::check()?;
         Ok(staged.commit()?)

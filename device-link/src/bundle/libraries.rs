@@ -1,10 +1,11 @@
 //! The device libraries that a driver would link.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use fatlink_back_ends::{Kind, Toolchain};
 use fatlink_device_config::Family;
+use fatlink_image_format::Release;
 use fatlink_post_link::SANITIZERS;
 
 use super::inputs::{Input, mentions};
@@ -42,17 +43,22 @@ pub fn for_inputs(inputs: &[&Input], toolchain: &Toolchain) -> Result<Vec<Device
 
 fn paths(toolchain: &Toolchain, family: Family, extra: Option<&str>) -> Result<Vec<PathBuf>> {
     let linker = toolchain.tool(Kind::LlvmLink)?.path().canonicalize()?;
-    let mut folders = linker.ancestors().skip(2).take(2).map(|folder| folder.join("lib"));
-    let has = |folder: &PathBuf, name| folder.join(name).exists();
+    let below = |root| Release::all().rev().map(move |it| Path::join(root, it.device_libraries));
+    let mut folders = linker.ancestors().skip(2).take(2).flat_map(below);
+    let has = |folder: &PathBuf, name: &str| folder.join(name).exists();
     let folder = folders.find(|it| has(it, "libsycl-crt.bc") || has(it, "libsycl-crt.o"));
     let (triple, mut paths) = (family.triple(), Vec::new());
     if let Some(folder) = &folder {
         let parts = |extension| {
             PARTS.split(' ').chain(extra).map(move |it| format!("libsycl-{it}.{extension}"))
         };
+        let merged = format!("devicelib-{triple}.bc");
         let mut names: Vec<_> = match family {
             _ if !has(folder, "libsycl-crt.bc") => parts("o").collect(),
-            Family::Nvidia | Family::Amd => vec![format!("devicelib-{triple}.bc")],
+            Family::Nvidia | Family::Amd if has(folder, &merged) => vec![merged],
+            Family::Nvidia | Family::Amd => {
+                PARTS.split(' ').map(|part| format!("libsycl-{part}-{triple}.bc")).collect()
+            }
             _ => parts("bc").collect(),
         };
         names.push(format!("clc/remangled-l64-signed_char.libspirv-{triple}.bc"));

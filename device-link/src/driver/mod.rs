@@ -19,6 +19,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use fatlink_back_ends::{Kind, stock};
 use fatlink_files::ScratchFolder;
+use fatlink_image_format::Releases;
 use fatlink_offload_wrapper::Placement;
 
 pub use job::{Job, Listing};
@@ -27,6 +28,7 @@ pub use linker_wrapper::NAME as LINKER_WRAPPER;
 use crate::flags::post_link;
 use crate::flags::syntax::{self, Request};
 use crate::link::Linker;
+use crate::release;
 use linker_wrapper::DeviceFiles;
 use plan::{NotUnderstood, Stage};
 use request::Settings;
@@ -51,6 +53,7 @@ pub struct Link {
     output: PathBuf,
     scratch: ScratchFolder,
     diagnostics: Vec<u8>,
+    built_for: Releases,
     is_jit_asked_for: bool,
 }
 
@@ -93,9 +96,16 @@ impl Link {
         let answer = host::ask(&Job { arguments, ..whole.clone() }, "-###", scratch.path())?;
         let Listing { jobs, diagnostics, has_error } = Listing::parse(&answer.stderr);
         let links = |job: &Job| [crate::split::stock::TOOL, LINKER_WRAPPER].contains(&job.name());
-        if !answer.status.success() || has_error || !jobs.iter().any(links) {
+        let device_link = jobs.iter().find(|job| links(job));
+        let Some(device_link) = device_link.filter(|_| answer.status.success() && !has_error)
+        else {
             return Ok(None);
-        }
+        };
+        let banner = answer.stderr.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let built_for = match Releases::of_compiler(&String::from_utf8_lossy(banner)) {
+            Err(unknown) if unknown.releases().is_outside_table() => Releases::UNKNOWN,
+            _ => release::of_tool(&device_link.program),
+        };
         let stages = match KEEPS_FILES.into_iter().find(|flag| whole.values(flag).next().is_some())
         {
             Some(flag) => {
@@ -109,6 +119,7 @@ impl Link {
             output,
             scratch,
             diagnostics,
+            built_for,
             is_jit_asked_for: asks_for_jit(&whole),
         }))
     }
@@ -117,12 +128,14 @@ impl Link {
     pub fn of_linker_wrapper(job: Job) -> Result<Option<Self>> {
         let whole = Job { arguments: syntax::expand_response_files(&job.arguments)?, ..job };
         let Some(output) = whole.output().map(Path::to_owned) else { return Ok(None) };
+        let built_for = release::of_tool(&whole.program);
         let (stages, diagnostics) = (Ok(vec![Stage::Run(whole)]), Vec::new());
         Ok(Some(Self {
             stages,
             output,
             scratch: scratch_folder()?,
             diagnostics,
+            built_for,
             is_jit_asked_for: true,
         }))
     }
@@ -133,8 +146,11 @@ impl Link {
         strict: bool,
         placement: Option<Placement>,
     ) -> Result<Ending> {
-        let Self { is_jit_asked_for, ref output, .. } = self;
-        let settings = Settings { strict, placement, is_jit_asked_for, output };
+        let Self { built_for, is_jit_asked_for, ref output, .. } = self;
+        if built_for.is_outside_table() {
+            return Ok(Ending::HandOver("is by a compiler that is newer than this fatlink".into()));
+        }
+        let settings = Settings { strict, placement, built_for, is_jit_asked_for, output };
         let ended = match &self.stages {
             Ok(stages) => {
                 linker.observer.relay(&self.diagnostics);

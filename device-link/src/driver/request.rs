@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use fatlink_back_ends::{CommandLine, Names, Recipe, Toolchain, stock};
 use fatlink_device_config::{Family, Triple, target_for_cpu};
+use fatlink_image_format::Releases;
 use fatlink_offload_wrapper::Placement;
 use indexmap::IndexSet;
 use rayon::prelude::*;
@@ -20,6 +21,7 @@ use crate::split::SplitSettings;
 pub struct Settings<'a> {
     pub strict: bool,
     pub placement: Option<Placement>,
+    pub built_for: Releases,
     /// The driver adds `spir64` by itself if some object has code for it.
     pub is_jit_asked_for: bool,
     /// What the user asked for, for messages.
@@ -34,7 +36,7 @@ pub fn link(
     settings: &Settings,
     linker: &Linker,
 ) -> Result<Result<(), NotUnderstood>> {
-    let &Settings { strict, placement, is_jit_asked_for, output } = settings;
+    let &Settings { strict, placement, built_for, is_jit_asked_for, output } = settings;
     let plans: Vec<_> = objects.iter().flat_map(|object| &object.targets).collect();
     let phase = linker.runner.timeline().phase("reading the inputs");
     let (files, toolchain) = (Files::read(&plans)?, Toolchain::default());
@@ -62,7 +64,7 @@ pub fn link(
         // The driver made a folder for its files, and removed it again.
         let _ = std::fs::create_dir(output.with_file_name(""));
         let host = wrapper.host().map_err(anyhow::Error::msg)?;
-        build.write_object(own, wrapper.options(host, placement, output), None, output)?;
+        build.write_object(own, wrapper.options(host, placement, output), built_for, output)?;
     }
     Ok(Ok(()))
 }

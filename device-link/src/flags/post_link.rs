@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use fatlink_bitcode::DebugInfo;
-use fatlink_post_link::{Options, SpecConstantMode, SplitMode};
+use fatlink_post_link::{IdRange, Options, SpecConstantMode, SplitMode};
 
-use super::syntax::{Flag, Syntax, Value};
+use super::syntax::{Flag, Syntax, Unknown, Value};
 use crate::UsageError;
 
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub struct Output {
 
 #[derive(Clone, Copy, PartialEq)]
 enum SplitFlag {
+    None,
     Auto,
     Source,
     Kernel,
@@ -41,6 +42,8 @@ pub struct Flags {
     pub device_configs: Vec<PathBuf>,
     pub strict: bool,
     pub explain: Vec<String>,
+    /// Why the stock tool must take this run, whatever the module holds.
+    pub unknown: Option<Unknown>,
     /// The flags that a hand-over passes on: all but our own and those that say where files go.
     pub for_stock: Vec<OsString>,
 }
@@ -93,13 +96,14 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
             "Where the images go; by default beside the first table",
             |flags, value| value.path().map(|folder| flags.out_dir = Some(folder)),
         ),
-        Flag::value(
+        Flag::choice(
             "split",
             "MODE",
-            "auto or source: by source file and features; kernel: one each",
+            "auto or source: by source file and features; kernel: one each; none",
             |flags, value| {
                 flags.pass_on("-split", value);
                 let modes = [
+                    ("none", SplitFlag::None),
                     ("auto", SplitFlag::Auto),
                     ("source", SplitFlag::Source),
                     ("kernel", SplitFlag::Kernel),
@@ -107,7 +111,7 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
                 value.choice(&modes).map(|mode| flags.split = Some(mode))
             },
         ),
-        Flag::value(
+        Flag::choice(
             "spec-const",
             "MODE",
             "Lower specialization constants: native or emulation",
@@ -118,6 +122,17 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
                     ("emulation", SpecConstantMode::Emulation),
                 ];
                 value.choice(&modes).map(|mode| flags.options.spec_constants = Some(mode))
+            },
+        ),
+        Flag::choice(
+            "id-queries-range",
+            "TYPE",
+            "What the kernels' ids fit in: int, uint or size_t",
+            |flags, value| {
+                flags.pass_on("-id-queries-range", value);
+                let ranges =
+                    [("int", IdRange::Int), ("uint", IdRange::Uint), ("size_t", IdRange::SizeT)];
+                value.choice(&ranges).map(|range| flags.options.id_range = range)
             },
         ),
         Flag::value("device-lib-dir", "DIR", "Where the bfloat16 libraries are", |flags, value| {
@@ -221,6 +236,11 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
 };
 
 impl Flags {
+    pub fn with_unknown(mut self, unknown: Unknown) -> Self {
+        self.for_stock.extend_from_slice(&unknown.arguments);
+        Self { unknown: Some(unknown), ..self }
+    }
+
     /// Checks the flags against each other, and fills in what follows from them.
     pub fn settle(mut self) -> Result<Self, UsageError> {
         if let [_, extra, ..] = &self.inputs[..] {
@@ -235,7 +255,10 @@ impl Flags {
             ("-properties", self.properties),
             ("-split-esimd", self.split_esimd),
             ("-generate-device-image-default-spec-consts", options.default_value_images),
-            ("-split", self.split.is_some_and(|mode| mode != SplitFlag::Auto)),
+            (
+                "-split",
+                self.split.is_some_and(|mode| !matches!(mode, SplitFlag::Auto | SplitFlag::None)),
+            ),
             ("a second -o", self.outputs.len() > 1),
         ];
         if let Some((flag, _)) = needs_table.iter().find(|(_, given)| *given && self.ir_only) {
@@ -257,12 +280,13 @@ impl Flags {
             || self.split.is_some()
             || self.symbols
             || self.properties
+            || self.unknown.is_some()
             || !self.explain.is_empty())
         {
             return Err(UsageError("no actions specified; try --help for usage info".into()));
         }
         self.options.split = match self.split.filter(|_| !self.ir_only) {
-            None => SplitMode::Off,
+            None | Some(SplitFlag::None) => SplitMode::Off,
             Some(SplitFlag::Auto | SplitFlag::Source) => SplitMode::Source,
             Some(SplitFlag::Kernel) => SplitMode::Kernel,
         };

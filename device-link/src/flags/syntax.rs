@@ -32,6 +32,8 @@ pub struct Flag<S> {
     name: &'static str,
     help: &'static str,
     setter: Setter<S>,
+    /// A later release of the stock tool may take more values.
+    is_open: bool,
 }
 
 /// Its error is the cause alone; the parser adds the flag and the value.
@@ -49,14 +51,31 @@ pub struct Value<'a>(pub &'a OsStr);
 
 pub enum Request<S> {
     Run(S),
+    /// Some of the arguments may be for a later release of the stock tool.
+    Unknown(S, Unknown),
     /// The answer to `-help` or `-version`.
     Print(String),
+}
+
+pub struct Unknown {
+    /// Names the first of them.
+    pub complaint: UsageError,
+    /// The flags that no setter saw, with their values.
+    pub arguments: Vec<OsString>,
+}
+
+impl Unknown {
+    /// Once the stock tool has not taken them either, they are a mistake.
+    pub fn refused(&self, cause: &anyhow::Error) -> UsageError {
+        let (complaint, cause) = (&self.complaint.0, format!("{cause:#}"));
+        UsageError(if cause.contains(complaint) { cause } else { format!("{complaint}; {cause}") })
+    }
 }
 
 impl<S> Flag<S> {
     /// `-name`, `-name=true` or `-name=false`. An empty `help` keeps a flag out of `-help`.
     pub const fn switch(name: &'static str, help: &'static str, set: fn(&mut S, bool)) -> Self {
-        Self { name, help, setter: Setter::Switch(set) }
+        Self { name, help, setter: Setter::Switch(set), is_open: false }
     }
 
     /// `-name=PLACEHOLDER` or `-name PLACEHOLDER`.
@@ -66,12 +85,22 @@ impl<S> Flag<S> {
         help: &'static str,
         set: ValueSetter<S>,
     ) -> Self {
-        Self { name, help, setter: Setter::Value { placeholder, set } }
+        Self { name, help, setter: Setter::Value { placeholder, set }, is_open: false }
     }
 
     /// `-name` or `-name=VALUE`; never the next argument. Left out of `-help`.
     pub const fn optional(name: &'static str, set: fn(&mut S, Value)) -> Self {
-        Self { name, help: "", setter: Setter::Optional(set) }
+        Self { name, help: "", setter: Setter::Optional(set), is_open: false }
+    }
+
+    /// As [`Self::value`], but a value that `set` refuses is unknown, not wrong.
+    pub const fn choice(
+        name: &'static str,
+        placeholder: &'static str,
+        help: &'static str,
+        set: ValueSetter<S>,
+    ) -> Self {
+        Self { name, help, setter: Setter::Value { placeholder, set }, is_open: true }
     }
 
     fn spelling(&self) -> String {
@@ -116,7 +145,8 @@ impl<S: Default> Syntax<S> {
     /// `arguments` come from [`expand_response_files`].
     pub fn parse(&self, arguments: &[OsString]) -> Result<Request<S>, UsageError> {
         let mut state = S::default();
-        let mut arguments = arguments.iter();
+        let (mut complaint, mut unseen) = (None, Vec::new());
+        let mut arguments = arguments.iter().peekable();
         while let Some(argument) = arguments.next() {
             if argument == "--" {
                 break;
@@ -126,7 +156,16 @@ impl<S: Default> Syntax<S> {
                 continue;
             };
             let Some(flag) = self.flags.iter().find(|flag| name == flag.name) else {
-                return self.built_in(&name.to_string_lossy()).map(Request::Print);
+                match self.built_in(&name.to_string_lossy()) {
+                    Ok(text) => return Ok(Request::Print(text)),
+                    Err(error) => complaint = complaint.or(Some(error)),
+                }
+                let is_value = |next: &&OsString| {
+                    let is_input = *next == "-" || Path::new(next).is_file();
+                    attached.is_none() && split_flag(next).is_none() && !is_input
+                };
+                unseen.extend([argument].into_iter().chain(arguments.next_if(is_value)).cloned());
+                continue;
             };
             let (value, outcome) = match flag.setter {
                 Setter::Switch(set) => {
@@ -145,12 +184,19 @@ impl<S: Default> Syntax<S> {
                     (value, set(&mut state, Value(value)))
                 }
             };
-            outcome.map_err(|cause| {
-                UsageError(format!("bad value {value:?} for -{}: {cause}", flag.name))
-            })?;
+            if let Err(cause) = outcome {
+                let error = UsageError(format!("bad value {value:?} for -{}: {cause}", flag.name));
+                if !flag.is_open {
+                    return Err(error);
+                }
+                complaint = complaint.or(Some(error));
+            }
         }
         arguments.for_each(|input| (self.input)(&mut state, input.into()));
-        Ok(Request::Run(state))
+        Ok(match complaint {
+            Some(complaint) => Request::Unknown(state, Unknown { complaint, arguments: unseen }),
+            None => Request::Run(state),
+        })
     }
 
     fn built_in(&self, name: &str) -> Result<String, UsageError> {
@@ -299,6 +345,7 @@ mod tests {
     fn parse(line: &[u8]) -> String {
         match SYNTAX.parse(&split_words(line).unwrap()) {
             Ok(Request::Run(seen)) => seen.join("; "),
+            Ok(Request::Unknown(_, unknown)) => unknown.complaint.0,
             Ok(Request::Print(text)) | Err(UsageError(text)) => text,
         }
     }
@@ -318,6 +365,14 @@ mod tests {
         assert_eq!(parse(b"-o"), "-o needs a value: -o=FILE");
         assert_eq!(parse(b"-split no"), r#"bad value "no" for -split: expected one of auto"#);
         assert_eq!(parse(b"-symbols=2"), r#"bad value "2" for -symbols: expected true or false"#);
+    }
+
+    #[test]
+    fn unknown_flags_keep_their_values_and_the_rest_is_read() {
+        let words = split_words(b"-new 3 -newer=4 a -newest -symbols").unwrap();
+        let Ok(Request::Unknown(seen, unknown)) = SYNTAX.parse(&words) else { panic!("known") };
+        assert_eq!(unknown.arguments, ["-new", "3", "-newer=4", "-newest"]);
+        assert_eq!(seen, ["a", "symbols true"]);
     }
 
     #[test]

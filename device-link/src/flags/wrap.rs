@@ -3,6 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use fatlink_image_format::Release;
 use fatlink_image_format::layout::{ImageFormat, target_strings};
 use fatlink_offload_wrapper::{Compression, Host, Options, Placement};
 
@@ -22,6 +23,7 @@ const PLACEMENTS: [(&str, Option<Placement>); 4] = [
 pub struct Flags {
     pub output: Option<PathBuf>,
     pub host: Option<String>,
+    pub release: Option<Release>,
     pub batch: bool,
     pub no_registration: bool,
     pub descriptor_name: Option<String>,
@@ -116,7 +118,7 @@ impl Flags {
         };
         Options {
             host,
-            release: Default::default(),
+            release: self.release.unwrap_or_default(),
             compression: self.compress.then_some(compression),
             placement,
             register: !self.no_registration,
@@ -157,8 +159,17 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
         Flag::value("host", "TRIPLE", "The host; by default this machine", |f, v| {
             v.text().map(|text| f.host = Some(text.to_owned()).filter(|_| !text.is_empty()))
         }),
+        Flag::value(
+            "dpcpp-release",
+            "RELEASE",
+            "The runtime to write for, such as 2026.2",
+            |f, v| {
+                let release = v.text()?.parse::<Release>().map_err(|it| format!("that is {it}"));
+                release.map(|release| f.release = Some(release))
+            },
+        ),
         Flag::switch("batch", "Inputs are file tables, not images", |f, on| f.batch = on),
-        Flag::value("kind", "KIND", "sycl; others go to the stock tool", |f, v| {
+        Flag::choice("kind", "KIND", "sycl; others go to the stock tool", |f, v| {
             v.choice(&KINDS).map(|kind| f.describe().kind = Some(kind))
         }),
         Flag::value(
@@ -167,7 +178,7 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
             "Such as spir64, intel_gpu_pvc or nvidia_gpu_sm_86",
             |f, v| v.text().map(|text| f.describe().target = text.into()),
         ),
-        Flag::value("format", "FORMAT", "none (default), native, spirv or llvmbc", |f, v| {
+        Flag::choice("format", "FORMAT", "none (default), native, spirv or llvmbc", |f, v| {
             v.choice(&FORMATS).map(|format| f.describe().format = format)
         }),
         Flag::value("compile-opts", "TEXT", "For the runtime's compiler", |f, v| {

@@ -71,11 +71,8 @@ impl<'c> Judge<'c> {
     pub fn label(self, properties: &mut PropertySets, is_placeholder: bool) {
         let name = PropertyValue::bytes(self.device.name.as_str());
         // The bfloat16 libraries have no requirements, and serve every target.
-        if let Some(required) = self.device.compile_target().filter(|_| self.is_stated)
-            && properties.set(names::DEVICE_REQUIREMENTS).is_some()
-        {
-            let required = PropertyValue::bytes(required);
-            properties.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, required);
+        if self.is_stated && properties.set(names::DEVICE_REQUIREMENTS).is_some() {
+            self.config.restrict_to(self.device, properties);
         }
         properties.insert(names::IMAGE_FACTS, names::TARGET, name);
         if is_placeholder {

@@ -45,6 +45,12 @@ impl From<anyhow::Error> for Stop {
 
 /// Apart from [`PostLink::run`], so that the device table can be read meanwhile.
 pub fn parse(flags: &Flags, input: &[u8]) -> Result<Program, Error> {
+    if let Some(unknown) = &flags.unknown {
+        return Err(Error::HandOver(format!(
+            "has arguments that are new to fatlink ({})",
+            unknown.complaint.0
+        )));
+    }
     if flags.openmp {
         return Err(Error::HandOver("is OpenMP offload code".into()));
     }

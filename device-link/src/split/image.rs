@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fatlink_back_ends::Blob;
 use fatlink_image_format::words::join;
-use fatlink_image_format::{AspectId, PropertySets, PropertyValue, Release, Requirements, names};
+use fatlink_image_format::{AspectId, PropertySets, PropertyValue, Requirements, names};
 use fatlink_post_link::{
     Argument, Bfloat16Library, Error, Fp64Use, Options, Program, Sharing, SplitImage, SplitMode,
     Undefined, Variant,
@@ -44,8 +44,6 @@ pub struct IrImage {
 pub struct UnitImages {
     pub images: Vec<IrImage>,
     pub imports_bfloat16: bool,
-    /// The release that compiled the modules, if they tell.
-    pub release: Option<String>,
     undefined: Vec<Undefined>,
     sharings: Vec<Sharing>,
     largest_arguments: BTreeMap<String, String>,
@@ -88,7 +86,6 @@ impl UnitImages {
         Ok(Self {
             images,
             imports_bfloat16: split.imports_bfloat16(),
-            release: split.program().releases().choose().as_ref().map(Release::to_string),
             undefined: split.undefined().to_vec(),
             sharings: split.sharings().to_vec(),
             largest_arguments,
@@ -112,11 +109,6 @@ impl UnitImages {
         let rows = StockRun::new(module, &flags, reason, observer)?.images(survey.as_ref())?;
         Ok(Self {
             images: rows.into_iter().map(|(_, image)| image).collect(),
-            release: survey
-                .as_ref()
-                .and_then(|it| it.releases().choose())
-                .as_ref()
-                .map(Release::to_string),
             largest_arguments: survey.as_ref().map(largest_arguments).unwrap_or_default(),
             ..Self::default()
         })

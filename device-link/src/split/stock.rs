@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use fatlink_back_ends::{Blob, children, stock};
 use fatlink_files::{Contents, ScratchFolder};
 use fatlink_image_format::{FileTable, PropertySets, PropertyValue, names};
-use fatlink_post_link::Program;
+use fatlink_post_link::{Program, state_release_of_stock_row};
 
 use super::IrImage;
 use crate::messages::{Level, Observer};
@@ -74,6 +74,7 @@ impl StockRun {
             {
                 properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
             }
+            state_release_of_stock_row(survey, &mut properties);
             let stem = code.file_stem().and_then(OsStr::to_str);
             let label = stem.and_then(|stem| stem.strip_prefix(STEM)?.strip_prefix('_'));
             let image = IrImage::new(Blob::new(fatlink_files::read(code)?), symbols, properties);

@@ -46,12 +46,15 @@ pub struct Binary<'a> {
 }
 
 impl<'a> Binary<'a> {
-    /// Whether the bytes start as a host file or a SYCLBIN file does, and not as a bare image.
+    /// Whether the bytes start as a host file does, as opposed to a bare image or anything else.
     pub fn is_host_file(bytes: &[u8]) -> bool {
-        [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC, syclbin::MAGIC]
-            .iter()
-            .any(|m| bytes.starts_with(m))
+        [elf::MAGIC, archive::MAGIC, archive::THIN_MAGIC].iter().any(|m| bytes.starts_with(m))
             && !content::is_device_container(bytes)
+    }
+
+    /// Whether the bytes start as a SYCLBIN file does, which [`Self::read`] also takes.
+    pub fn is_syclbin(bytes: &[u8]) -> bool {
+        bytes.starts_with(syclbin::MAGIC)
     }
 
     /// Whether it is linked against the stock SYCL runtime.
@@ -64,7 +67,7 @@ impl<'a> Binary<'a> {
             Self::read_elf(bytes)
         } else if bytes.starts_with(archive::MAGIC) || bytes.starts_with(archive::THIN_MAGIC) {
             Self::read_archive(bytes)
-        } else if bytes.starts_with(syclbin::MAGIC) {
+        } else if Self::is_syclbin(bytes) {
             let (kind, images) = (BinaryKind::Syclbin, syclbin::images(bytes)?);
             let (unlinked, needed, external_members) = Default::default();
             Ok(Self { kind, images, unlinked, needed, external_members })

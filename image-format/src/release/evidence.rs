@@ -78,7 +78,7 @@ impl Releases {
 
     fn on_llvm(major: u32) -> Result<Self, UnknownRelease> {
         if major > Release::NEWEST.llvm {
-            return Err(UnknownRelease(format!("LLVM {major}")));
+            return Err(UnknownRelease { name: format!("LLVM {major}"), is_older: false });
         }
         // Half a year of builds share a major version, so the first of them are still like the
         // last release on the version before.
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn compilers_are_told_by_their_own_words() {
-        let of = |text| Releases::of_compiler(text).map(|it| it.to_string()).map_err(|it| it.0);
+        let of = |text| Releases::of_compiler(text).map(|it| it.to_string()).map_err(|it| it.name);
         assert_eq!(of("Intel.oneAPI.DPCPP.Compiler_2025.3.2").unwrap(), "2025.3");
         assert_eq!(of("Intel(R) oneAPI DPC++/C++ Compiler 2026.1.0 (2026.1.0)").unwrap(), "2026.1");
         assert_eq!(of("LLVM22.0.0git").unwrap(), "2025.3 to 2026.1");

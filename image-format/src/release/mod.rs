@@ -18,8 +18,19 @@ use table::RELEASES;
 pub struct Release(u8);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}, which this fatlink does not know; it knows DPC++ {all}", all = Releases::ALL)]
-pub struct UnknownRelease(String);
+#[error("{name}, which this fatlink does not know; it knows DPC++ {all}", all = Releases::ALL)]
+pub struct UnknownRelease {
+    name: String,
+    is_older: bool,
+}
+
+impl UnknownRelease {
+    /// What it counts as in an image. The releases before the table have the first row's records
+    /// and aspect numbers.
+    pub fn releases(&self) -> Releases {
+        if self.is_older { Release(0).into() } else { Releases::UNKNOWN }
+    }
+}
 
 impl Release {
     /// What is written where nothing tells the release. Users' builds rely on it.
@@ -74,9 +85,13 @@ impl FromStr for Release {
     fn from_str(text: &str) -> Result<Self, UnknownRelease> {
         let mut numbers = text.trim().split('.').map(str::parse::<u32>);
         match (numbers.next(), numbers.next()) {
-            (Some(Ok(year)), Some(Ok(update))) => Self::find(year, update)
-                .ok_or_else(|| UnknownRelease(format!("DPC++ {year}.{update}"))),
-            _ => Err(UnknownRelease(format!("the release {text:?}"))),
+            (Some(Ok(year)), Some(Ok(update))) => {
+                Self::find(year, update).ok_or_else(|| UnknownRelease {
+                    name: format!("DPC++ {year}.{update}"),
+                    is_older: (year, update) < Self(0).version,
+                })
+            }
+            _ => Err(UnknownRelease { name: format!("the release {text:?}"), is_older: false }),
         }
     }
 }

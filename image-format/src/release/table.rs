@@ -28,6 +28,12 @@ pub struct Conventions {
     pub imports_bfloat16: bool,
     pub states_work_group_size_without_split: bool,
     pub has_sub_group_size_metadata: bool,
+    /// `SYCL/assert used`, for the runtime's fallback assert.
+    pub lists_asserting_kernels: bool,
+    /// `SYCL/work group dynamic local mem`, by which a launch without a size is refused.
+    pub lists_scratch_kernels: bool,
+    /// Device globals stand among the exported and imported symbols.
+    pub links_device_globals: bool,
 }
 
 const DPCPP_2024_2: Conventions = Conventions {
@@ -43,6 +49,9 @@ const DPCPP_2024_2: Conventions = Conventions {
     imports_bfloat16: false,
     states_work_group_size_without_split: true,
     has_sub_group_size_metadata: false,
+    lists_asserting_kernels: true,
+    lists_scratch_kernels: false,
+    links_device_globals: false,
 };
 
 const DPCPP_2025_0: Conventions =
@@ -69,6 +78,7 @@ const DPCPP_2026_0: Conventions = Conventions {
     image_record: ImageLayout::V3,
     aspects: Numbering::Since2026,
     has_device_library_mask: false,
+    lists_asserting_kernels: false,
     ..DPCPP_2025_3
 };
 
@@ -78,6 +88,8 @@ const DPCPP_2026_2: Conventions = Conventions {
     version: (2026, 2),
     llvm: 23,
     device_libraries: "lib/dpcpp-2026/sycl",
+    lists_scratch_kernels: true,
+    links_device_globals: true,
     ..DPCPP_2026_1
 };
 

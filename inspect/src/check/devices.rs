@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use fatlink_device_config::DeviceConfig;
+use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_selector::{Device, ErrorKind, Route, Selector, internal};
 use fatlink_offload_wrapper::{self as wrapper, Wrapped};
 
@@ -48,24 +48,29 @@ pub fn findings(
 
 /// The runtime library opens only host files, so other inputs are wrapped for it in memory.
 fn wrapped(held: &DeviceCode, config: &DeviceConfig) -> Result<SharedBytes> {
+    let releases = held.images.iter().filter_map(|image| image.releases().choose());
+    let release = releases.max().unwrap_or_default();
     let images = held.images.iter().map(|image| {
         let target = match &*image.target_string {
-            "" => config
-                .find(&internal::target_name(image, config))
-                .map_or("unknown", |device| device.family().runtime_target()),
+            "" => {
+                let name = internal::target_name(image, config);
+                let family =
+                    config.find(&name).map(|it| it.family()).or(Family::of_target_name(&name));
+                family.map_or("unknown", Family::runtime_target)
+            }
             stated => stated,
         };
         wrapper::Image {
             format: image.format,
             symbols: image.entries.iter().map(ToString::to_string).collect(),
-            properties: image.properties(),
+            properties: image.properties_for(release),
             compile_options: &image.compile_options,
             link_options: &image.link_options,
             ..wrapper::Image::new(target, wrapper::Code::Bytes(image.stored.into()))
         }
     });
     let (images, mut object) = (Vec::from_iter(images), Vec::new());
-    Wrapped::new(&images, &wrapper::Options::default())
+    Wrapped::new(&images, &wrapper::Options { release, ..Default::default() })
         .and_then(|wrapped| wrapped.write_object(&mut object))
         .with_context(|| held.path.display().to_string())?;
     Ok(object.into())

@@ -75,7 +75,7 @@ impl Input {
         let form = if bytes.starts_with(&object::archive::THIN_MAGIC) {
             let members = thin_members(path, &bytes).with_context(name)?;
             Form::Host(bytes, members)
-        } else if Binary::is_host_file(&bytes) {
+        } else if Binary::is_host_file(&bytes) || Binary::is_syclbin(&bytes) {
             Form::Host(bytes, Vec::new())
         } else if bytes.starts_with(b"[")
             && let Some(table) = file_table(&bytes).with_context(name)?

@@ -32,6 +32,7 @@ impl<'a> Edit<'_, 'a> {
         match binary.kind {
             BinaryKind::Archive => archive::edit(self, bytes, stored),
             BinaryKind::Object => object::edit(self, &Elf::parse(bytes)?, &binary.images, stored),
+            BinaryKind::Syclbin => unreachable!("it is refused when it is read"),
             BinaryKind::Program | BinaryKind::SharedLibrary => {
                 linked::edit(self.blobs, &Elf::parse(bytes)?, binary, stored)
             }

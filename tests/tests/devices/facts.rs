@@ -103,7 +103,8 @@ fn ocloc_builds_just_what_the_table_allows() {
             Requirements { aspects: vec![aspect_by_name("fp64").unwrap()], ..none() },
         ),
     ];
-    let current = ["tgllp", "acm-g10", "pvc", "bmg-g21"].map(|name| ("ocloc", name));
+    let current =
+        ["tgllp", "acm-g10", "pvc", "bmg-g21", "nvl-s", "cri"].map(|name| ("ocloc", name));
     for (ocloc, name) in [(OLD_OCLOC, "skl")].into_iter().chain(current) {
         for (source, needs) in &kernels {
             scratch.write("k.cl", source);

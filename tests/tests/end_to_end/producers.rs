@@ -1,7 +1,7 @@
 //! One binary serves older releases of DPC++, and bitcode from upstream clang.
 
 use fatlink_tests::post_link::{Listing, PostLink, Program, Split, Topic};
-use fatlink_tests::{Dpcpp, Run, Scratch, case};
+use fatlink_tests::{Dpcpp, Run, Scratch, case, toolchain_part};
 
 use crate::image_of;
 
@@ -49,6 +49,13 @@ fn dpcpp_2025_2() {
 const KERNELS: [(&str, &[&str]); 4] =
     [("advance", &["prime"]), ("reverse", &["prime"]), ("in_double", &["third"]), ("in_half", &[])];
 
+fn tool(name: &str, release: u32) -> String {
+    match release {
+        23 => format!("{}/bin/{name}-23", toolchain_part("llvm-23").display()),
+        _ => format!("{name}-{release}"),
+    }
+}
+
 /// That release's own tools are the judges: the stock tool cannot read a newer clang's bitcode.
 fn serves_clang(release: u32) {
     let gpu = "--cuda-device-only -nogpuinc -nogpulib";
@@ -60,8 +67,14 @@ fn serves_clang(release: u32) {
     for (source, language) in languages {
         for level in ["-O2", "-O2 -g", "-O0 -g"] {
             let scratch = Scratch::default();
-            let mut clang = scratch.command(format!("clang-{release}"));
+            let mut clang = scratch.command(tool("clang", release));
             clang.words(&language).words(level).arg(case("clang").join(source));
+            if release == 23 {
+                // Started through its own loader, it cannot tell where it is installed.
+                let resources =
+                    toolchain_part("llvm-23").join("files/usr/lib/llvm-23/lib/clang/23");
+                clang.arg("-resource-dir").arg(resources);
+            }
             clang.words("-c -emit-llvm -o in.bc").succeeds();
             splits_by_kernel(&scratch, release, &format!("{language} {level}"));
         }
@@ -70,7 +83,7 @@ fn serves_clang(release: u32) {
 
 fn splits_by_kernel(scratch: &Scratch, release: u32, context: &str) {
     let call = PostLink::jit(scratch.path("in.bc")).split(Split::Kernel);
-    let listing = |module| Listing::by(&format!("opt-{release}"), module).expect(context);
+    let listing = |module| Listing::by(&tool("opt", release), module).expect(context);
     let (input, images) = (listing(&call.input), call.ours(scratch));
     assert_eq!(images.len(), KERNELS.len(), "{context}");
     for (kernel, callees) in KERNELS {
@@ -87,7 +100,7 @@ fn splits_by_kernel(scratch: &Scratch, release: u32, context: &str) {
         }
         if !input.triple.starts_with("spir") {
             let processor = if input.triple.starts_with("nvptx") { "sm_86" } else { "gfx90a" };
-            let mut llc = scratch.command(format!("llc-{release}"));
+            let mut llc = scratch.command(tool("llc", release));
             llc.arg(format!("-mcpu={processor}")).arg(&image.code).words("-o out.s").succeeds();
             assert!(scratch.text("out.s").contains(kernel), "{context}");
         }
@@ -102,4 +115,9 @@ fn clang_19() {
 #[test]
 fn clang_22() {
     serves_clang(22);
+}
+
+#[test]
+fn clang_23() {
+    serves_clang(23);
 }

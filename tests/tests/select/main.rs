@@ -12,6 +12,7 @@ mod made_up;
 mod opencl;
 mod queries;
 mod rules;
+mod runtime_2026;
 mod support;
 mod surface;
 mod verdicts;

@@ -9,9 +9,8 @@ use fatlink_image_format::{FileTable, PropertySets, names};
 use fatlink_offload_wrapper::{Code, Image};
 use rayon::prelude::*;
 
-use super::flags::{Description, Group};
 use super::target::Target;
-use crate::{UsageError, files};
+use crate::flags::wrap::{Description, Group};
 
 const MANIFEST_COLUMN: &str = "Manifest";
 /// Of a table, symbol list, property file or manifest: these are held in memory.
@@ -29,19 +28,9 @@ pub fn images<'a>(group: &'a Group, target: &'a Target, batch: bool) -> Result<V
     let Group { description, files } = group;
     let (symbols, properties) = (description.symbols.as_deref(), description.properties.as_deref());
     if !batch {
-        if let Some(third) = files.get(2) {
-            bail!(UsageError(format!(
-                "{} follows an image and its manifest; repeat -target before each image, or use \
-                 -batch",
-                third.display()
-            )));
-        }
         let manifest = files.get(1).map(PathBuf::as_path);
         let row = Row { code: &files[0], symbols, properties, manifest };
         return Ok(vec![row.load(description, target)?]);
-    }
-    if symbols.or(properties).is_some() {
-        bail!(UsageError("-entries and -properties do not go with -batch; use columns".into()));
     }
     let mut images = Vec::new();
     for table in files {
@@ -104,7 +93,7 @@ impl Row<'_> {
 /// Thousands of these files are a few lines long, and mapping each costs more than reading it.
 fn read(path: &Path) -> Result<Vec<u8>> {
     if path == "-" {
-        return Ok(files::read(path)?.to_vec());
+        return Ok(fatlink_files::read(path)?.to_vec());
     }
     let mut bytes = Vec::with_capacity(4096);
     let read = File::open(path).and_then(|file| file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes));

@@ -2,13 +2,11 @@
 //! exact device.
 
 use anyhow::{Result, bail};
-use fatlink_device_config::{Architecture, Device, DeviceConfig, Family};
+use fatlink_device_config::{Architecture, Device, DeviceConfig, Family, is_device_name};
 use fatlink_image_format::layout::target_strings::{AMD, CPU, INTEL_GPU, NVIDIA, SPIRV};
 use fatlink_image_format::{PropertySets, PropertyValue, names};
 
 use crate::UsageError;
-
-const DEVICE_PREFIXES: [&str; 4] = ["intel_gpu_", "intel_cpu_", "nvidia_gpu_", "amd_gpu_"];
 
 pub enum Target<'a> {
     /// Stored as it is, as the stock tool does with any text.
@@ -31,9 +29,7 @@ impl<'a> Target<'a> {
         match config.get(name) {
             Ok(device) if is_exact(device) => Ok(Self::Device(device, config)),
             // No runtime would ever pick an image with a misspelt device as its target string.
-            Err(unknown) if DEVICE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
-                Err(UsageError(unknown.to_string()))
-            }
+            Err(unknown) if is_device_name(name) => Err(UsageError(unknown.to_string())),
             _ => Ok(Self::Plain(name)),
         }
     }
@@ -46,7 +42,19 @@ impl<'a> Target<'a> {
     }
 
     pub fn record(&self, sets: &mut PropertySets) -> Result<()> {
-        let Self::Device(device, config) = self else { return Ok(()) };
+        let (device, config) = match *self {
+            Self::Device(device, config) => (device, config),
+            Self::Plain(name) => {
+                // The driver may hand what was split as SPIR to a back end.
+                let split_as = sets.get(names::IMAGE_FACTS, names::TARGET);
+                if [INTEL_GPU, CPU].contains(&name)
+                    && split_as.and_then(PropertyValue::as_str) == Some(SPIRV)
+                {
+                    sets.insert(names::IMAGE_FACTS, names::TARGET, PropertyValue::bytes(name));
+                }
+                return Ok(());
+            }
+        };
         let stated = |set, key| sets.get(set, key).and_then(PropertyValue::as_str);
         let is_other = |name: &&str| config.find(name).is_none_or(|own| own.name != device.name);
         let is_generic = |name: &&str| config.find(name).is_some_and(|own| !is_exact(own));
@@ -58,13 +66,8 @@ impl<'a> Target<'a> {
         {
             bail!("these are the properties of an image for {other}, not for {}", device.name);
         }
-        let name = PropertyValue::bytes(device.name.as_str());
-        // As the driver does: only this tells Intel GPUs apart for the stock runtime. On other
-        // GPUs it would lock out newer devices that run the image.
-        if device.family() == Family::IntelGpu && required.is_none() {
-            sets.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, name.clone());
-        }
-        sets.insert(names::IMAGE_FACTS, names::TARGET, name);
+        config.restrict_to(device, sets);
+        sets.insert(names::IMAGE_FACTS, names::TARGET, PropertyValue::bytes(device.name.as_str()));
         Ok(())
     }
 }

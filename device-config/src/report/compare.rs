@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_device_config::{Device, aspect_label};
 use serde_json::{Value, json};
 
-use super::{answer, columns, with_json_keys};
+use super::{answer, as_json, columns, with_json_keys};
+use crate::Device;
 
 /// A fact, and its value for each device. Null is unknown.
 struct Difference {
@@ -22,7 +22,7 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
     let pair = [first, second];
     let stated = pair.iter().flat_map(|it| it.aspects.present.iter().chain(&it.aspects.absent));
     let aspects = stated.copied().collect::<BTreeSet<_>>().into_iter().map(|aspect| Difference {
-        subject: Subject::Aspect(aspect_label(aspect)),
+        subject: Subject::Aspect(aspect.to_string()),
         values: pair.map(|device| json!(device.aspects.has(aspect))),
     });
     let facts = first.facts().into_iter().zip(second.facts());
@@ -37,15 +37,18 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
     aspects.chain(others).filter(|it| it.values[0] != it.values[1]).collect()
 }
 
-pub fn as_json(first: &Device, second: &Device) -> Value {
+pub fn comparison_as_json(first: &Device, second: &Device) -> Value {
     let entry = |Difference { subject, values }| match subject {
         Subject::Aspect(name) => json!({"key": "aspects", "aspect": name, "values": values}),
         Subject::Key(key) => json!({"key": key.replace('-', "_"), "values": values}),
     };
-    with_json_keys(differences(first, second).into_iter().map(entry).collect())
+    let mut report = as_json([first, second]);
+    report["differences"] =
+        with_json_keys(differences(first, second).into_iter().map(entry).collect());
+    report
 }
 
-pub fn as_text(first: &Device, second: &Device) -> String {
+pub fn comparison(first: &Device, second: &Device) -> String {
     let mut rows = vec![vec![String::new(), first.name.clone(), second.name.clone()]];
     for Difference { subject, values } in differences(first, second) {
         let label = match subject {
