@@ -1,5 +1,7 @@
 //! One function for each parser. Each takes any bytes, and panics only on a bug of ours.
 
+mod splitting;
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -14,6 +16,7 @@ use fatlink_post_link::{
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "bitcode" => bitcode,
+        "splitting" => splitting::splitting,
         "properties" => properties,
         "table" => table,
         "descriptors" | "syclbin" => descriptors,

@@ -75,6 +75,17 @@ fn bitcode() {
     fuzz("bitcode", seeds, 6000);
 }
 
+/// Each input is the list of choices that makes one program, so any bytes will do.
+#[test]
+fn splitting() {
+    let seed = |number: u32| {
+        let mut choices = vec![0; 400];
+        blake3::Hasher::new().update(&number.to_le_bytes()).finalize_xof().fill(&mut choices);
+        choices
+    };
+    fuzz("splitting", (0..120).map(seed).collect(), 30);
+}
+
 #[test]
 fn properties() {
     fuzz("properties", files_in(split_tour("-spec-const=native").root(), ".prop"), 20_000);

@@ -6,7 +6,7 @@
 
 use fatlink_bitcode::{Graph, Instruction, Linkage, SymbolId, SymbolKind, TypeId};
 use fatlink_image_format::demangle;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::annotations::{Annotated, Storage, attribute, is_builtin, is_mangled_builtin};
 use crate::device_libraries::is_bfloat16_conversion;
@@ -107,16 +107,12 @@ impl<'p> Reach<'p> {
         self.entries.iter().copied().filter(|&entry| self.role(entry).is_virtual)
     }
 
-    /// An image can state only one set of virtual functions, and each link at run time gets its own
-    /// copy of a variable. So functions that share one cannot be linked by their sets.
+    /// Each link at run time gets its own copy of a variable, and cannot take two definitions of one.
+    /// So virtual functions that share a variable cannot be linked by their sets.
     fn virtual_functions_share_state(&self) -> bool {
-        let source = &self.program.source;
-        let set = |entry| source.attribute(entry, attribute::INDIRECTLY_CALLABLE);
-        let is_shared = |variable| match source.storage(variable) {
+        let is_shared = |variable| match self.program.source.storage(variable) {
             Storage::State => true,
-            Storage::Pointer => {
-                FxHashSet::from_iter(self.dependents(&[variable]).into_iter().map(set)).len() > 1
-            }
+            Storage::Pointer => self.dependents(&[variable]).len() > 1,
             Storage::Copyable | Storage::LibraryState => false,
         };
         self.from(self.virtual_functions()).into_iter().any(is_shared)

@@ -72,22 +72,6 @@ fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {
         if program.right_output.is_some() {
             differences.retain(|it| matches!(it.topic, Topic::Groups | Topic::Validity));
         }
-        if program.set_apart.is_some() {
-            // Only fatlink finds what the front end left unmarked.
-            differences.retain(|it| !it.to_string().contains("aspects: stock has `0-bit:`"));
-        }
-        if let Some(kernel) = &program.set_apart
-            && matches!(split, Split::Auto | Split::Source)
-        {
-            // The stock tool's group, and our two parts of it.
-            let is_regrouped =
-                differences.iter().filter(|it| it.topic == Topic::Groups).count() == 3;
-            if is_regrouped && ours.iter().any(|it| it.holds(kernel) && it.symbols.len() == 1) {
-                differences.retain(|it| it.topic != Topic::Groups);
-            } else {
-                faults.push(format!("{split:?}: {kernel} is not set apart from its neighbours"));
-            }
-        }
         faults.extend(differences.iter().map(|difference| format!("{split:?}: {difference}")));
         if ours.iter().any(Image::is_placeholder) {
             faults.push(format!("{split:?}: a kernel that the target can run was left out"));

@@ -9,7 +9,6 @@
 //! | `// link-flags: ...` | For linking |
 //! | `// link-only` | The CPU device cannot run it |
 //! | `// stock-is-wrong: TEXT` | The stock tool miscompiles it; it must print TEXT |
-//! | `// set-apart: KERNEL` | It has a need that the stock tool does not see, and that its neighbours lack |
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -25,7 +24,6 @@ pub struct Program {
     pub targets: Vec<String>,
     pub link_only: bool,
     pub right_output: Option<String>,
-    pub set_apart: Option<String>,
     sources: Vec<PathBuf>,
     flags: String,
     link_flags: String,
@@ -56,7 +54,6 @@ impl Program {
                 ("link-flags", flags) => program.link_flags = flags.to_owned(),
                 ("link-only", _) => program.link_only = true,
                 ("stock-is-wrong", output) => program.right_output = Some(format!("{output}\n")),
-                ("set-apart", kernel) => program.set_apart = Some(kernel.to_owned()),
                 _ => {}
             }
         }

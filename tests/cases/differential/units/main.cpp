@@ -1,11 +1,10 @@
 // Three translation units, with functions, a device global and a constant that cross them.
-// set-apart: InheritsFp64
 // targets: spir64 nvidia_gpu_sm_86
 #include <cstdio>
 #include <sycl/sycl.hpp>
 
 SYCL_EXTERNAL int scaled(int x);
-SYCL_EXTERNAL int through_double(int x);
+SYCL_EXTERNAL int divided(int x);
 SYCL_EXTERNAL extern sycl::ext::oneapi::experimental::device_global<int> total;
 inline constexpr sycl::specialization_id<int> offset{1000};
 void add_in_other_unit(sycl::queue &q, int *out);
@@ -18,7 +17,7 @@ int main() {
   int *out = sycl::malloc_shared<int>(4, q);
   std::fill_n(out, 4, 3);
   q.single_task<class CallsOut>([=] { total = out[0] = scaled(local(out[0])); });
-  q.single_task<class InheritsFp64>([=] { out[1] = through_double(in_every_unit(out[1])); });
+  q.single_task<class Divides>([=] { out[1] = divided(in_every_unit(out[1])); });
   q.submit([&](sycl::handler &h) {
     h.single_task<class Offset>([=](sycl::kernel_handler k) { out[2] = k.get_specialization_constant<offset>(); });
   });

@@ -1,0 +1,23 @@
+// Device globals of image scope: one that unlike kernels share, one that the host writes, and one
+// that only the host uses. The runtime copies to such a variable only if exactly one image has it.
+#include <cstdio>
+#include <sycl/detail/core.hpp>
+#include <sycl/ext/oneapi/device_global/device_global.hpp>
+#include <sycl/usm.hpp>
+using namespace sycl::ext::oneapi::experimental;
+
+using Scoped = device_global<int, decltype(properties{device_image_scope})>;
+Scoped tally, from_host, only_host;
+
+int main() {
+  sycl::queue q{sycl::property::queue::in_order{}};
+  int *out = sycl::malloc_shared<int>(3, q), given = 9, kept = 0;
+  q.copy(&given, from_host);
+  q.copy(&given, only_host);
+  q.single_task<class Writes>([] { tally = 30; });
+  q.single_task<class Divides>([=] { out[0] = int(tally / 2.5 + 0.5); });
+  q.single_task<class ReadsHost>([=] { out[1] = from_host + 1; });
+  q.single_task<class Bystander>([=] { out[2] = 7; });
+  q.copy(only_host, &kept).wait();
+  std::printf("%d %d %d %d\n", out[0], out[1], out[2], kept);
+}

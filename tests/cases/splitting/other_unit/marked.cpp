@@ -1,0 +1,3 @@
+#include <sycl/aspects.hpp>
+
+SYCL_EXTERNAL int marked(int x) { return int(x * 0.7); }
