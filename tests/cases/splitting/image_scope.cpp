@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <sycl/detail/core.hpp>
 #include <sycl/ext/oneapi/device_global/device_global.hpp>
+#include <sycl/properties/queue_properties.hpp>
 #include <sycl/usm.hpp>
 using namespace sycl::ext::oneapi::experimental;
 

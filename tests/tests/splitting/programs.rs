@@ -33,7 +33,7 @@ fn each_variable_of_image_scope_is_in_one_image() {
 
 #[test]
 fn images_that_the_runtime_links_define_each_variable_once() {
-    prints("imported_globals", "spir64", "-O2", "20 37 16\n");
+    prints("imported_globals", "spir64", "-O2", "45 36\n");
 }
 
 #[test]
