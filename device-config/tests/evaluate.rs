@@ -162,3 +162,15 @@ fn generic_targets_refuse_only_what_no_member_has() {
     assert_eq!(as_image("", "spir64_gen", &aspects(&["cpu"])), "aspect cpu");
     assert_eq!(as_image("", "spir64_x86_64", &aspects(&["gpu"])), "aspect gpu");
 }
+
+#[test]
+fn another_kernels_size_is_a_no_only_where_the_back_end_refuses_the_image() {
+    let config = DeviceConfig::builtin();
+    let verdict = |name, needs: &Requirements| config.get(name).unwrap().evaluate(needs);
+    let narrow = Requirements { other_sub_group_sizes: vec![8], ..Requirements::default() };
+    assert!(verdict("intel_gpu_pvc", &narrow).is_no());
+    assert_eq!(verdict("nvidia_gpu_sm_86", &narrow), Verdict::Unknown);
+    let huge =
+        Requirements { other_work_group_sizes: vec![[4096, 1, 1]], ..Requirements::default() };
+    assert_eq!(verdict("nvidia_gpu_sm_86", &huge), Verdict::Unknown);
+}

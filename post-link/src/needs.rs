@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use crate::SplitMode;
 use crate::annotations::Note;
-use crate::infer::Fp64Use;
 use crate::reach::Reach;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +18,6 @@ pub enum Need<'p> {
     Aspect(u32),
     Matrix(&'p str),
     MatrixMultiplyAdd(&'p str),
-    Fp64Arithmetic,
     /// A symbol that nothing defines, without which no kernel of the image runs.
     Undefined,
 }
@@ -39,13 +37,10 @@ impl<'p> Needs<'p> {
             let marked = source.aspects(symbol, Note::UsedAspects).map(|it| it.number as u32);
             let inferred = program.inferred_aspects(symbol);
             let aspects = marked.chain(inferred.filter_map(|it| program.release.aspect_number(it)));
-            let computes =
-                options.fp64_conversions_apart && Fp64Use::of(module, symbol) == Fp64Use::Computes;
             let own = aspects
                 .map(Need::Aspect)
                 .chain(source.shapes(symbol, Note::Matrix).map(Need::Matrix))
-                .chain(source.shapes(symbol, Note::MatrixMultiplyAdd).map(Need::MatrixMultiplyAdd))
-                .chain(computes.then_some(Need::Fp64Arithmetic));
+                .chain(source.shapes(symbol, Note::MatrixMultiplyAdd).map(Need::MatrixMultiplyAdd));
             own.for_each(|need| origins.entry(need).or_default().push(symbol));
         }
         let mut needs = FxHashMap::<_, Vec<_>>::default();

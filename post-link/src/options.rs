@@ -47,9 +47,6 @@ pub struct Options {
     /// The images go to a back end for one device, so the runtime cannot link virtual functions.
     /// Every triple but plain SPIR implies this.
     pub ahead_of_time: bool,
-    /// Under [`SplitMode::Source`], kernels that only convert `double` get no image in common with
-    /// kernels that compute with it.
-    pub fp64_conversions_apart: bool,
     /// Kernels that get no image here, because another module of the link supplies them.
     pub skipped: BTreeSet<String>,
     /// `SYCL_EXTERNAL` functions are not entry points.

@@ -317,7 +317,9 @@ impl<'p> Describer<'p> {
 
     fn variables(&mut self) {
         let source = &self.program.source;
-        for &variable in &self.variables {
+        // The runtime sets up only the device globals that the kernel's own image lists.
+        let imported = self.contents.imported.iter().filter(|&&it| source.is_device_global(it));
+        for &variable in self.variables.iter().chain(imported) {
             let Some(id) = source.text(variable, attribute::UNIQUE_ID) else { continue };
             if let Some(size) = source
                 .number(variable, attribute::DEVICE_GLOBAL_SIZE)

@@ -58,7 +58,7 @@ impl<'p> Reach<'p> {
         let entries = module.symbols().filter(|symbol| roles[symbol.index()].is_entry).collect();
         let users = program.graph.reversed();
         let mut reach = Self { program, options, entries, links_virtual: true, roles, users };
-        reach.links_virtual = program.is_jit(options) && !reach.virtual_functions_share_state();
+        reach.links_virtual = program.is_jit(options) && !reach.virtual_functions_have_state();
         reach
     }
 
@@ -107,15 +107,13 @@ impl<'p> Reach<'p> {
         self.entries.iter().copied().filter(|&entry| self.role(entry).is_virtual)
     }
 
-    /// Each link at run time gets its own copy of a variable, and cannot take two definitions of one.
-    /// So virtual functions that share a variable cannot be linked by their sets.
-    fn virtual_functions_share_state(&self) -> bool {
-        let is_shared = |variable| match self.program.source.storage(variable) {
-            Storage::State => true,
-            Storage::Pointer => self.dependents(&[variable]).len() > 1,
-            Storage::Copyable | Storage::LibraryState => false,
+    /// Each link at run time gets its own copy of a variable, and sets up only the device globals
+    /// of the kernel's image. So virtual functions that use either cannot be linked by their sets.
+    fn virtual_functions_have_state(&self) -> bool {
+        let is_state = |symbol| {
+            matches!(self.program.source.storage(symbol), Storage::State | Storage::Pointer)
         };
-        self.from(self.virtual_functions()).into_iter().any(is_shared)
+        self.from(self.virtual_functions()).into_iter().any(is_state)
     }
 }
 

@@ -1,9 +1,7 @@
 //! From a program and options to finished images.
 
-use std::collections::BTreeSet;
-
 use fatlink_bitcode::{
-    AttributeListId, ConstantId, Keep, MetadataId, Slicer, Subset, SymbolId, Writer,
+    AttributeListId, ConstantId, Keep, MetadataId, Slicer, Subset, SymbolId, Type, Writer,
 };
 use fatlink_image_format::{PropertySets, Requirements};
 use rayon::prelude::*;
@@ -16,7 +14,7 @@ use crate::needs::Needs;
 use crate::properties::Describer;
 use crate::reach::Reach;
 use crate::requirements::ascending;
-use crate::{Error, Fp64Use, Options, Program, Sharing, Undefined, UndefinedKind, spec_constants};
+use crate::{Error, Fp64Use, Options, Program, Sharing, Undefined, spec_constants};
 
 const REGISTERED_KERNELS: &str = "sycl_registered_kernels";
 /// Holds 0 for plain SYCL code, as opposed to ESIMD.
@@ -243,12 +241,6 @@ impl Split {
         &self.undefined
     }
 
-    /// The names of the functions among [`Self::undefined`].
-    pub fn undefined_functions(&self) -> BTreeSet<&str> {
-        let functions = self.undefined.iter().filter(|it| it.kind == UndefinedKind::Function);
-        functions.map(|function| function.name.as_str()).collect()
-    }
-
     /// Where shared state overrode the split mode.
     pub fn sharings(&self) -> &[Sharing] {
         &self.sharings
@@ -256,11 +248,15 @@ impl Split {
 
     /// Reads all the code of the image with this [`SplitImage::number`], and what it imports.
     pub fn fp64_use(&self, number: usize) -> Fp64Use {
+        let module = self.program.module();
+        if !module.types().any(|ty| module.ty(ty) == Type::Double) {
+            return Fp64Use::None;
+        }
         let Contents { symbols, imported, .. } = &self.plans
             [self.plans.partition_point(|plan| plan.first_number <= number) - 1]
             .contents;
         let own = symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration).map(|it| &it.0);
-        let uses = own.chain(imported).map(|&symbol| Fp64Use::of(self.program.module(), symbol));
+        let uses = own.chain(imported).map(|&symbol| Fp64Use::of(module, symbol));
         uses.max().unwrap_or(Fp64Use::None)
     }
 

@@ -109,3 +109,25 @@ fn no_limit_applies_to_the_arguments_of_an_esimd_kernel() {
     let notes = post_link.env_remove("FATLINK_HANDOVER").succeeds().stderr;
     assert!(notes.contains("uses ESIMD") && !notes.contains("left out"), "{notes}");
 }
+
+#[test]
+fn what_nothing_defines_gets_one_warning_and_fails_a_strict_link() {
+    let scratch = Scratch::default();
+    let source = "@absent = external addrspace(1) global i32
+        define spir_kernel void @first() { store i32 1, ptr addrspace(1) @absent  ret void }
+        define spir_kernel void @second() { store i32 2, ptr addrspace(1) @absent  ret void }
+        define spir_kernel void @sound() { ret void }";
+    scratch.write("in.bc", assemble(source));
+    let post_link = |flag| {
+        let mut fatlink = scratch.fatlink();
+        fatlink.words("post-link -split=kernel -symbols -o out.table in.bc").words(flag);
+        fatlink
+    };
+    let warning = post_link("").succeeds().stderr;
+    assert!(
+        ["warning", "absent", "first", "second"].iter().all(|it| warning.contains(it)),
+        "{warning}"
+    );
+    assert!(warning.lines().count() == 1 && !warning.contains("sound"), "{warning}");
+    post_link("-strict").exits(1);
+}

@@ -41,6 +41,8 @@ fn sharing_overrides_the_mode_for_the_sharers_alone() {
     let build =
         Program::named("splitting/image_scope.cpp").build(Dpcpp::default(), "spir64", "-O2");
     let (call, scratch) = (build.post_link().split(Split::Kernel), Scratch::default());
+    let notes = call.command(&scratch).succeeds().stderr;
+    assert!(["note", "tally", "Writes", "Divides"].iter().all(|it| notes.contains(it)), "{notes}");
     let mut sizes: Vec<_> = call.ours(&scratch).iter().map(|image| image.symbols.len()).collect();
     sizes.sort();
     assert_eq!(sizes, [1, 1, 2]);
@@ -66,4 +68,9 @@ fn default_value_images_need_no_other_flag() {
     let call = program.build(Dpcpp::default(), "spir64_x86_64", "-O2").post_link();
     let call = call.without("-spec-const");
     call.assert_agrees(&call.ours(&Scratch::default()));
+}
+
+#[test]
+fn a_virtual_function_may_use_a_device_global() {
+    prints("virtual_state.cpp", "spir64", "-O2", "6 11\n");
 }
