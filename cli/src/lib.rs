@@ -55,6 +55,10 @@ enum Command {
     Extract(inspect::ExtractArgs),
     /// Fail unless every kernel runs on the given devices
     Check(inspect::CheckArgs),
+    /// Report what runs on which GPU, where the bytes go, and what to do
+    Audit(inspect::AuditArgs),
+    /// Say which kernels, coverage and sizes changed between two builds
+    Diff(inspect::DiffArgs),
     /// Copy an object or archive, keeping only some targets
     Prune(shrink::PruneArgs),
     /// Make the device code of a library, program or wheel smaller, with no relink
@@ -88,6 +92,8 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Bundle(args) => bundle::bundle(args, &config),
         Command::Inspect(args) => inspect::inspect(args, &config),
         Command::Extract(args) => inspect::extract(args, &config),
+        Command::Audit(args) => inspect::audit(args, &config),
+        Command::Diff(args) => inspect::diff(args, &config),
         Command::Check(args) => inspect::check(args, &config),
         Command::Prune(args) => shrink::prune(args, &config),
         Command::Shrink(args) => shrink::shrink(args, &config),

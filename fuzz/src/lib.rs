@@ -22,6 +22,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "descriptors" | "syclbin" => descriptors,
         "containers" => containers,
         "shrink" => shrink,
+        "packages" => packages,
         "options" => options,
         "devices" => devices,
         "link_inputs" => link_inputs,
@@ -143,6 +144,23 @@ fn shrink(input: &[u8]) {
         let _ = fatlink_shrink::shrink(file.path(), None, &options, config, &|_| {});
         let _ = fatlink_shrink::prune(file.path(), file.path(), &["spir64".into()], config);
     });
+}
+
+/// A wheel, a binary or a baseline, through all that `audit` and `diff` do.
+fn packages(input: &[u8]) {
+    use fatlink_inspect::{Build, Detail, Inputs, Style, audit, check, diff, usual_devices};
+    static CONFIG: std::sync::LazyLock<std::sync::Arc<DeviceConfig>> =
+        std::sync::LazyLock::new(|| DeviceConfig::builtin().into());
+    let _ = check::Baseline::parse(input);
+    let detail = Detail { fingerprints: true, ..audit::DETAIL };
+    let inputs = Inputs::of_bytes("input".as_ref(), input.to_vec());
+    let Ok(build) = inputs.and_then(|inputs| Build::read(&inputs, &CONFIG, detail)) else { return };
+    let devices = Vec::from_iter(usual_devices(&[&build], &CONFIG).into_iter().take(2));
+    let report = audit::audit(&build, &devices, None);
+    assert_eq!(report.kinds.iter().map(|it| it.size).sum::<u64>(), report.size);
+    assert!(!report.html(Style::default()).contains("<script"));
+    let same = diff::diff(&build, &build, &devices, None);
+    assert!(same.added.is_empty() && same.changed.is_empty());
 }
 
 /// Parts between zero bytes: the first is a response file, which may name the others by number.

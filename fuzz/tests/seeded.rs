@@ -164,6 +164,27 @@ fn shrink() {
 }
 
 #[test]
+fn packages() {
+    let scratch = Scratch::default();
+    let source = repository().join("tests/fixtures/inspect/kernels.cl");
+    scratch
+        .stock("clang")
+        .words("-cc1 -triple spir64 -emit-llvm-bc -O1 -o k.bc")
+        .arg(source)
+        .succeeds();
+    scratch.stock("llvm-spirv").words("k.bc -o k.spv").succeeds();
+    let compile =
+        "compile -q -spirv_input -file k.spv -output_no_suffix -output k.out -device pvc,dg1";
+    scratch.command("ocloc").words(compile).succeeds();
+    scratch.write("k.sym", "small\nshared\n");
+    let images = "-kind=sycl -target=spir64 -entries=k.sym k.spv -kind=sycl -target=spir64_gen -entries=k.sym k.out";
+    scratch.fatlink().words("wrap -o k.o").words(images).succeeds();
+    scratch.command("python3").words("-m zipfile -c k.whl k.o").succeeds();
+    scratch.fatlink().words("check k.o --device sm_86 --write-baseline k.json").succeeds();
+    fuzz("packages", ["k.o", "k.whl", "k.json"].map(|name| scratch.read(name)).into(), 900);
+}
+
+#[test]
 fn options() {
     let seeds = [
         "-O2 --split=auto -symbols=false -o 'intel_gpu_pvc,a b.table' @1 in.bc\0-spec-const native @2\0\"-out-dir=x\\\"y\"",

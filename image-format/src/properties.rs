@@ -11,14 +11,14 @@ pub type PropertySet = IndexMap<String, PropertyValue>;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PropertySets(IndexMap<String, PropertySet>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PropertyValue {
     U32(u32),
     Bytes(ByteArray),
 }
 
 /// A payload whose length is counted in bits.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ByteArray {
     bits: u64,
     payload: Vec<u8>,

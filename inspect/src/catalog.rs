@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
-    Content, Image, PropertySets, ReadError, SpecConstant, SpecConstants, SpirvModule, kernel_code,
+    Content, Image, PropertySets, ReadError, SpecConstant, SpecConstants, SpirvModule,
+    intel_gpu_members, kernel_code,
 };
 use fatlink_image_selector::internal;
 use indexmap::{IndexMap, IndexSet};
@@ -44,6 +45,8 @@ pub struct Entry<'a> {
     pub size: u64,
     /// Indices into [`Catalog::kernels`].
     pub kernels: Vec<usize>,
+    /// Kernels that it lists and `ocloc` left out, after the index of the target that lacks them.
+    pub absent: FxHashSet<(usize, &'a str)>,
 }
 
 #[derive(Default)]
@@ -60,6 +63,8 @@ pub struct Totals<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Presence {
+    /// Listed, but not in the code.
+    Absent,
     Placeholder,
     Code,
 }
@@ -83,7 +88,51 @@ impl<'a> Entry<'a> {
         let several =
             (targets.len() > 1).then(|| (internal::target_name(image, config), targets.join(", ")));
         let (placeholder, kernels) = (image.is_placeholder(), Vec::new());
-        Ok(Self { index, image, content, targets, several, placeholder, size, kernels })
+        let absent = FxHashSet::default();
+        let mut entry =
+            Self { index, image, content, targets, several, placeholder, size, kernels, absent };
+        if matches!(entry.content, Content::IntelGpu(_)) && !placeholder {
+            entry.absent = image.read_code(|code| entry.find_absent(code, config))?;
+        }
+        Ok(entry)
+    }
+
+    fn find_absent(
+        &self,
+        code: &[u8],
+        config: &DeviceConfig,
+    ) -> Result<FxHashSet<(usize, &'a str)>, ReadError> {
+        let (listed, mut binaries) = (Vec::from_iter(self.image.kernels()), Vec::new());
+        for member in intel_gpu_members(code)?.into_iter().filter(|it| it.arch.is_some()) {
+            binaries.push((member.bytes, FxHashSet::from_iter(member.kernel_names()?)));
+        }
+        let mut absent = FxHashSet::default();
+        if binaries.iter().all(|(_, has)| listed.iter().all(|&kernel| has.contains(kernel))) {
+            return Ok(absent);
+        }
+        for (bytes, has) in binaries {
+            let targets =
+                self.target_of(bytes, config).map_or(0..self.targets.len(), |it| it..it + 1);
+            for &kernel in listed.iter().filter(|&&kernel| !has.contains(kernel)) {
+                absent.extend(targets.clone().map(|target| (target, &**kernel)));
+            }
+        }
+        Ok(absent)
+    }
+
+    /// Which of its targets one member of its code is for, where the member tells.
+    pub fn target_of(&self, member: &[u8], config: &DeviceConfig) -> Option<usize> {
+        if self.targets.len() == 1 {
+            return Some(0);
+        }
+        let name = internal::target_name(&Image::bare(member, PropertySets::default()), config);
+        self.targets.iter().position(|target| *target == name)
+    }
+
+    /// Whether one of its kernels has code for any of its targets.
+    pub fn has_code(&self, kernel: &str) -> bool {
+        let has = |target| self.absent.is_empty() || !self.absent.contains(&(target, kernel));
+        !self.placeholder && (0..self.targets.len()).any(has)
     }
 
     /// `name` is a target, or the target string of a family.
@@ -195,7 +244,7 @@ impl<'a> Catalog<'a> {
                 totals.placeholders += 1;
                 continue;
             }
-            kernels.extend(&entry.kernels);
+            kernels.extend(entry.kernels.iter().filter(|&&it| entry.has_code(self.kernels[it])));
             if totals.contents.len() < MAX_CONTENTS_SHOWN
                 && !totals.contents.contains(&&entry.content)
             {
@@ -213,24 +262,17 @@ impl<'a> Catalog<'a> {
         let mut rows = vec![BTreeMap::new(); self.kernels.len()];
         for entry in &self.entries {
             let presence = if entry.placeholder { Presence::Placeholder } else { Presence::Code };
-            for target in &entry.targets {
+            for (index, target) in entry.targets.iter().enumerate() {
                 let column = targets.insert_full(target.as_str()).0;
                 for &kernel in &entry.kernels {
+                    let is_absent = entry.absent.contains(&(index, self.kernels[kernel]));
+                    let presence = if is_absent { Presence::Absent } else { presence };
                     let cell = rows[kernel].entry(column).or_insert(presence);
                     *cell = presence.max(*cell);
                 }
             }
         }
         (targets.into_iter().collect(), rows)
-    }
-
-    /// For each kernel, the images that are no placeholders.
-    pub fn images_with_code(&self) -> Vec<Vec<&Entry<'a>>> {
-        let mut holders = vec![Vec::new(); self.kernels.len()];
-        for entry in self.entries.iter().filter(|entry| !entry.placeholder) {
-            entry.kernels.iter().for_each(|&kernel| holders[kernel].push(entry));
-        }
-        holders
     }
 
     pub fn spirv(&self, entry: &Entry) -> Result<Option<SpirvModule>> {
@@ -273,6 +315,6 @@ impl<'a> Catalog<'a> {
                 estimated: bytes.is_none(),
             }
         };
-        Ok(entry.kernels.iter().map(size).collect())
+        Ok(entry.kernels.iter().filter(|&&it| entry.has_code(self.kernels[it])).map(size).collect())
     }
 }

@@ -12,7 +12,7 @@ pub struct TargetFilter {
 
 #[derive(Default)]
 pub struct KernelFilter {
-    /// Parts of mangled or demangled names.
+    /// Parts of mangled or demangled names, or the tags of shortened ones.
     pub texts: Vec<String>,
 }
 
@@ -31,6 +31,7 @@ impl KernelFilter {
 
     pub fn keeps(&self, kernel: &str) -> bool {
         let holds = |name: &str| self.texts.iter().any(|text| name.contains(text));
-        !self.is_set() || holds(kernel) || holds(&words::readable(kernel))
+        let has_tag = || self.texts.contains(&words::tag(kernel));
+        !self.is_set() || holds(kernel) || has_tag() || holds(&words::readable(kernel))
     }
 }

@@ -2,43 +2,67 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use fatlink_image_selector::internal;
-use fatlink_inspect::check::{self, Options};
+use anyhow::Context;
+use fatlink_inspect::check::{self, Baseline, Options};
+use fatlink_inspect::{Inputs, Style};
 
-use super::{Kernels, style};
+use super::{Devices, Kernels, style};
 use crate::config::ConfigFiles;
-use crate::{Outcome, UsageError, console};
+use crate::{Outcome, console, files};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
-    /// Programs, shared libraries, objects or archives that will share a process
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// Every kernel must run on this device; may be repeated [default: the file's own targets]
-    #[arg(long = "device", value_name = "NAME", value_delimiter = ',')]
-    devices: Vec<String>,
+    /// Wheels, folders, programs, shared libraries, objects or archives that will share a process
+    #[arg(required = true, value_name = "PATH")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    devices: Devices,
     /// Compiling at run time does not count as running
     #[arg(long, requires = "devices")]
     native: bool,
     #[command(flatten)]
     kernels: Kernels,
+    /// Pass the findings that this file accepts
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Accept every finding, and write them to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
+    /// Fail if the device code, as stored, takes more than this: 50MB, 48MiB or a number of bytes
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| parse_size::parse_size(text))]
+    max_size: Option<u64>,
+    /// Cut no list and no name
+    #[arg(long)]
+    all: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
-    let config = Arc::new(config.load()?);
-    let device =
-        |name: &String| internal::device(name, &config).map_err(|it| UsageError(it.to_string()));
-    let devices = args.devices.iter().map(device).collect::<Result<_, _>>()?;
-    let options = Options { devices, native: args.native, kernels: args.kernels.into() };
-    let report = check::check(&args.files, &options, &config)?;
+    let (config, devices) = args.devices.load(config)?;
+    let options = Options {
+        devices,
+        native: args.native,
+        rules: args.devices.rules(),
+        kernels: args.kernels.into(),
+        max_size: args.max_size,
+    };
+    let read = |path: PathBuf| {
+        Baseline::parse(&files::read(&path)?).with_context(|| path.display().to_string())
+    };
+    let mut baseline = args.baseline.map(read).transpose()?;
+    let mut report = check::check(&Inputs::find(&args.inputs)?, &options, &config)?;
+    if let Some(path) = &args.write_baseline {
+        files::write(path, baseline.insert(Baseline::of(&report)).to_text()?.as_bytes())?;
+    }
+    if let Some(baseline) = baseline {
+        baseline.apply(&mut report);
+    }
     match args.json {
         true => console::print_json(&report)?,
-        false => console::print(report.text(&options, style()))?,
+        false => console::print(report.text(&options, Style { all: args.all, ..style() }))?,
     }
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

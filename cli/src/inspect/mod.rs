@@ -1,20 +1,67 @@
-//! `fatlink inspect`, `extract` and `check`: what a binary holds. The file is only ever read.
+//! The commands that only read binaries, and the arguments that they share.
 
+mod audit;
 mod check;
 mod extract;
+mod list;
 
 use std::env;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::sync::Arc;
 
-use fatlink_inspect::{Catalog, Input, KernelFilter, Style, TargetFilter, listing};
+use fatlink_device_config::DeviceConfig;
+use fatlink_image_selector::Device;
+use fatlink_image_selector::internal::Rules;
+use fatlink_inspect::{KernelFilter, Style, TargetFilter};
 
+pub use audit::{AuditArgs, DiffArgs, audit, diff};
 pub use check::{CheckArgs, check};
 pub use extract::{ExtractArgs, extract};
+pub use list::{InspectArgs, inspect};
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console};
+use crate::{UsageError, console};
+
+#[derive(clap::Args)]
+struct Devices {
+    /// Judge on this target or product, such as intel_gpu_pvc or "Arc B580"; may be repeated
+    #[arg(long = "device", value_name = "NAME", value_delimiter = ',')]
+    devices: Vec<String>,
+    /// Whose rules choose the images [default: sycl for a file that uses libsycl]
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<Runtime>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Runtime {
+    /// The stock SYCL runtime, and the device's driver
+    Sycl,
+    /// libfatlink
+    Fatlink,
+}
+
+impl Devices {
+    /// The device table, and the devices that were named.
+    fn load(&self, config: &ConfigFiles) -> anyhow::Result<(Arc<DeviceConfig>, Vec<Device>)> {
+        let (mut config, names) = (config.load()?, self.devices.iter().map(|name| name.trim()));
+        for new in names.clone().filter_map(|name| config.admit(name)) {
+            console::note(format_args!(
+                "{new} is not in the device table, so only its family's features are known"
+            ));
+        }
+        let device =
+            |name| fatlink_inspect::device(name, &config).map_err(|it| UsageError(it.to_string()));
+        let devices = names.map(device).collect::<Result<_, _>>()?;
+        Ok((Arc::new(config), devices))
+    }
+
+    fn rules(&self) -> Option<Rules> {
+        self.runtime.map(|runtime| match runtime {
+            Runtime::Sycl => Rules::Stock,
+            Runtime::Fatlink => Rules::Fatlink,
+        })
+    }
+}
 
 #[derive(clap::Args)]
 struct Targets {
@@ -31,7 +78,7 @@ impl From<Targets> for TargetFilter {
 
 #[derive(clap::Args)]
 struct Kernels {
-    /// Only kernels whose mangled or demangled name holds this text; may be repeated
+    /// Only kernels whose mangled or demangled name holds this text, or with this #tag; may be repeated
     #[arg(long = "kernel", value_name = "TEXT")]
     texts: Vec<String>,
 }
@@ -47,73 +94,4 @@ fn style() -> Style {
         && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && env::var_os("TERM").is_none_or(|terminal| terminal != "dumb");
     Style { coloured, ..Style::default() }
-}
-
-#[derive(clap::Args)]
-pub struct InspectArgs {
-    /// A program, shared library, object, archive, image or file table
-    file: PathBuf,
-    #[command(flatten)]
-    views: Views,
-    #[command(flatten)]
-    target_filter: Targets,
-    #[command(flatten)]
-    kernel_filter: Kernels,
-    /// Show names as the binary spells them
-    #[arg(long)]
-    mangled: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-/// What to show after the summary.
-#[derive(clap::Args)]
-struct Views {
-    /// Show which kernel has code for which target
-    #[arg(long)]
-    kernels: bool,
-    /// Show what each kernel needs of a device
-    #[arg(long)]
-    requirements: bool,
-    /// Show each image: its code, options and kernels
-    #[arg(long)]
-    images: bool,
-    /// Show each image's properties, decoded
-    #[arg(long)]
-    properties: bool,
-    /// Show specialization constants, with index, size and default
-    #[arg(long)]
-    spec_constants: bool,
-    /// Show the N largest kernels [default: 10]
-    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
-    largest: Option<usize>,
-}
-
-pub fn inspect(args: InspectArgs, config: &ConfigFiles) -> Outcome {
-    let input = Input::open(&args.file)?;
-    let (held, config) = rayon::join(|| input.device_code(), || config.load());
-    let held = held?;
-    let kernel_filter = KernelFilter::from(args.kernel_filter);
-    let catalog = Catalog::new(&held, &config?, &args.target_filter.into(), &kernel_filter)?;
-    catalog.require_matches()?;
-    let Views { kernels, requirements, images, properties, spec_constants, largest } = args.views;
-    let mut views =
-        listing::Views { kernels, requirements, images, properties, spec_constants, largest };
-    // Whoever names kernels wants to see which ones matched.
-    views.kernels |= kernel_filter.is_set() && views == listing::Views::default();
-    if args.json {
-        console::print_json(&listing::report(&held, &catalog, &views)?)?;
-    } else if !held.images.is_empty() {
-        console::print(listing::text(
-            &catalog,
-            &views,
-            Style { mangled: args.mangled, ..style() },
-        )?)?;
-    }
-    held.require_images()?;
-    if let Some(advice) = held.never_linked() {
-        console::warning(format_args!("{}: {advice}", args.file.display()));
-    }
-    Ok(ExitCode::SUCCESS)
 }

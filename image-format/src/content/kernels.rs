@@ -16,7 +16,8 @@ pub struct KernelCode {
     pub name: String,
     /// Machine code; in SPIR-V, the kernel and all that it calls; in PTX, its text.
     pub bytes: u64,
-    /// Of the kernel's own machine code, to be compared within one process.
+    /// Of the kernel's own machine code, and on the CPU of what that reaches. To be compared
+    /// within one process.
     pub digest: Option<u64>,
 }
 
@@ -93,7 +94,13 @@ fn in_cpu_object(object: &[u8]) -> Result<Vec<KernelCode>> {
     if !object.starts_with(crate::elf::MAGIC) {
         return Ok(Vec::new());
     }
-    functions(&Elf::parse(object)?, |symbol| symbol.st_bind() != elf::STB_LOCAL)
+    let file = Elf::parse(object)?;
+    let mut kernels = functions(&file, |symbol| symbol.st_bind() != elf::STB_LOCAL)?;
+    let mut reach = super::reach::Reach::new(&file)?;
+    kernels
+        .iter_mut()
+        .for_each(|kernel| kernel.digest = reach.hash(&kernel.name).or(kernel.digest));
+    Ok(kernels)
 }
 
 fn functions(file: &Elf, wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Result<Vec<KernelCode>> {

@@ -6,6 +6,7 @@ mod intel_gpu;
 mod kernels;
 mod nvidia;
 mod parts;
+mod reach;
 mod spirv;
 mod whole;
 

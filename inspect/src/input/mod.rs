@@ -1,5 +1,8 @@
 //! Opens what the user names: a host file, a bare image or a file table. Nothing is ever run.
 
+mod walk;
+pub mod wheel;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,8 +10,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fatlink_files::{self as files, Contents};
 use fatlink_image_format::{
-    Binary, BinaryKind, Content, FileTable, Image, PropertySets, Unlinked, kernel_code, names,
+    Binary, BinaryKind, Content, FileTable, HostCode, Image, PropertySets, Unlinked, kernel_code,
+    names,
 };
+
+use rustc_hash::FxHashSet;
+
+pub use walk::Inputs;
 
 /// Smaller files are copied, since a process may hold only some 65000 mappings.
 const MAP_FROM_BYTES: u64 = 1 << 20;
@@ -25,11 +33,11 @@ pub fn check_work(path: &Path, sizes: impl Iterator<Item = u64>) -> Result<()> {
 }
 
 #[derive(Clone)]
-pub struct SharedBytes(Arc<Contents>);
+struct SharedBytes(Arc<Contents>);
 
-impl From<Vec<u8>> for SharedBytes {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Contents::Read(bytes)))
+impl From<Contents> for SharedBytes {
+    fn from(contents: Contents) -> Self {
+        Self(Arc::new(contents))
     }
 }
 
@@ -66,11 +74,24 @@ pub struct DeviceCode<'a> {
     pub kind: &'static str,
     pub images: Vec<Image<'a>>,
     pub unlinked: Vec<Unlinked>,
+    /// Kernels that the host code launches and no image lists, after their archive member.
+    pub unlisted_kernels: Vec<(Option<String>, &'a str)>,
+    /// It links `libsycl`, or is an object that launches kernels through it.
+    pub uses_sycl_runtime: bool,
+    pub file_bytes: u64,
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let bytes = Arc::new(files::read(path)?);
+        Self::new(path, files::read(path)?.into())
+    }
+
+    fn new(path: &Path, SharedBytes(bytes): SharedBytes) -> Result<Self> {
+        ensure!(
+            !wheel::is_wheel(&bytes),
+            "{}: it is a wheel; name one of the files in it",
+            path.display()
+        );
         let name = || path.display().to_string();
         let form = if bytes.starts_with(&object::archive::THIN_MAGIC) {
             let members = thin_members(path, &bytes).with_context(name)?;
@@ -88,17 +109,16 @@ impl Input {
         Ok(Self { path: path.to_owned(), form })
     }
 
-    /// The file, if the runtime library can open it.
-    pub fn host_file(&self) -> Option<SharedBytes> {
-        match &self.form {
-            Form::Host(bytes, members) if members.is_empty() => Some(SharedBytes(bytes.clone())),
-            _ => None,
-        }
-    }
-
     pub fn device_code(&self) -> Result<DeviceCode<'_>> {
-        let mut held =
-            DeviceCode { path: &self.path, kind: "", images: Vec::new(), unlinked: Vec::new() };
+        let mut held = DeviceCode {
+            path: &self.path,
+            kind: "",
+            images: Vec::new(),
+            unlinked: Vec::new(),
+            unlisted_kernels: Vec::new(),
+            uses_sycl_runtime: false,
+            file_bytes: 0,
+        };
         let filled = match &self.form {
             Form::Host(bytes, members) => held.add_host(bytes, members),
             Form::Bare(bytes) => held.add_bare(bytes),
@@ -130,23 +150,60 @@ impl<'a> DeviceCode<'a> {
             BinaryKind::Archive => "archive",
             BinaryKind::Syclbin => "SYCLBIN file",
         };
-        (self.images, self.unlinked) = (binary.images, binary.unlinked);
+        self.add_binary(bytes, binary, None)?;
         for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
-            let member = Binary::read(bytes).with_context(|| path.display().to_string())?;
-            let first_descriptor = self.images.last().map_or(0, |last| last.descriptor + 1);
-            for mut image in member.images {
-                image.member = Some(path.to_string_lossy());
-                image.descriptor += first_descriptor;
-                self.images.push(image);
-            }
-            let named = |found| Unlinked { member: Some(path.display().to_string()), ..found };
-            self.unlinked.extend(member.unlinked.into_iter().map(named));
+            let added =
+                Binary::read(bytes).and_then(|member| self.add_binary(bytes, member, Some(path)));
+            added.with_context(|| path.display().to_string())?;
         }
+        let listed: FxHashSet<&str> =
+            self.images.iter().flat_map(|it| &it.entries).map(|it| &**it).collect();
+        self.unlisted_kernels.retain(|(_, kernel)| !listed.contains(kernel));
+        // Sets of virtual functions are named as kernels are, in properties that lie among the host's strings.
+        if !self.unlisted_kernels.is_empty() {
+            let keys = ["virtual-functions-set", "uses-virtual-functions-set"];
+            let lists = self
+                .images
+                .iter()
+                .flat_map(|image| keys.map(|key| image.property(names::VIRTUAL_FUNCTIONS, key)));
+            let lists = Vec::from_iter(lists.flatten());
+            let sets: FxHashSet<_> =
+                lists.iter().filter_map(|it| it.as_str()).flat_map(|it| it.split(',')).collect();
+            self.unlisted_kernels.retain(|(_, kernel)| !sets.contains(kernel));
+        }
+        // An object keeps its unlinked code when it is packed with the images that were made from it.
+        let is_lost = |code: &Unlinked| self.unlisted_kernels.iter().any(|it| it.0 == code.member);
+        self.unlinked.retain(|code| self.images.is_empty() || is_lost(code));
+        Ok(())
+    }
+
+    /// `file` is the path of a thin archive's member.
+    fn add_binary(
+        &mut self,
+        bytes: &'a [u8],
+        binary: Binary<'a>,
+        file: Option<&'a Path>,
+    ) -> Result<(), fatlink_image_format::ReadError> {
+        let host = HostCode::read(bytes, &binary)?;
+        let file = file.map(Path::to_string_lossy);
+        self.file_bytes += bytes.len() as u64;
+        self.uses_sycl_runtime |= binary.links_sycl_runtime() || !host.launches.is_empty();
+        for mut image in binary.images.into_iter().chain(host.bundled_images) {
+            image.member = file.clone().or(image.member);
+            self.images.push(image);
+        }
+        let name = |member| file.as_deref().map(str::to_owned).or(member);
+        self.unlinked.extend(
+            binary.unlinked.into_iter().map(|it| Unlinked { member: name(it.member), ..it }),
+        );
+        let launches = host.launches.into_iter();
+        self.unlisted_kernels
+            .extend(launches.map(|(member, kernel)| (name(member.map(Into::into)), kernel)));
         Ok(())
     }
 
     fn add_bare(&mut self, bytes: &'a [u8]) -> Result<()> {
-        self.kind = "image";
+        (self.kind, self.file_bytes) = ("image", bytes.len() as u64);
         let mut image = Image::bare(bytes, PropertySets::default());
         match image.content()? {
             Content::Empty => bail!("no device images: the file is empty"),
@@ -170,6 +227,10 @@ impl<'a> DeviceCode<'a> {
         }
     }
 
+    fn is_host_only(&self) -> bool {
+        self.images.is_empty() && self.unlisted_kernels.is_empty()
+    }
+
     /// Fails for a file with no images, and says what became of its device code.
     pub fn require_images(&self) -> Result<()> {
         let path = self.path.display();
@@ -182,27 +243,31 @@ impl<'a> DeviceCode<'a> {
         }
     }
 
-    /// What to tell the user of device code that is not in any image.
     pub fn never_linked(&self) -> Option<String> {
-        let first = self.unlinked.first()?;
-        let targets = match first.targets.join(", ") {
-            none if none.is_empty() => none,
-            list => format!(" (compiled for {list})"),
-        };
-        let place = match (&first.member, self.unlinked.len() - 1) {
-            (None, _) => String::new(),
-            (Some(member), 0) => format!(" in {member}"),
-            (Some(member), more) => format!(" in {member} and {more} more"),
-        };
-        let cure = match first.dropped {
-            true => "the host linker dropped it; link with `icpx -fsycl`",
-            false => "link it with `icpx -fsycl`",
-        };
-        Some(format!(
-            "the device code{place}{targets} was never linked: {cure} and the same -fsycl-targets, \
-             or give another linker the object that `icpx -fsycl -fsycl-link` makes as well"
-        ))
+        never_linked(&self.unlinked)
     }
+}
+
+/// What to tell the user of device code that is not in any image.
+pub fn never_linked(unlinked: &[Unlinked]) -> Option<String> {
+    let first = unlinked.first()?;
+    let targets = match first.targets.join(", ") {
+        none if none.is_empty() => none,
+        list => format!(" (compiled for {list})"),
+    };
+    let place = match (&first.member, unlinked.len() - 1) {
+        (None, _) => String::new(),
+        (Some(member), 0) => format!(" in {member}"),
+        (Some(member), more) => format!(" in {member} and {more} more"),
+    };
+    let cure = match first.dropped {
+        true => "the host linker dropped it; link with `icpx -fsycl`",
+        false => "link it with `icpx -fsycl`",
+    };
+    Some(format!(
+        "the device code{place}{targets} was never linked: {cure} and the same -fsycl-targets, \
+             or give another linker the object that `icpx -fsycl -fsycl-link` makes as well"
+    ))
 }
 
 /// With no list of entries, the code itself is asked.

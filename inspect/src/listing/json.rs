@@ -46,6 +46,8 @@ struct Image<'a> {
     member: Option<&'a str>,
     placeholder: bool,
     kernels: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    absent_kernels: Vec<&'a str>,
     functions: Vec<&'a str>,
     compile_options: &'a str,
     link_options: &'a str,
@@ -56,6 +58,8 @@ struct Image<'a> {
     spec_constants: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     properties: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dpcpp_release: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +76,14 @@ struct Kernel<'a> {
     demangled: String,
     targets: Vec<&'a str>,
     placeholders: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    absent: Vec<&'a str>,
+}
+
+/// One document for the reports of several files, each of which is JSON already.
+pub fn of_files(reports: &[&str]) -> String {
+    let reports = Vec::from_iter(reports.iter().map(|report| report.trim_end())).join(",\n");
+    format!("{{\"schema\": {SCHEMA}, \"files\": [\n{reports}\n]}}\n")
 }
 
 pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> Result<Report<'a>> {
@@ -105,6 +117,9 @@ pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> 
 fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Image<'a>> {
     let (image, properties) = (entry.image, entry.image.properties());
     let members = decode::members(&entry.content).into_iter();
+    let listed = entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]);
+    let (kernels, absent_kernels) =
+        listed.partition(|kernel| entry.placeholder || entry.has_code(kernel));
     Ok(Image {
         index: entry.index,
         target: entry.target(),
@@ -116,7 +131,8 @@ fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Im
         offset: image.offset,
         member: image.member.as_deref(),
         placeholder: entry.placeholder,
-        kernels: entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]).collect(),
+        kernels,
+        absent_kernels,
         functions: entry.functions().collect(),
         compile_options: &image.compile_options,
         link_options: &image.link_options,
@@ -130,6 +146,7 @@ fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Im
         }),
         requirements: image.requirements().into(),
         spec_constants: catalog.spec_constants(entry, &properties)?.iter().map(constant).collect(),
+        dpcpp_release: views.images.then(|| image.releases().to_string()),
         properties: views
             .properties
             .then(|| decode::properties_json(&properties, image.releases())),
@@ -158,7 +175,13 @@ fn kernels<'a>(catalog: &'a Catalog) -> Vec<Kernel<'a>> {
         };
         let name = catalog.kernels[kernel];
         let (targets, placeholders) = (with(Presence::Code), with(Presence::Placeholder));
-        Kernel { name, demangled: words::readable(name), targets, placeholders }
+        Kernel {
+            name,
+            demangled: words::readable(name),
+            targets,
+            placeholders,
+            absent: with(Presence::Absent),
+        }
     });
     rows.collect()
 }

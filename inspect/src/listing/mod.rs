@@ -1,13 +1,14 @@
-//! `fatlink inspect`: a file's targets, images and kernels, as text or JSON.
+//! `fatlink inspect`: each file's targets, images and kernels, as text or JSON.
 
 pub(crate) mod decode;
 mod json;
 mod text;
 
-pub use json::{Report, report};
+use anyhow::{Error, Result, anyhow};
+use fatlink_device_config::DeviceConfig;
 
-use crate::page::Page;
-use crate::{Catalog, Style};
+use crate::render::page::Page;
+use crate::{Catalog, DeviceCode, Inputs, KernelFilter, Style, TargetFilter};
 
 /// What to show after the summary.
 #[derive(Default, PartialEq)]
@@ -20,7 +21,64 @@ pub struct Views {
     pub largest: Option<usize>,
 }
 
-pub fn text(catalog: &Catalog, wanted: &Views, style: Style) -> anyhow::Result<String> {
+pub struct Options {
+    pub targets: TargetFilter,
+    pub kernels: KernelFilter,
+    pub views: Views,
+    pub style: Style,
+    pub json: bool,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// Text or JSON.
+    pub output: String,
+    pub warnings: Vec<String>,
+    /// Why nothing was listed. A host file with no images still gets its JSON.
+    pub failure: Option<Error>,
+}
+
+pub fn list(inputs: &Inputs, options: &Options, config: &DeviceConfig) -> Result<Listing> {
+    let mut files = inputs.map(|code| list_file(code, options, config))?;
+    if inputs.is_single_file() {
+        return Ok(files.remove(0));
+    }
+    let warnings = files.iter_mut().flat_map(|file| std::mem::take(&mut file.warnings)).collect();
+    let (listed, mut failed): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|it| it.failure.is_none());
+    if listed.is_empty() {
+        let failure = failed.remove(0).failure.map(|first| match failed.len() {
+            0 => first,
+            more => anyhow!("{first} (and likewise for {more} more)"),
+        });
+        return Ok(Listing { failure, ..Listing::default() });
+    }
+    let outputs = Vec::from_iter(listed.iter().map(|file| file.output.as_str()));
+    let output = if options.json { json::of_files(&outputs) } else { outputs.join("\n") };
+    Ok(Listing { output, warnings, failure: None })
+}
+
+fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Result<Listing> {
+    let catalog = Catalog::new(code, config, &options.targets, &options.kernels)?;
+    if let Err(mismatch) = catalog.require_matches() {
+        return Ok(Listing { failure: Some(mismatch), ..Listing::default() });
+    }
+    let output = match options.json {
+        true => {
+            serde_json::to_string_pretty(&json::report(code, &catalog, &options.views)?)? + "\n"
+        }
+        false if code.images.is_empty() => String::new(),
+        false => text(&catalog, &options.views, options.style)?,
+    };
+    let warning = code.never_linked().map(|advice| format!("{}: {advice}", code.path.display()));
+    Ok(Listing {
+        output,
+        warnings: warning.into_iter().collect(),
+        failure: code.require_images().err(),
+    })
+}
+
+fn text(catalog: &Catalog, wanted: &Views, style: Style) -> Result<String> {
     let mut page = Page::new(style);
     text::summary(&mut page, catalog, wanted.kernels);
     if wanted.kernels {

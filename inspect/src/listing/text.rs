@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::decode;
 use crate::catalog::{Catalog, Entry, KernelSize, Presence};
-use crate::page::Align::{Left, Right};
-use crate::page::{Cell, Page, Tone};
+use crate::render::page::Align::{Left, Right};
+use crate::render::page::{Cell, Page, Tone};
 use crate::words::{self, count, join};
 
 pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
@@ -57,6 +57,7 @@ pub fn kernels(page: &mut Page, catalog: &Catalog) {
         let cells = (0..targets.len()).map(|column| match present.get(&column) {
             Some(Presence::Code) => Cell("yes".into(), Tone::Good),
             Some(Presence::Placeholder) => Cell("placeholder".into(), Tone::Attention),
+            Some(Presence::Absent) => Cell("absent".into(), Tone::Attention),
             None => Cell("-".into(), Tone::Faint),
         });
         cells.chain([page.name(catalog.kernels[kernel]).into()]).collect()
@@ -109,6 +110,7 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
             ("in", image.member.as_deref().unwrap_or_default().to_owned()),
             ("code", decode::describe(&entry.content)),
             ("stored", size),
+            ("DPC++ release", image.releases().to_string()),
             ("needs", needs.join(", ")),
             ("compile options", image.compile_options.to_string()),
             ("link options", image.link_options.to_string()),
@@ -121,7 +123,16 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
                 ("entry points", module.entry_points.len().to_string()),
             ]);
         }
-        facts.extend(entry.kernels.iter().map(|&it| ("kernel", page.name(catalog.kernels[it]))));
+        let title = |kernel| {
+            if entry.placeholder || entry.has_code(kernel) { "kernel" } else { "absent kernel" }
+        };
+        facts.extend(
+            entry
+                .kernels
+                .iter()
+                .map(|&it| catalog.kernels[it])
+                .map(|it| (title(it), page.name(it))),
+        );
         facts.extend(entry.functions().map(|function| ("function", page.name(function))));
         for (title, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
             page.line(format!("  {title:<16} {text}"), Tone::Plain);

@@ -6,17 +6,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// `KIND KERNEL` for each problem, then each warning. Only problems fail the check.
-fn findings(scratch: &Scratch, arguments: &str) -> Vec<String> {
-    let ran = scratch.fatlink().words("check --json").words(arguments).ran();
-    let report = ran.json();
-    assert_eq!(ran.status, Some(i32::from(report["problems"] != json!([]))), "{ran:?}");
-    let all = items(&report["problems"]).chain(items(&report["warnings"]));
-    all.map(|it| format!("{} {}", it["kind"], it["kernel"]).replace('"', "")).collect()
-}
-
-const NONE: [&str; 0] = [];
-
 #[test]
 fn two_libraries_that_define_a_kernel_differently_clash() {
     let scratch = Scratch::default();
@@ -60,14 +49,14 @@ fn a_kernel_is_compared_by_what_it_reaches_and_not_by_its_neighbours() {
 }
 
 #[test]
-fn a_kernel_compiled_for_fewer_targets_than_the_link_fails() {
+fn a_kernel_compiled_for_fewer_targets_than_the_link_is_pointed_out() {
     let scratch = Scratch::default();
     let mut link = scratch.icpx();
     link.words("-shared -o stamp.so -fsycl-targets=spir64_gen,spir64");
     link.args(["-Xsycl-target-backend=spir64_gen", "-device dg1"]);
     link.arg(stamp_object(1, "-fsycl-targets=spir64_gen")).succeeds();
-    let text = scratch.fatlink().words("check stamp.so").exits(1).stdout;
-    assert_holds(&text, &["kernel Stamp: it has no spir64 image"]);
+    let text = scratch.fatlink().words("check stamp.so").succeeds().stdout;
+    assert_holds(&text, &["warning: stamp.so: kernel Stamp: it has no spir64 image"]);
     for device in ["spir64", "spir64_x86_64"] {
         let problems = findings(&scratch, &format!("stamp.so --device {device}"));
         assert_eq!(problems, ["no-image _ZTS5Stamp"]);
@@ -104,7 +93,7 @@ fn every_kernel_must_run_on_every_device_and_natively_if_asked() {
     for (file, dg1, pvc) in [
         ("thin.a", &["unsupported shared"][..], &["jit small", "jit shared"][..]),
         ("gpu.table", &["unsupported shared"], &["no-image small", "no-image shared"]),
-        ("dg1 --kernel small", &[], &["no-image small"]),
+        ("dg1 --kernel small", &[], &["jit small"]),
         ("k.spv --kernel small", &["jit small"], &["jit small"]),
     ] {
         assert_eq!(findings(&scratch, &format!("{file} --native --device intel_gpu_dg1")), dg1);

@@ -1,9 +1,14 @@
-//! `fatlink inspect`, `extract` and `check`, on what the stock tools and real linkers make.
+//! `fatlink inspect`, `extract`, `check`, `audit` and `diff`, on what the stock tools and real linkers make.
 
+mod audit;
 mod check;
 mod contents;
 mod damage;
+mod diff;
 mod extract;
+mod gate;
 mod layouts;
+mod packages;
 mod support;
+mod verdicts;
 mod views;

@@ -130,3 +130,46 @@ pub fn assert_holds(text: &str, parts: &[&str]) {
         assert!(squeezed.contains(part), "{part:?} is not in:\n{text}");
     }
 }
+
+/// `KIND KERNEL` for each problem, then each warning. Only problems fail the check.
+pub fn findings(scratch: &Scratch, arguments: &str) -> Vec<String> {
+    let ran = scratch.fatlink().words("check --json").words(arguments).ran();
+    let report = ran.json();
+    assert_eq!(ran.status, Some(i32::from(report["problems"] != serde_json::json!([]))), "{ran:?}");
+    let all = items(&report["problems"]).chain(items(&report["warnings"]));
+    all.map(|it| format!("{} {}", it["kind"], it["kernel"]).replace('"', "")).collect()
+}
+
+pub const NONE: [&str; 0] = [];
+
+/// A shared library that links the SYCL runtime. Each image is a target string and a row.
+pub fn library(scratch: &Scratch, name: &str, images: &[(&str, (&str, &str, PropertySets))]) {
+    wrapped(scratch, "wrapped", images);
+    std::fs::create_dir_all(scratch.path(name).parent().unwrap()).unwrap();
+    let mut link = scratch.command("cc");
+    link.words(&format!("-shared wrapped.o -o {name} -lsycl -L")).arg(runtime_folder()).succeeds();
+}
+
+pub fn runtime_folder() -> PathBuf {
+    Dpcpp::default().root().join("lib")
+}
+
+/// Makes `STEM.o`, with the images exactly as given.
+pub fn wrapped(scratch: &Scratch, stem: &str, images: &[(&str, (&str, &str, PropertySets))]) {
+    let mut wrap = scratch.fatlink();
+    wrap.words(&format!("wrap -o {stem}.o"));
+    for (index, (target, row)) in images.iter().enumerate() {
+        table(scratch, &format!("row{index}"), std::slice::from_ref(row));
+        wrap.words(&format!("-kind=sycl -target={target} -batch row{index}.table"));
+    }
+    wrap.succeeds();
+}
+
+pub fn plain() -> PropertySets {
+    PropertySets::default()
+}
+
+/// Packs the folder `from` as Python's own tools do.
+pub fn wheel(scratch: &Scratch, name: &str, from: &str) {
+    scratch.command("python3").words(&format!("-m zipfile -c {name} {from}")).succeeds();
+}

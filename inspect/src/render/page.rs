@@ -9,6 +9,8 @@ pub enum Tone {
     Good,
     Attention,
     Faint,
+    /// A name or a command.
+    Code,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +19,7 @@ pub enum Align {
     Right,
 }
 
+#[derive(Clone)]
 pub struct Cell(pub String, pub Tone);
 
 impl<T: ToString> From<T> for Cell {
@@ -30,6 +33,23 @@ pub struct Style {
     pub coloured: bool,
     /// Show names as the binary spells them.
     pub mangled: bool,
+    /// Cut no list and no name.
+    pub all: bool,
+}
+
+impl Style {
+    pub(crate) fn name(self, symbol: &str) -> String {
+        match self {
+            Self { mangled: true, .. } => symbol.to_owned(),
+            Self { all: true, .. } => words::readable(symbol),
+            _ => words::short_name(symbol),
+        }
+    }
+
+    /// How many items a list may show.
+    pub(crate) fn limit(self, usual: usize) -> usize {
+        if self.all { usize::MAX } else { usual }
+    }
 }
 
 /// A report being written. All text is escaped on its way in, since most comes from the input.
@@ -44,7 +64,7 @@ impl Page {
     }
 
     pub fn name(&self, symbol: &str) -> String {
-        if self.style.mangled { symbol.to_owned() } else { words::readable(symbol) }
+        self.style.name(symbol)
     }
 
     fn put(&mut self, text: &str, tone: Tone) {

@@ -1,0 +1,118 @@
+//! What a packager can do about an audit, each with what it would save.
+
+use serde::Serialize;
+
+use super::{Audit, DeviceCoverage};
+use crate::Build;
+use crate::sizes::Kind;
+use crate::words::{bytes, count, join};
+
+/// A saving under this share of the device code is not worth a line.
+const WORTHWHILE: u64 = 20;
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub action: &'static str,
+    pub text: String,
+    /// Bytes of device code.
+    pub saving: Option<u64>,
+    pub command: Option<String>,
+}
+
+pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
+    let mut all = Vec::new();
+    let mut add = |action, saving: Option<u64>, text: String, command: Option<String>| {
+        if saving.is_none_or(|saving| saving > audit.size / WORTHWHILE) {
+            all.push(Advice { action, text, saving, command });
+        }
+    };
+    let quoted = |word: &str| shlex::try_quote(word).map_or_else(|_| "PATH".to_owned(), Into::into);
+    // `shrink` takes one file or wheel.
+    let input = match &build.paths[..] {
+        [only] if only.is_file() => quoted(&only.display().to_string()),
+        _ => "FILE".to_owned(),
+    };
+    let shrink = |flags: &str| Some(format!("fatlink shrink {input}{flags} -o smaller/"));
+    let devices = |test: fn(&DeviceCoverage) -> bool| {
+        Vec::from_iter(audit.devices.iter().filter(|it| test(it)))
+    };
+    let names = |devices: &[&DeviceCoverage]| join(devices.iter().map(|it| &it.device), ",");
+
+    let missing = devices(|it| it.counts.no_image > 0);
+    if let Some(worst) = missing.iter().max_by_key(|it| it.counts.no_image) {
+        let text = format!(
+            "Fix the {} with no image on {}:",
+            count(worst.counts.no_image, "kernel"),
+            worst.label()
+        );
+        let paths = join(audit.paths.iter().map(|path| quoted(path)), " ");
+        add(
+            "fix-missing",
+            None,
+            text,
+            Some(format!("fatlink check {paths} --device {}", worst.device)),
+        );
+    }
+    let saving = build.files.iter().map(|file| file.sizes.compression_saving).sum();
+    add(
+        "compress",
+        Some(saving),
+        format!("Compress, with nothing lost, to save at least {}:", bytes(saving)),
+        shrink(""),
+    );
+
+    let size_of = |kind| {
+        audit.kinds.iter().find(|it| it.kind == kind).map_or((0, 0), |it| (it.size, it.duplicated))
+    };
+    let (saving, _) = size_of(Kind::Duplicates);
+    let text = format!(
+        "Name each GPU once in the device lists, and link each source once, to save {} of duplicates.",
+        bytes(saving)
+    );
+    add("remove-duplicates", Some(saving), text, None);
+
+    let native = devices(|it| it.counts.native > it.counts.jit);
+    if let Some(first) = native.first() {
+        let needed = first.native_bytes + first.jit_bytes;
+        let text =
+            format!("Ship one package for each GPU; {} needs {}:", first.label(), bytes(needed));
+        add(
+            "one-device",
+            Some(audit.size.saturating_sub(needed)),
+            text,
+            shrink(&format!(" --device {}", first.device)),
+        );
+    }
+    let (once, again) = size_of(Kind::DebugInfo);
+    let text = format!("Drop device debug info to save {}:", bytes(once + again));
+    add("drop-debug-info", Some(once + again), text, shrink(" --drop-debug-info"));
+
+    let jit = devices(|it| it.counts.jit > 0);
+    if jit.is_empty() {
+        let (once, again) = size_of(Kind::PortableCopies);
+        let text = format!(
+            "If no other GPU matters, drop the SPIR-V copies to save {}:",
+            bytes(once + again)
+        );
+        if audit.devices.iter().all(|it| it.device.starts_with("intel_gpu")) {
+            add("drop-spirv", Some(once + again), text, shrink(" --drop-spirv"));
+        }
+    }
+    let unbuilt = devices(|it| it.counts.jit > it.counts.native);
+    if let Some(most) = unbuilt.iter().map(|it| it.jit_bytes).max() {
+        let text = format!(
+            "Build ahead of time for {}, where up to {} is compiled at run time:",
+            count(unbuilt.len(), "more device"),
+            bytes(most)
+        );
+        let first = &unbuilt[..unbuilt.len().min(2)];
+        let rest = if unbuilt.len() > first.len() { ",..." } else { "" };
+        add(
+            "build-ahead-of-time",
+            None,
+            text,
+            Some(format!("-fsycl-targets={}{rest}", names(first))),
+        );
+    }
+    all
+}

@@ -1,0 +1,84 @@
+//! `check` for people: findings grouped by their cause, and cut to what a CI log can carry.
+
+use std::cmp::Reverse;
+
+use fatlink_image_selector::Device;
+use indexmap::IndexMap;
+
+use super::{Finding, Options, Report};
+use crate::render::page::{Page, Style, Tone};
+use crate::words::{count, join};
+
+const MAX_GROUPS: usize = 12;
+const MAX_KERNELS: usize = 3;
+
+impl Report {
+    pub fn text(&self, options: &Options, style: Style) -> String {
+        let mut page = Page::new(style);
+        groups(&mut page, "warning: ", &self.warnings, style);
+        groups(&mut page, "", &self.problems, style);
+        if let Some(baseline) = &self.baseline {
+            let mut line = format!("the baseline accepts {}", count(baseline.accepted, "finding"));
+            if baseline.unused > 0 {
+                line += &format!(
+                    "; {} of its entries matched nothing, and --write-baseline drops those",
+                    baseline.unused
+                );
+            }
+            page.line(line, Tone::Faint);
+        }
+        let devices = match join(options.devices.iter().map(Device::name), ", ") {
+            none if none.is_empty() => none,
+            list => format!(" on {list}"),
+        };
+        let natively = if options.native { ", native code only" } else { "" };
+        let scope = format!("{}{devices}{natively}", count(self.kernel_count, "kernel"));
+        match self.problems.len() {
+            0 => page.line(format!("ok: checked {scope}"), Tone::Good),
+            number => page
+                .line(format!("failed: {} in {scope}", count(number, "problem")), Tone::Attention),
+        }
+        page.finish()
+    }
+}
+
+fn groups(page: &mut Page, level: &str, findings: &[Finding], style: Style) {
+    let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
+    for it in findings {
+        groups.entry((&it.files, &it.device, &it.reason)).or_default().extend(it.kernel.as_deref());
+    }
+    // What concerns a whole file comes first, then what concerns the most kernels.
+    groups.sort_by_key(|_, kernels| (!kernels.is_empty(), Reverse(kernels.len())));
+    let shown = style.limit(MAX_GROUPS);
+    for ((files, device, reason), kernels) in groups.iter().take(shown) {
+        let mut subject = match kernels[..] {
+            [] => String::new(),
+            [only] => format!(" kernel {}", page.name(only)),
+            _ => format!(" {}", count(kernels.len(), "kernel")),
+        };
+        subject.extend(device.iter().map(|device| format!(" on {device}")));
+        let colon = if subject.is_empty() { "" } else { ":" };
+        let reason = match reason.strip_prefix("it ").filter(|_| kernels.len() > 1) {
+            Some(predicate) => format!("each {predicate}"),
+            None => reason.to_string(),
+        };
+        page.line(format!("{level}{}:{subject}{colon} {reason}", files.join(" and ")), Tone::Plain);
+        if kernels.len() > 1 {
+            for kernel in kernels.iter().take(style.limit(MAX_KERNELS)) {
+                page.line(format!("    {}", page.name(kernel)), Tone::Faint);
+            }
+            if let more @ 1.. = kernels.len().saturating_sub(style.limit(MAX_KERNELS)) {
+                page.line(format!("    and {more} more; --all lists them"), Tone::Faint);
+            }
+        }
+    }
+    if let more @ 1.. = groups.values().skip(shown).map(|kernels| kernels.len().max(1)).sum() {
+        page.line(
+            format!(
+                "{level}and {more} more in {} other groups; --all lists them",
+                groups.len() - shown
+            ),
+            Tone::Faint,
+        );
+    }
+}

@@ -1,0 +1,236 @@
+//! `fatlink diff`: what changed between two builds. docs/audit.md documents every JSON key.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use fatlink_image_selector::Device;
+use fatlink_image_selector::internal::{Outcome, Rules};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::compare::{self, Likeness};
+use crate::coverage::{Counts, Coverage};
+use crate::products::product;
+use crate::render::page::Align::{Left, Right};
+use crate::render::page::{Cell, Style, Tone};
+use crate::render::{self, Section};
+use crate::words::{bytes, count, join};
+use crate::{Build, Detail, sizes};
+
+/// Rises only if a key is removed or changes its meaning.
+const SCHEMA: u32 = 1;
+const MAX_ROWS: usize = 8;
+
+/// What [`diff`] needs of each [`Build`].
+pub const DETAIL: Detail = Detail { fingerprints: true, sizes: true, compression: false };
+
+/// Lists of kernels hold mangled names, sorted.
+#[derive(Default, Serialize)]
+pub struct Diff {
+    pub schema: u32,
+    pub old: String,
+    pub new: String,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    pub changed: Vec<String>,
+    /// Their images differ, in code that does not tell which kernel did.
+    pub undecided: Vec<String>,
+    pub unchanged: usize,
+    pub old_size: u64,
+    pub new_size: u64,
+    pub devices: Vec<CoverageChange>,
+    /// Those whose size changed, the largest change first.
+    pub templates: Vec<Growth>,
+}
+
+#[derive(Serialize)]
+pub struct CoverageChange {
+    pub device: String,
+    pub product: Option<&'static str>,
+    pub old: Counts,
+    pub new: Counts,
+    /// Kernels of both builds that now run, or now run natively.
+    pub won: Vec<String>,
+    pub lost: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Growth {
+    pub template: String,
+    pub old_size: u64,
+    pub new_size: u64,
+    pub old_kernels: usize,
+    pub new_kernels: usize,
+}
+
+pub fn diff(old: &Build, new: &Build, devices: &[Device], rules: Option<Rules>) -> Diff {
+    let name = |build: &Build| join(build.paths.iter().map(|path| path.display()), ", ");
+    let mut diff = Diff {
+        schema: SCHEMA,
+        old: name(old),
+        new: name(new),
+        old_size: old.stored_bytes(),
+        new_size: new.stored_bytes(),
+        devices: devices
+            .par_iter()
+            .map(|device| coverage_change([old, new], device, rules))
+            .collect(),
+        templates: growth([old, new]),
+        ..Diff::default()
+    };
+    let [before, after] = [old, new].map(|build| compare::definitions(&build.files));
+    for kernel in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+        let list = match (before.get(kernel), after.get(kernel)) {
+            (None, _) => &mut diff.added,
+            (_, None) => &mut diff.removed,
+            (Some(before), Some(after)) if before.is_empty() != after.is_empty() => {
+                &mut diff.changed
+            }
+            (Some(before), Some(after)) => match compare::compare(kernel, before, after) {
+                Likeness::Unknown | Likeness::OtherImage if !before.is_empty() => {
+                    &mut diff.undecided
+                }
+                Likeness::OtherCode | Likeness::OtherArguments | Likeness::OtherOptions => {
+                    &mut diff.changed
+                }
+                // An image's requirements may be a neighbour's; what they cost shows in the coverage.
+                _ => {
+                    diff.unchanged += 1;
+                    continue;
+                }
+            },
+        };
+        list.push(kernel.to_string());
+    }
+    diff
+}
+
+fn coverage_change(builds: [&Build; 2], device: &Device, rules: Option<Rules>) -> CoverageChange {
+    let coverage = builds.map(|build| Coverage::new(build, device, rules));
+    let [old, new] = coverage.each_ref().map(Coverage::by_kernel);
+    // One reason not to run is no better than another.
+    let rank = |outcome: Outcome| outcome.min(Outcome::Unsupported);
+    let moved = |order| {
+        let both = old
+            .iter()
+            .filter_map(|(kernel, was)| Some((kernel, was.outcome, new.get(kernel)?.outcome)));
+        let kernels = both.filter(|&(_, was, is)| rank(is).cmp(&rank(was)) == order);
+        BTreeSet::from_iter(kernels.map(|it| it.0.to_string())).into_iter().collect()
+    };
+    CoverageChange {
+        device: device.name().to_owned(),
+        product: product(device),
+        old: Counts::of(&old),
+        new: Counts::of(&new),
+        won: moved(std::cmp::Ordering::Less),
+        lost: moved(std::cmp::Ordering::Greater),
+    }
+}
+
+fn growth(builds: [&Build; 2]) -> Vec<Growth> {
+    let [old, new] =
+        builds.map(|build| sizes::templates(build.files.iter().map(|file| &file.sizes)));
+    let all = BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().map(|name| {
+        let [old, new] = [&old, &new].map(|all| all.get(name).copied().unwrap_or_default());
+        Growth {
+            template: name.to_string(),
+            old_size: old.size,
+            new_size: new.size,
+            old_kernels: old.kernels,
+            new_kernels: new.kernels,
+        }
+    });
+    let mut all = Vec::from_iter(all.filter(|it| it.old_size != it.new_size));
+    all.sort_by_key(|it| Reverse(it.old_size.abs_diff(it.new_size)));
+    all
+}
+
+fn change_in_bytes(old: u64, new: u64) -> String {
+    format!("{}{}", if new < old { "-" } else { "+" }, bytes(old.abs_diff(new)))
+}
+
+fn from_to(old: usize, new: usize) -> Cell {
+    if old == new { Cell(new.to_string(), Tone::Faint) } else { format!("{old} -> {new}").into() }
+}
+
+impl Diff {
+    pub fn text(&self, style: Style) -> String {
+        render::text(&self.headline(), &self.sections(style), style)
+    }
+
+    pub fn markdown(&self, style: Style) -> String {
+        render::markdown(&self.headline(), &self.sections(style))
+    }
+
+    fn headline(&self) -> String {
+        let undecided = match self.undecided.len() {
+            0 => String::new(),
+            number => format!("{number} undecided, "),
+        };
+        format!(
+            "{} added, {} removed, {} changed, {undecided}{} unchanged; device code {} ({})",
+            count(self.added.len(), "kernel"),
+            self.removed.len(),
+            self.changed.len(),
+            self.unchanged,
+            bytes(self.new_size),
+            change_in_bytes(self.old_size, self.new_size),
+        )
+    }
+
+    fn sections(&self, style: Style) -> Vec<Section> {
+        let limit = style.limit(MAX_ROWS);
+        let columns = [
+            ("GPU", Left),
+            ("WON", Right),
+            ("LOST", Right),
+            ("NATIVE", Right),
+            ("JIT", Right),
+            ("UNSUPPORTED", Right),
+            ("MISSING", Right),
+        ];
+        let devices = self.devices.iter().filter(|it| it.old != it.new || !it.won.is_empty());
+        let rows = Vec::from_iter(devices).into_iter().map(|it| {
+            let moved = [(&it.won, Tone::Good), (&it.lost, Tone::Attention)];
+            let moved = moved.map(|(kernels, tone)| {
+                Cell(kernels.len().to_string(), if kernels.is_empty() { Tone::Faint } else { tone })
+            });
+            let counts =
+                it.old.all().into_iter().zip(it.new.all()).map(|(old, new)| from_to(old, new));
+            [it.product.unwrap_or(&it.device).into()]
+                .into_iter()
+                .chain(moved)
+                .chain(counts)
+                .collect()
+        });
+        let coverage = Section::new("Coverage", &columns, rows, usize::MAX);
+        let rows = self.templates.iter().map(|it| {
+            let (change, size) = (change_in_bytes(it.old_size, it.new_size), bytes(it.new_size));
+            vec![
+                change.into(),
+                size.into(),
+                from_to(it.old_kernels, it.new_kernels),
+                Cell(it.template.clone(), Tone::Code),
+            ]
+        });
+        let columns = [("CHANGE", Right), ("BYTES", Right), ("KERNELS", Right), ("TEMPLATE", Left)];
+        let mut sections =
+            vec![coverage, Section::new("Growth by template", &columns, rows, limit)];
+        let lost = BTreeSet::from_iter(self.devices.iter().flat_map(|it| &it.lost));
+        let lists = [
+            ("Lost coverage on some device", Vec::from_iter(lost)),
+            ("Added", self.added.iter().collect()),
+            ("Removed", self.removed.iter().collect()),
+            ("Changed", self.changed.iter().collect()),
+            (
+                "Undecided, since their code cannot be compared kernel by kernel",
+                self.undecided.iter().collect(),
+            ),
+        ];
+        for (title, kernels) in lists {
+            let rows = kernels.into_iter().map(|kernel| vec![Cell(style.name(kernel), Tone::Code)]);
+            sections.push(Section::new(title, &[], rows, limit));
+        }
+        sections
+    }
+}

@@ -1,0 +1,70 @@
+//! The template or function that a kernel comes from, read from the start of its mangled name.
+//! Demangling every name of a large library would take longer than all the rest of an audit.
+
+/// The SYCL headers make a second kernel around the user's, whose name follows one of these.
+const WRAPPERS: [&str; 4] = [
+    "N4sycl3_V16detail19__pf_kernel_wrapperI",
+    "N4sycl3_V16detail18RoundedRangeKernelINS0_4itemILi1ELb1EEELi1E",
+    "N4sycl3_V16detail18RoundedRangeKernelINS0_4itemILi2ELb1EEELi2E",
+    "N4sycl3_V16detail18RoundedRangeKernelINS0_4itemILi3ELb1EEELi3E",
+];
+
+/// Such as `ns::Gemm` for `ns::Gemm<float, 8>`, and `ns::run` for a lambda in `ns::run<int>()`.
+pub(crate) fn template(kernel: &str) -> String {
+    let Some(name) = kernel.strip_prefix("_ZTS").or(kernel.strip_prefix("_Z")) else {
+        return kernel.to_owned();
+    };
+    let wrapped = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper));
+    wrapped
+        .and_then(leading_name)
+        .or_else(|| leading_name(name))
+        .unwrap_or_else(|| kernel.to_owned())
+}
+
+fn leading_name(mangled: &str) -> Option<String> {
+    let outermost = mangled.trim_start_matches('Z');
+    let nested =
+        outermost.strip_prefix('N').map(|it| it.trim_start_matches(['r', 'V', 'K', 'R', 'O']));
+    let (mut rest, mut parts) = (nested.unwrap_or(outermost), Vec::new());
+    if let Some(after) = rest.strip_prefix("St") {
+        (rest, parts) = (after, vec!["std"]);
+    }
+    while let Some((part, after)) = identifier(rest.strip_prefix('L').unwrap_or(rest)) {
+        parts.extend((!part.starts_with("_GLOBAL__N")).then_some(part));
+        rest = after;
+        if nested.is_none() {
+            break;
+        }
+    }
+    (!parts.is_empty()).then(|| parts.join("::"))
+}
+
+/// A length, then that many characters.
+fn identifier(text: &str) -> Option<(&str, &str)> {
+    let (length, rest) = text.split_at(text.find(|it: char| !it.is_ascii_digit())?);
+    rest.split_at_checked(length.parse().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::template;
+
+    #[test]
+    fn instances_lambdas_and_wrappers_fall_under_their_template() {
+        for (kernel, expected) in [
+            ("_ZTS4StepILi3EE", "Step"),
+            ("_ZTSN2ns12_GLOBAL__N_14GemmIfLi8EEE", "ns::Gemm"),
+            ("_ZTSZZN2nsL3runIiEEvvENKUlvE_clEvEUlvE_", "ns::run"),
+            ("_ZTSZ4main5ParamEUlvE_", "main"),
+            ("_ZTSN4sycl3_V16detail19__pf_kernel_wrapperI4StepILi1EEEE", "Step"),
+            (
+                "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperINS1_1KEEE",
+                "sycl::_V1::detail::__pf_kernel_wrapper",
+            ),
+            ("saxpy", "saxpy"),
+            ("_ZTS99x", "_ZTS99x"),
+        ] {
+            assert_eq!(template(kernel), expected);
+        }
+    }
+}
