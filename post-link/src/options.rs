@@ -56,6 +56,8 @@ pub struct Options {
     pub emit: Emit,
     pub id_range: IdRange,
     pub debug_info: DebugInfo,
+    /// Images name their source files without folders, so that every checkout gets the same bytes.
+    pub omits_folders: bool,
     /// `None` leaves the front end's calls as they are.
     pub spec_constants: Option<SpecConstantMode>,
     /// After each image that uses specialization constants, add one with their defaults built in.

@@ -156,7 +156,10 @@ impl Split {
         &self,
         consume: impl Fn(SplitImage) -> Result<T, E> + Sync,
     ) -> Result<Vec<T>, E> {
-        let slicer = Slicer::new(self.program.module());
+        let mut slicer = Slicer::new(self.program.module());
+        if self.options.omits_folders {
+            slicer.omit_folders();
+        }
         // Writers hold tables the size of the module, so there are only as many as run at once.
         let idle = std::sync::Mutex::new(Vec::new());
         let idle = || idle.lock().expect("nothing panics under the lock");

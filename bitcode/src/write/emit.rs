@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::checkout::{COMMAND_LINE_FIELD, has_prefix_map};
 use super::debug_lists::LIST_FIELDS;
 use super::names::Names;
 use super::numbering::Numbering;
@@ -195,6 +196,9 @@ impl Emitter<'_> {
                     .iter()
                     .map(|&operand| self.encoder.encode(operand))
                     .collect();
+                if has_prefix_map(module, MetadataId(id)) {
+                    numbers[COMMAND_LINE_FIELD] = 0;
+                }
                 for (field, list) in LIST_FIELDS.into_iter().zip(&numbering.units[unit].lists) {
                     numbers[field] = 0;
                     if !list.is_empty() {

@@ -3,6 +3,7 @@
 //! An output holds only what its symbols use, numbered in the order of first use. So the work is
 //! proportional to the output, and its bytes do not depend on the rest of the module.
 
+mod checkout;
 mod debug_lists;
 mod emit;
 mod named_lists;
@@ -59,12 +60,14 @@ pub struct Slicer<'m> {
     debug_lists: DebugLists,
     /// LLVM takes the first two synchronization scopes by position, whatever their names.
     fixed_scopes: Vec<u32>,
+    omits_folders: bool,
 }
 
 impl<'m> Slicer<'m> {
     pub fn new(module: &'m Module) -> Self {
         let mut slicer = Self::verbatim(module);
         slicer.named_lists.drop_repetitions(module);
+        slicer.omits_folders = checkout::any_prefix_map(module);
         slicer
     }
 
@@ -77,6 +80,7 @@ impl<'m> Slicer<'m> {
             named_lists: NamedLists::new(module),
             debug_lists: DebugLists::new(module),
             fixed_scopes,
+            omits_folders: false,
         }
     }
 

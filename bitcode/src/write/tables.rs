@@ -43,12 +43,13 @@ impl Emitter<'_> {
                     }
                     Attribute::Other(spelling) => numbers.extend(spelling),
                     Attribute::Text { key, value } => {
+                        let value = numbering.slicer.attribute_value(key, value);
                         numbers.push(if value.is_empty() {
                             form::KEY
                         } else {
                             form::KEY_AND_VALUE
                         });
-                        for text in [Some(key), Some(value).filter(|value| !value.is_empty())]
+                        for text in [Some(&**key), Some(value).filter(|value| !value.is_empty())]
                             .into_iter()
                             .flatten()
                         {
@@ -115,7 +116,11 @@ impl Emitter<'_> {
         {
             labels(table).for_each(|label| self.stream.text_record(code, &[], &label.text));
         }
-        self.stream.text_record(module::SOURCE_FILENAME, &[], &source.source_file);
+        self.stream.text_record(
+            module::SOURCE_FILENAME,
+            &[],
+            numbering.slicer.source_name(&source.source_file),
+        );
         for (symbol, place) in numbering.kept.iter().zip(places) {
             self.record_with(
                 symbol.code,

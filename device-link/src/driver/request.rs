@@ -194,6 +194,7 @@ impl TargetPlan {
             Compilation::new(name, judge, Box::new(recipe), self.description.clone(), linker)?;
         let mut options = flags.options.clone();
         options.shards = flags.leaves_grouping_to_the_compiler();
+        options.omits_folders = true;
         options.ahead_of_time = self.steps.len() > 1;
         options.argument_limits = compilation.argument_limits();
         let split = SplitSettings {

@@ -1,5 +1,6 @@
 //! `fatlink link`, and the rules for what is left out on every way into a link.
 
+mod checkouts;
 mod devices;
 mod incremental;
 mod left_out;

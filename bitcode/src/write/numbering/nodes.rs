@@ -6,6 +6,7 @@ use super::{Numbering, Unit};
 use crate::codes::metadata;
 use crate::ir::metadata::Role;
 use crate::operand::{Form, Operand};
+use crate::write::checkout::{COMMAND_LINE_FIELD, has_prefix_map};
 use crate::write::debug_lists::LIST_FIELDS;
 use crate::{DebugInfo, MetadataId};
 
@@ -68,8 +69,9 @@ impl Numbering<'_> {
             }
             self.unit_positions.insert(MetadataId(id), self.units.len());
             self.units.push(Unit { node: MetadataId(id), lists: Default::default() });
+            let dropped = has_prefix_map(module, MetadataId(id)).then_some(COMMAND_LINE_FIELD);
             for (field, &operand) in module.operands(record).iter().enumerate() {
-                if !LIST_FIELDS.contains(&field) {
+                if !LIST_FIELDS.contains(&field) && Some(field) != dropped {
                     self.add(operand);
                 }
             }
