@@ -1,5 +1,6 @@
 //! What Intel's CPU and GPU compilers read that their files do not spell out.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -36,12 +37,14 @@ pub fn add_driver(installation: &mut Installation, library: &Path) {
 /// Its copy of Clang names libraries that it never loads, the whole SYCL runtime among them.
 fn add_cpu_runtime(installation: &mut Installation, library: &Path) {
     installation.add_program(library, Libraries::AlsoNeighbours);
-    for item in fs::read_dir(library.with_file_name("")).into_iter().flatten().flatten() {
-        let name = item.file_name();
-        if CPU_RUNTIME_FILES.iter().any(|start| name.to_string_lossy().starts_with(start)) {
-            match name.to_string_lossy().contains(".so") {
-                true => installation.add_program(&item.path(), Libraries::Linked),
-                false => installation.add_data(&item.path()),
+    let listing = fs::read_dir(library.with_file_name("")).into_iter().flatten().flatten();
+    // Of several links to one file the first gives the name, so the order must not be the disk's.
+    for path in BTreeSet::from_iter(listing.map(|item| item.path())) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if CPU_RUNTIME_FILES.iter().any(|start| name.starts_with(start)) {
+            match name.contains(".so") {
+                true => installation.add_program(&path, Libraries::Linked),
+                false => installation.add_data(&path),
             }
         }
     }

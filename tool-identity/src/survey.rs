@@ -4,6 +4,7 @@ use std::env;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Key, KeyBuilder, Store};
@@ -15,6 +16,9 @@ use object::{Endianness, Object, ObjectSection, SectionKind, elf};
 const SHARED_FOLDER: &str = "FATLINK_INTERNAL_SURVEY_DIR";
 /// A file up to this size is cheaper to read than to look up.
 const SMALL_BYTES: u64 = 16 << 10;
+/// A file above this size is hashed on a second thread while its strings are read.
+const LARGE_BYTES: usize = 4 << 20;
+const MIN_WORD_BYTES: usize = 4;
 /// A file that changed this recently could change again without getting a new time.
 const SETTLED_AFTER: Duration = Duration::from_secs(2);
 
@@ -73,8 +77,18 @@ impl Survey {
     }
 
     fn of_bytes(bytes: &[u8]) -> Self {
-        let digest = KeyBuilder::new("file 1").add(bytes).finish().to_string();
-        let mut survey = Self { digest, ..Self::default() };
+        let digest = || KeyBuilder::new("file 1").add(bytes).finish().to_string();
+        thread::scope(|scope| {
+            let is_large = bytes.len() > LARGE_BYTES;
+            let hashing = is_large.then(|| thread::Builder::new().spawn_scoped(scope, digest).ok());
+            let survey = Self::of_structure(bytes);
+            let hashed = hashing.flatten().and_then(|thread| thread.join().ok());
+            Self { digest: hashed.unwrap_or_else(digest), ..survey }
+        })
+    }
+
+    fn of_structure(bytes: &[u8]) -> Self {
+        let mut survey = Self::default();
         let Ok(file) = ElfFile64::<Endianness>::parse(bytes) else { return survey };
         survey.read_dynamic_section(&file);
 
@@ -122,16 +136,22 @@ impl Survey {
     /// Takes the last word of each C string, since a linker lets one string end another.
     fn read_strings(&mut self, bytes: &[u8]) {
         let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-        let in_file_name = |byte: &u8| in_name(byte) || b".+-".contains(byte);
-        for string in bytes.split(|&byte| byte == 0).filter(|string| string.len() >= 4) {
-            let word = string.rsplit(|byte| !in_file_name(byte)).next().unwrap_or_default();
-            let name = word.rsplit(|byte| !in_name(byte)).next().unwrap_or_default();
-            if could_be_variable(name) {
-                self.names.push(hash(name));
+        // A compiler has 100 MB of such data, so only the end of a word costs a branch.
+        let in_word: [usize; 256] =
+            std::array::from_fn(|it| (in_name(&(it as u8)) || b".+-".contains(&(it as u8))).into());
+        let mut length = 0;
+        for (at, &byte) in bytes.iter().enumerate() {
+            if (byte == 0) & (length >= MIN_WORD_BYTES) {
+                let word = &bytes[at - length..at];
+                let name = word.rsplit(|byte| !in_name(byte)).next().unwrap_or_default();
+                if could_be_variable(name) {
+                    self.names.push(hash(name));
+                }
+                if word.starts_with(b"lib") && word.windows(3).any(|it| it == b".so") {
+                    self.loaded.push(String::from_utf8_lossy(word).into_owned());
+                }
             }
-            if word.starts_with(b"lib") && word.windows(3).any(|it| it == b".so") {
-                self.loaded.push(String::from_utf8_lossy(word).into_owned());
-            }
+            length = (length + 1) & in_word[usize::from(byte)].wrapping_neg();
         }
     }
 
@@ -174,7 +194,7 @@ fn hash(name: &[u8]) -> u32 {
 /// Any write to the file changes its `ctime`, which no program can set.
 fn version(facts: &Metadata) -> Key {
     let times = [facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()];
-    let mut key = KeyBuilder::new("survey 1");
+    let mut key = KeyBuilder::new("survey 2");
     key.add(format!("{} {} {} {times:?}", facts.dev(), facts.ino(), facts.len())).finish()
 }
 
