@@ -29,7 +29,8 @@ pub use fatlink_tool_identity::Folder;
 pub use recipe::{CodeTraits, Recipe};
 pub use run::{Cause, Failure, Origin, Outcome, Remote, RemoteError, Runner, children};
 pub use schedule::{
-    ActionId, Graph, Input, Phase, Slots, Span, Timeline, Work, later_inputs, spare_processors,
+    ActionId, Graph, Input, LinkMarks, Phase, Slots, Span, Timeline, Work, later_inputs,
+    spare_processors,
 };
 pub use toolchain::Toolchain;
 pub use tools::{Kind, Request, Tool, llvm_link, llvm_spirv, ocloc};

@@ -71,6 +71,9 @@ enum Command {
     Cache(cache::CacheArgs),
     /// Print completions for a shell
     Completions(manual::CompletionsArgs),
+    /// What a remote worker runs
+    #[command(hide = true, name = fatlink_remote::worker::COMMAND)]
+    RemoteAction,
     /// For the release archive
     #[command(hide = true)]
     ManPages(manual::ManPagesArgs),
@@ -100,6 +103,7 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Select(args) => select::select(args, &config),
         Command::Devices(args) => devices::devices(args, &config),
         Command::Cache(args) => cache::cache(args, &config),
+        Command::RemoteAction => cache::serve_as_worker(),
         Command::Completions(args) => manual::completions(args),
         Command::ManPages(args) => manual::man_pages(args),
     }
@@ -111,7 +115,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         .split_first()
         .and_then(|(program, rest)| shims::run_as(Path::new(program).file_name()?.to_str()?, rest));
     let usage_status = if as_shim.is_some() { 1 } else { 2 };
-    as_shim.unwrap_or_else(|| run(Cli::parse_from(arguments))).unwrap_or_else(|error| {
+    let outcome = as_shim.unwrap_or_else(|| run(Cli::parse_from(arguments)));
+    fatlink_back_ends::children::die_if_interrupted();
+    outcome.unwrap_or_else(|error| {
         console::error(format_args!("{error:#}"));
         ExitCode::from(if error.is::<UsageError>() { usage_status } else { 1 })
     })

@@ -69,12 +69,17 @@ impl Drop for ScratchFolder {
 
 /// How this process must start a temporary name in `folder`. Removes what others abandoned there.
 pub fn temporary_prefix(folder: &Path) -> String {
+    temporary_prefix_for(process::id(), folder)
+}
+
+/// The same for a file that is to last as long as the process `pid`.
+pub fn temporary_prefix_for(pid: u32, folder: &Path) -> String {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let is_first = SWEPT.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.to_owned());
     if is_first {
         sweep(if folder == "" { Path::new(".") } else { folder });
     }
-    format!("{PREFIX}{:016x}-{}-", PID_SCOPE.unwrap_or(0), process::id())
+    format!("{PREFIX}{:016x}-{pid}-", PID_SCOPE.unwrap_or(0))
 }
 
 fn sweep(folder: &Path) {

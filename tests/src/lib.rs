@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share: the real toolchain, scratch folders and
 //! running commands. A missing tool fails the test and says how to get it.
 
+mod farm;
 pub mod post_link;
 mod run;
 pub mod runtime_2026;
@@ -8,6 +9,7 @@ mod scratch;
 mod store;
 mod toolchain;
 
+pub use farm::Farm;
 pub use run::{Cost, Ran, Run, median_seconds};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};

@@ -60,6 +60,7 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.dpcpp.command(program);
         command.current_dir(self.root()).env_remove("FATLINK_DEVICE_CONFIG");
+        command.env_remove("FATLINK_REMOTE_CACHE").env_remove("FATLINK_REMOTE_EXECUTOR");
         command.env("FATLINK_CACHE_DIR", self.path("cache")).env("FATLINK_HANDOVER", "never");
         command
     }

@@ -26,9 +26,6 @@ pub trait Remote: Send + Sync {
         key: &Key,
     ) -> Result<Option<ActionOutput>, RemoteError>;
 
-    /// Called after a run, here or there.
+    /// Called after a run, here or there. Dropping the remote waits for the upload.
     fn store(&self, key: &Key, output: &ActionOutput);
-
-    /// Waits for what [`Self::store`] began, and returns the warnings for the user.
-    fn finish(&self) -> Vec<String>;
 }

@@ -1,6 +1,7 @@
 //! Doing many actions at once, within this machine's processors and memory.
 
 mod graph;
+mod link_marks;
 mod look_ahead;
 mod memory;
 mod scheduler;
@@ -8,6 +9,7 @@ mod slots;
 mod timeline;
 
 pub use graph::{ActionId, Graph, Input};
+pub use link_marks::LinkMarks;
 pub use look_ahead::{later_inputs, spare_processors};
 pub use slots::Slots;
 pub use timeline::{Phase, Span, Timeline, Work};

@@ -1,12 +1,18 @@
 //! The cache of back-end results, and `fatlink cache`, which also covers the JIT cache.
 
+mod remote;
+
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Context;
 use fatlink_back_ends::Runner;
-use fatlink_store::{Area, Statistics, Store};
+use fatlink_remote::{Client, Settings};
+use fatlink_store::{Area, Counter, Statistics, Store};
 use indicatif::BinaryBytes;
 use serde_json::json;
+
+pub use remote::serve_as_worker;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};
@@ -16,17 +22,29 @@ pub struct CacheArgs {
     /// Remove every entry, and reset the counters
     #[arg(long)]
     clear: bool,
+    /// Try the remote cache and executor that FATLINK_REMOTE_* name
+    #[arg(long, conflicts_with = "clear")]
+    test_remote: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-/// The runner of every command that runs back ends.
+/// The runner of every command that runs back ends. Dropping it waits for its uploads.
 pub fn runner() -> anyhow::Result<Runner> {
-    Ok(Runner::from_environment())
+    let runner = Runner::from_environment();
+    Ok(match Settings::from_environment()? {
+        Some(settings) => {
+            runner.with_remote(Arc::new(Client::new(settings, |text| console::warning(text))))
+        }
+        None => runner,
+    })
 }
 
 pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
+    if args.test_remote {
+        return remote::test(args.json);
+    }
     let folder =
         fatlink_store::cache_folder().context("there is no home; set FATLINK_CACHE_DIR")?;
     let limit = fatlink_store::size_limit()?;
@@ -39,15 +57,22 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
         store.statistics().with_context(|| format!("cannot read {place}"))
     };
     let (back_ends, jit) = (survey(Area::BackEnds)?, survey(Area::Jit)?);
+    survey(Area::Tools)?;
+    let store = Store::new(folder.join(Area::BackEnds.subfolder()), limit);
+    let [remote_hits, remote_runs] =
+        [Counter::RemoteHit, Counter::RemoteRun].map(|it| store.counted(it));
     let enabled = fatlink_store::is_enabled();
 
     if args.json {
         let area = |Statistics { entries, bytes, hits, misses, evictions }| json!({"entries": entries, "bytes": bytes, "hits": hits, "misses": misses, "evictions": evictions});
+        let mut back_ends = area(back_ends);
+        (back_ends["remote_hits"], back_ends["remote_runs"]) =
+            (remote_hits.into(), remote_runs.into());
         console::print_json(&json!({
             "folder": folder.to_string_lossy(),
             "enabled": enabled,
             "size_limit": limit,
-            "back_ends": area(back_ends),
+            "back_ends": back_ends,
             "jit": area(jit),
         }))?;
     } else {
@@ -57,12 +82,20 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
         };
         console::print(format!(
             "Folder: {}{}\nLimit:  {} for each part\n\n\
-             Part       Entries        Size     Hits   Misses Evictions\n{}{}",
+             Part       Entries        Size     Hits   Misses Evictions\n{}{}{}",
             folder.display(),
             if enabled { "" } else { " (switched off by FATLINK_CACHE)" },
             BinaryBytes(limit),
             row("back ends", back_ends),
             row("JIT", jit),
+            match remote_hits + remote_runs {
+                0 => String::new(),
+                _ => format!(
+                    "\nAmong the back ends' misses are {} and {}.\n",
+                    console::count(remote_hits as usize, "remote hit"),
+                    console::count(remote_runs as usize, "remote run"),
+                ),
+            },
         ))?;
     }
     Ok(ExitCode::SUCCESS)

@@ -2,16 +2,18 @@
 //! the stock tool gives, from the cache where possible.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::thread;
 
 use anyhow::{Result, bail};
 use fatlink_back_ends::{
-    Action, Argument, Blob, Cause, CommandLine, Failure, Folder, Outcome, Request, Runner, Tool,
-    later_inputs, spare_processors,
+    Action, Argument, Blob, Cause, CommandLine, Failure, Folder, LinkMarks, Outcome, Request,
+    Runner, Tool, later_inputs, spare_processors,
 };
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{AspectId, empty_spirv_module, spirv_kernels};
+use fatlink_store::{Counter, KeyBuilder};
 
 use super::Caller;
 use crate::left_out::{Allowances, Narrowed, Report, narrow};
@@ -84,12 +86,24 @@ impl Shim<'_> {
     }
 
     fn later(&self, request: &Request) -> Vec<(Blob, Early)> {
-        let (here, there) =
-            (spare_processors(), self.runner.remote().map_or(0, |it| it.in_flight()));
+        let paths = later_inputs(&request.names.inputs[0]);
+        let (here, there) = (spare_processors(), self.remote_share(&paths));
         let place = |index| if index < here { Early::Anywhere } else { Early::OnlyRemotely };
-        let paths = later_inputs(&request.names.inputs[0]).into_iter().take(here.max(there));
+        let paths = paths.into_iter().take(here.max(there));
         let inputs = paths.filter_map(|path| request.read_input(&path));
         inputs.enumerate().map(|(index, input)| (input, place(index))).collect()
+    }
+
+    /// How many of the `later` inputs to offer to the remote. The list is offered in groups that are
+    /// counted from its end, each only once, or every miss would ask again for all that follow it.
+    fn remote_share(&self, later: &[PathBuf]) -> usize {
+        let (Some(remote), Some(last)) = (self.runner.remote(), later.last()) else { return 0 };
+        let (group, share) = (later.len() / remote.in_flight(), later.len() % remote.in_flight());
+        let mut name = KeyBuilder::new("offered");
+        name.add(self.asked.tool.name())
+            .add(last.as_os_str().as_encoded_bytes())
+            .add(group.to_string());
+        if LinkMarks::of_calling_driver().set(&name.finish().to_string()) { share } else { 0 }
     }
 
     /// Only fills the cache. If it fails, the image's own shim will run into that and report it.
@@ -99,7 +113,11 @@ impl Shim<'_> {
         match place {
             _ if self.runner.is_stored(&action) => None,
             Early::Anywhere => Some(self.runner.run(&action)),
-            Early::OnlyRemotely => self.runner.run_remotely(&action),
+            Early::OnlyRemotely => {
+                let ended = self.runner.run_remotely(&action)?;
+                self.runner.store()?.count(Counter::Miss);
+                Some(ended)
+            }
         }
     }
 

@@ -116,10 +116,6 @@ impl Remote for Farm {
     fn store(&self, key: &Key, _: &ActionOutput) {
         self.stored.lock().unwrap().push(*key);
     }
-
-    fn finish(&self) -> Vec<String> {
-        Vec::new()
-    }
 }
 
 #[test]

@@ -1,0 +1,144 @@
+//! The remote cache and remote execution, against `buildbox-casd` on loopback.
+//!
+//!     cargo bench --bench remote
+//!
+//! It measures what an action costs on top of its tool, and the link of a fresh checkout on an
+//! empty machine. From that link's action times it works out a model of larger farms. Exits with 1
+//! if a goal is missed.
+
+use std::fs;
+use std::process::{Command, ExitCode};
+
+use fatlink_tests::{Farm, Run, Scratch, case, fatlink_binary};
+
+const SMALL_KERNELS: usize = 50;
+const TARGETS: &str = "-fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21,intel_gpu_lnl_m";
+const ROUNDS: usize = 3;
+
+fn median(mut round: impl FnMut(usize) -> f64) -> f64 {
+    let mut figures: Vec<_> = (0..ROUNDS).map(&mut round).collect();
+    figures.sort_by(f64::total_cmp);
+    figures[ROUNDS / 2]
+}
+
+/// Milliseconds on top of a local run for each of a row of small actions, one at a time: a hit in
+/// the remote cache, a remote run, and a remote run that brings its own fatlink.
+fn overheads() -> [f64; 3] {
+    let (farm, scratch) = (Farm::default(), Scratch::default());
+    let bundle = |variables: &[(&str, &str)]| {
+        let _ = fs::remove_dir_all(scratch.path("cache/back-ends"));
+        let mut command = scratch.fatlink();
+        command.words("bundle k.bc --split kernel --no-fallback --targets spir64 -j1 -o k.o");
+        command.env("FATLINK_REMOTE_JOBS", "1").env("FATLINK_REMOTE_FALLBACK", "off");
+        command.envs(variables.iter().copied()).cost().seconds * 1000.0 / SMALL_KERNELS as f64
+    };
+    let mut version = 0;
+    let mut new_kernels = || {
+        version += 1;
+        let kernel =
+            |number| format!("define spir_kernel void @k{version}_{number}() {{ ret void }}\n");
+        let kernels: String = (0..SMALL_KERNELS).map(kernel).collect();
+        scratch.write("k.ll", format!("target triple = \"spir64-unknown-unknown\"\n{kernels}"));
+        scratch.stock("llvm-link").words("k.ll -o k.bc").succeeds();
+    };
+    let executor = ("FATLINK_REMOTE_EXECUTOR", &*farm.address());
+    let installed = ("FATLINK_REMOTE_WORKER_FATLINK", fatlink_binary().to_str().unwrap());
+    let [sent, run] = [&[executor][..], &[executor, installed]].map(|variables| {
+        median(|_| {
+            new_kernels();
+            bundle(variables) - bundle(&[])
+        })
+    });
+    [median(|_| bundle(&[("FATLINK_REMOTE_CACHE", &farm.address())])), run, sent]
+}
+
+struct Checkout(Scratch);
+
+impl Checkout {
+    fn new() -> Self {
+        let scratch = Scratch::default();
+        scratch.write("app.cpp", fs::read(case("many_kernels.cpp")).unwrap());
+        scratch.icpx().arg(TARGETS).words("-DKERNELS=100 -c app.cpp").succeeds();
+        Self(scratch)
+    }
+
+    /// With nothing in the local cache, not even the digests of the tools.
+    fn link(&self, farm: &Farm) -> Command {
+        let _ = fs::remove_dir_all(self.0.path("cache"));
+        let mut command = self.0.fatlink();
+        command.words("link --trace trace.json icpx -fsycl app.o").arg(TARGETS);
+        command.env("FATLINK_REMOTE_CACHE", farm.address()).env("FATLINK_REMOTE_FALLBACK", "off");
+        command
+    }
+
+    /// The processor time of each back end that the last link ran here.
+    fn local_runs(&self) -> Vec<f64> {
+        let trace: serde_json::Value = serde_json::from_slice(&self.0.read("trace.json")).unwrap();
+        let runs =
+            trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["cat"] == "Local runs");
+        runs.map(|run| run["args"]["cpu_seconds"].as_f64().unwrap()).collect()
+    }
+}
+
+/// When the last worker is done, if the longest action always goes to the first free one.
+fn span_on(workers: usize, mut actions: Vec<f64>) -> f64 {
+    actions.sort_by(|one, other| other.total_cmp(one));
+    let mut busy_until = vec![0.0; workers];
+    for seconds in actions {
+        *busy_until.iter_mut().min_by(|one, other| f64::total_cmp(one, other)).unwrap() += seconds;
+    }
+    busy_until.into_iter().fold(0.0, f64::max)
+}
+
+fn main() -> ExitCode {
+    let [hit, run, sent] = overheads();
+    println!("| Each action, one at a time | Milliseconds |\n|---|---|");
+    println!("| A remote hit, in all | {hit:.1} |");
+    println!("| A remote run, over a local one | {run:.1} |");
+    println!("| The same, with fatlink as an input | {sent:.1} |");
+
+    let (farm, first, fresh) = (Farm::default(), Checkout::new(), Checkout::new());
+    let stock = first.0.icpx().arg(TARGETS).arg("app.o").cost().seconds;
+    let cold = first.link(&farm).cost().seconds;
+    let from_remote = median(|_| fresh.link(&farm).cost().seconds);
+    assert_eq!(fresh.local_runs(), [0.0; 0], "the fresh checkout ran back ends");
+    println!("\n| Link | Seconds | Speed-up over stock |\n|---|---|---|");
+    for (name, seconds) in [
+        ("Stock", stock),
+        ("`fatlink link`, filling the remote cache", cold),
+        ("`fatlink link`, fresh checkout on an empty machine", from_remote),
+    ] {
+        println!("| {name} | {seconds:.2} | {:.1} |", stock / seconds);
+    }
+
+    let actions = first.local_runs();
+    let (total, longest) = (actions.iter().sum::<f64>(), span_on(actions.len(), actions.clone()));
+    println!(
+        "\nModel from {} actions of {total:.1} s in all, the longest {longest:.2} s:",
+        actions.len()
+    );
+    println!("\n| Copies of the work | One worker | 16 | 64 | 256 |\n|---|---|---|---|---|");
+    for copies in [1, (1200.0 / total).round() as usize] {
+        let remote_actions =
+            Vec::from_iter(actions.iter().map(|it| it + sent / 1000.0)).repeat(copies);
+        let seconds = [1, 16, 64, 256].map(|workers| {
+            format!("{:.1}", from_remote * copies as f64 + span_on(workers, remote_actions.clone()))
+        });
+        println!("| {copies} | {} |", seconds.join(" | "));
+    }
+
+    let overhead = hit.max(run).max(sent);
+    let goals = [
+        ("Overhead for each action, in ms (goal: under 25)", overhead, overhead < 25.0),
+        (
+            "Fresh checkout, times faster than stock (goal: 20)",
+            stock / from_remote,
+            stock / from_remote >= 20.0,
+        ),
+    ];
+    println!();
+    for (goal, figure, is_met) in goals {
+        println!("{goal}: {figure:.1}, {}", if is_met { "met" } else { "MISSED" });
+    }
+    ExitCode::from(u8::from(goals.iter().any(|goal| !goal.2)))
+}
