@@ -88,6 +88,8 @@ pub enum Error {
     OtherRelease { image: usize, cause: RetargetError },
     #[error("image {image} has a manifest, for which DPC++ {release} has no place")]
     Manifest { image: usize, release: Release },
+    #[error("the runtime of DPC++ {0} cannot load compressed images")]
+    CannotDecompress(Release),
     #[error(transparent)]
     Write(#[from] io::Error),
 }
@@ -155,6 +157,9 @@ impl Default for Options {
 
 impl<'a> Wrapped<'a> {
     pub fn new(images: &'a [Image<'a>], options: &Options) -> Result<Self, Error> {
+        if options.compression.is_some() && !options.release.decompresses {
+            return Err(Error::CannotDecompress(options.release));
+        }
         let store = store::Store::new(images, options.compression.as_ref())?;
         let tables = tables::Tables::new(images, &store, options)?;
         let placement =

@@ -158,7 +158,7 @@ impl Program {
 
     /// Whether the images stay SPIR-V until they run.
     fn is_jit(&self, options: &Options) -> bool {
-        let architecture = self.triple().split('-').next().unwrap_or_default();
+        let architecture = fatlink_device_config::Triple::parse(self.triple()).architecture;
         !options.ahead_of_time && architecture.starts_with("spir") && !architecture.contains('_')
     }
 }

@@ -217,7 +217,7 @@ pub fn plan(
 impl Group {
     fn finish(self, job: &Job, files: &DeviceFiles, scratch: &Path) -> Option<TargetPlan> {
         let first = files.named_by(&self.modules).next()?;
-        let architecture = first.target.split('-').next()?;
+        let architecture = fatlink_device_config::Triple::parse(&first.target).architecture;
         let names: IndexSet<_> =
             files.named_by(&self.modules).map(|it| it.target.clone()).collect();
         let source = |(path, _): &(PathBuf, _)| Source::new(path, names.iter().cloned());

@@ -14,7 +14,7 @@ struct Particle {
   int steps[3];
 };
 
-__attribute__((constant)) int primes[] = {2, 3, 5, 7, 11};
+__attribute__((constant)) static constexpr int primes[] = {2, 3, 5, 7, 11};
 DEVICE int launches;
 
 extern "C" {

@@ -41,7 +41,7 @@ fn wrong_usage_has_status_2_or_1_under_the_stock_name() {
     let shims = scratch.fatlink().arg("shims").succeeds().stdout;
     let mistakes = [
         (call.with("-emit-symbolz"), "-emit-symbolz"),
-        (call.with("-split=none"), "none"),
+        (call.with("-split=finely"), "finely"),
         (call.with("-symbols=perhaps"), "perhaps"),
         (call.with("another.bc"), "one input"),
         (PostLink { flags: vec!["-O2".into()], ..call }, "no action"),

@@ -114,7 +114,7 @@ fn the_calling_compiler_tells_the_release_and_a_newer_one_gets_its_own_wrapper()
 }
 
 #[test]
-fn a_release_that_the_table_lacks_is_refused() {
+fn what_no_known_runtime_could_load_is_refused() {
     let scratch = with_kernels();
     for line in [
         "bundle k.bc --targets spir64 --dpcpp-release 2031.0 -o k.o",
@@ -130,6 +130,9 @@ fn a_release_that_the_table_lacks_is_refused() {
         .fatlink()
         .words("wrap -kind=sycl -target=spir64 -properties=k.prop k.bc -o k.o")
         .exits(1);
+    let too_old =
+        "wrap -kind=sycl -target=spir64 -offload-compress -dpcpp-release=2024.2 k.bc -o k.o";
+    assert!(scratch.fatlink().words(too_old).exits(1).stderr.contains("cannot load compressed"));
     assert!(!scratch.path("k.o").exists());
 }
 
