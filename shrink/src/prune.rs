@@ -35,7 +35,7 @@ pub fn prune(
     config: &DeviceConfig,
 ) -> std::result::Result<Pruned, Error> {
     let source = &Source(fatlink_files::read(input)?);
-    let destination = Destination::new(input, Some(output));
+    let destination = Destination::new(input, Some(output))?;
     destination.publish(input, |copy| {
         let binary = &rewrite::read(source, "prune")?;
         if !matches!(binary.kind, BinaryKind::Object | BinaryKind::Archive) {

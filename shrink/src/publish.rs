@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -18,9 +19,16 @@ pub struct Destination {
     is_file: bool,
 }
 
+fn unwritable(path: &Path, error: io::Error) -> Error {
+    fatlink_files::Error::Write(path.to_owned(), error.into()).into()
+}
+
 impl Destination {
-    /// An `output` that is a folder gets a file with the input's name.
-    pub fn new(input: &Path, output: Option<&Path>) -> Self {
+    /// An `output` that is a folder gets a file with the input's name. If it ends in `/` it is made.
+    pub fn new(input: &Path, output: Option<&Path>) -> std::result::Result<Self, Error> {
+        if let Some(folder) = output.filter(|path| path.as_os_str().as_bytes().ends_with(b"/")) {
+            fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
+        }
         let path = output.map(|output| match input.file_name().filter(|_| output.is_dir()) {
             Some(name) => output.join(name),
             None => output.to_owned(),
@@ -33,7 +41,7 @@ impl Destination {
         let path = path.map(resolve);
         let file = path.as_deref().filter(|path| path.is_file() || !path.exists());
         let folder = file.map_or_else(std::env::temp_dir, |file| file.with_file_name("."));
-        Self { is_file: file.is_some(), folder, path }
+        Ok(Self { is_file: file.is_some(), folder, path })
     }
 
     /// The path of the copy, unless it is thrown away or goes down a pipe.
@@ -48,9 +56,7 @@ impl Destination {
         fill: impl FnOnce(&mut File) -> Result<T>,
     ) -> std::result::Result<T, Error> {
         let failure = |cause| match (cause, &self.path) {
-            (Cause::Write(error), Some(path)) => {
-                fatlink_files::Error::Write(path.clone(), error.into()).into()
-            }
+            (Cause::Write(error), Some(path)) => unwritable(path, error),
             (cause, _) => cause.in_file(input),
         };
         let Some(path) = self.file() else {

@@ -8,11 +8,12 @@ use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::join;
 use fatlink_image_format::{Binary, Image};
 use fatlink_image_selector::{Device, internal};
+use fatlink_inspect::wheel::is_wheel;
 
 use crate::code::{Action, Keep};
 use crate::error::{Cause, Error, Result};
 use crate::plan::devices::{self, Coverage};
-use crate::plan::runtime;
+use crate::plan::runtime::{Runtime, is_linked_at_run_time};
 use crate::publish::Destination;
 use crate::report::Report;
 use crate::rewrite::{self, Rewrite};
@@ -31,10 +32,10 @@ pub fn shrink(
     let devices = options.devices.iter().map(|name| internal::device(name, config));
     let devices = devices.collect::<std::result::Result<_, _>>()?;
     let source = Source(fatlink_files::read(input)?);
-    let destination = Destination::new(input, output);
+    let destination = Destination::new(input, output)?;
     let shrinker = Shrinker { options, devices, config, folder: &destination.folder, progress };
     let report = destination.publish(input, |copy| {
-        let report = match wheel::is_wheel(&source) {
+        let report = match is_wheel(&source) {
             true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
             false => shrinker.host_file(&source, &rewrite::read(&source, "shrink")?, copy)?,
         };
@@ -67,14 +68,13 @@ impl Shrinker<'_> {
             return Ok(report);
         }
 
-        let obstacle =
-            runtime::obstacle(source, binary, options.release).filter(|_| options.compress);
-        report.warnings.extend(obstacle.iter().map(|why| format!("nothing is compressed: {why}")));
+        let runtime = options.compress.then(|| Runtime::of(source, binary, options.release));
+        report.warnings.extend(runtime.as_ref().and_then(|it| it.obstacle(&binary.images)));
         let everything = |image: &Image| Keep {
             binaries: None,
-            drops_spirv: options.drop_spirv && !devices::is_linked_at_run_time(image),
+            drops_spirv: options.drop_spirv && !is_linked_at_run_time(image),
             drops_debug_info: options.drop_debug_info,
-            compresses: options.compress && obstacle.is_none(),
+            compresses: runtime.as_ref().is_some_and(|it| it.decompresses(image)),
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
         let coverage = can_cost_kernels.then(|| Coverage::of(input, config));

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::ops::Deref;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use fatlink_files::Contents;
 use memmap2::UncheckedAdvice;
@@ -11,6 +13,7 @@ use memmap2::UncheckedAdvice;
 pub const CHUNK_BYTES: usize = 1 << 20;
 /// The kernel maps a page's neighbours with it, up to this far.
 const MAPPED_AROUND: usize = 2 << 20;
+const RELEASE_PERIOD: Duration = Duration::from_millis(2);
 
 pub struct Source(pub Contents);
 
@@ -28,6 +31,21 @@ impl Source {
         // SAFETY: the map is a read-only view of a file, so its pages come back unchanged.
         let _ =
             unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
+    }
+
+    /// Runs `work`, which reads here and there in the file, and keeps releasing what it has read.
+    pub fn releasing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (working, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while finished.recv_timeout(RELEASE_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                    self.release(self);
+                }
+                self.release(self);
+            });
+            let _working = working;
+            work()
+        })
     }
 
     pub fn reader(&self) -> Reader<'_> {

@@ -15,6 +15,8 @@ pub struct Conventions {
     pub image_record: ImageLayout,
     /// The runtime reads images that are compressed with zstd.
     pub decompresses: bool,
+    /// It also finds a function that another image imports in a compressed image.
+    pub links_compressed_images: bool,
     pub(super) aspects: Numbering,
     /// Where the device libraries are, from the installation's root.
     pub device_libraries: &'static str,
@@ -42,6 +44,7 @@ const DPCPP_2024_2: Conventions = Conventions {
     runtime: 7,
     image_record: ImageLayout::V2,
     decompresses: false,
+    links_compressed_images: false,
     aspects: Numbering::Since2024,
     device_libraries: "lib",
     has_properties_flag: false,
@@ -68,8 +71,12 @@ const DPCPP_2025_2: Conventions = Conventions {
     ..DPCPP_2025_1
 };
 
-const DPCPP_2025_3: Conventions =
-    Conventions { version: (2025, 3), imports_bfloat16: true, ..DPCPP_2025_2 };
+const DPCPP_2025_3: Conventions = Conventions {
+    version: (2025, 3),
+    imports_bfloat16: true,
+    links_compressed_images: true,
+    ..DPCPP_2025_2
+};
 
 const DPCPP_2026_0: Conventions = Conventions {
     version: (2026, 0),

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::layout::target_strings;
-use fatlink_image_format::{Image, intel_gpu_members, names};
+use fatlink_image_format::{Image, intel_gpu_members};
 use fatlink_image_selector::Device;
 use fatlink_image_selector::internal::{self, Outcome, Rules, Summary, Usability};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::runtime::is_linked_at_run_time;
 use crate::Options;
 use crate::code::{Action, Keep};
 use crate::error::{Cause, Result};
@@ -26,8 +27,8 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn of(file: Side, config: &Arc<DeviceConfig>) -> Self {
-        let summary = [Summary::of(Path::new(""), &file.binary.images, config)];
-        file.source.release(file.source);
+        let summarize = || Summary::of(Path::new(""), &file.binary.images, config);
+        let summary = [file.source.releasing(summarize)];
         let is_fatlink = !file.binary.links_sycl_runtime() && !file.binary.needed.is_empty();
         Self { summary, rules: if is_fatlink { Rules::Fatlink } else { Rules::Stock } }
     }
@@ -77,13 +78,6 @@ impl Coverage {
     }
 }
 
-/// The runtime links such an image with others, perhaps of other files, and may need its SPIR-V.
-pub fn is_linked_at_run_time(image: &Image) -> bool {
-    let properties = image.properties();
-    let sets = [names::EXPORTED_SYMBOLS, names::IMPORTED_SYMBOLS, names::VIRTUAL_FUNCTIONS];
-    sets.iter().any(|set| properties.set(set).is_some_and(|keys| !keys.is_empty()))
-}
-
 /// `everything` is what stays of an image that every device needs.
 pub fn actions(
     input: Side,
@@ -110,17 +104,17 @@ pub fn actions(
                     && image.entries.iter().all(|it| is_native(it)) => {}
                 Usability::Unsupported => is_unsupported = true,
                 Usability::Usable { native, jit } => {
-                    // On request SPIR-V goes even if an early stepping would compile it.
+                    // As in `check`, an early stepping that would compile the SPIR-V does not count.
                     let is_judged_native =
                         !native.is_empty() && !image.entries.iter().any(|it| is_jit(it));
-                    needs_jit |= jit && !(options.drop_spirv && is_judged_native);
+                    needs_jit |= jit && !is_judged_native;
                     binaries.extend(native);
                 }
             }
         }
         let mut keep = everything(image);
         actions.push(if needs_jit || !binaries.is_empty() {
-            keep.drops_spirv &= !needs_jit;
+            keep.drops_spirv = !needs_jit && !is_linked_at_run_time(image);
             keep.binaries =
                 Some(binaries).filter(|_| !needs_jit || has_shared_spirv(image).unwrap_or(false));
             input.source.release(image.stored);

@@ -1,32 +1,71 @@
 //! Decides whether a file's runtime can decompress its images. It must be certain: one that cannot
 //! takes the compressed bytes for code.
 
-use fatlink_image_format::{Binary, BinaryKind, Image, Release, Releases};
+use fatlink_image_format::words::count;
+use fatlink_image_format::{Binary, BinaryKind, Image, Release, Releases, names};
 
 use crate::host::objects;
 
-/// Why the images must not be compressed, if so.
-pub fn obstacle(bytes: &[u8], binary: &Binary, stated: Option<Release>) -> Option<String> {
-    let cannot =
-        |release: Release| format!("the runtime of DPC++ {release} cannot decompress images");
-    if let Some(release) = stated {
-        return (!release.decompresses).then(|| cannot(release));
+/// The oldest runtime that may load a file.
+pub struct Runtime {
+    /// `None` if nothing tells.
+    oldest: Option<Release>,
+    /// Whether a later runtime may be the only one that will.
+    is_inferred: bool,
+}
+
+impl Runtime {
+    pub fn of(bytes: &[u8], binary: &Binary, stated: Option<Release>) -> Self {
+        let needs_fatlink = binary.needed.iter().any(|name| name.starts_with("libfatlink."));
+        let fatlink = (needs_fatlink && !binary.links_sycl_runtime()).then_some(Release::NEWEST);
+        if let Some(release) = stated.or(fatlink) {
+            return Self { oldest: Some(release), is_inferred: false };
+        }
+        // A runtime is never older than a compiler that made part of the file.
+        let compiler = compilers(bytes, binary.kind).into_iter().max();
+        let has_compressed = binary.images.iter().any(Image::is_compressed);
+        let allowed = binary.images.iter().fold(Releases::ALL, |all, image| all & image.releases());
+        let possible = |it: &Release| Some(*it) >= compiler && (it.decompresses || !has_compressed);
+        let possible: Vec<_> = allowed.iter().filter(possible).collect();
+        let agree = possible.iter().all(|it| it.decompresses == possible[0].decompresses);
+        let oldest = possible.first().copied().filter(|_| agree || compiler.is_some());
+        Self { oldest, is_inferred: true }
     }
-    let is_only_fatlink = !binary.links_sycl_runtime()
-        && binary.needed.iter().any(|it| it.starts_with("libfatlink."));
-    if is_only_fatlink || binary.images.iter().any(Image::is_compressed) {
-        return None;
+
+    pub fn decompresses(&self, image: &Image) -> bool {
+        self.oldest.is_some_and(|release| {
+            release.links_compressed_images || release.decompresses && !is_linked_at_run_time(image)
+        })
     }
-    let allowed = binary.images.iter().fold(Releases::ALL, |all, image| all & image.releases());
-    // A runtime is never older than a compiler that made part of the file.
-    let newest_compiler = compilers(bytes, binary.kind).into_iter().max();
-    let mut possible = allowed.iter().filter(|&release| Some(release) >= newest_compiler);
-    match (possible.next(), possible.next_back()) {
-        (Some(oldest), _) if oldest.decompresses => None,
-        (Some(oldest), newest) if !newest.is_some_and(|it| it.decompresses) => Some(cannot(oldest)),
-        (Some(oldest), _) if newest_compiler.is_some() => Some(format!("{}; if a later one will load it, pass --dpcpp-release", cannot(oldest))),
-        _ => Some("the file does not tell whether its runtime can decompress images; pass --dpcpp-release".into()),
+
+    /// Why some of `images` are not compressed, if so.
+    pub fn obstacle(&self, images: &[Image]) -> Option<String> {
+        let left = images.iter().filter(|it| !it.is_compressed() && !self.decompresses(it)).count();
+        let why = match self.oldest {
+            _ if left == 0 => return None,
+            None => "nothing is compressed: the file does not tell whether its runtime can decompress images".into(),
+            Some(release) if !release.decompresses => {
+                format!("nothing is compressed: the runtime of DPC++ {release} cannot decompress images")
+            }
+            Some(release) => format!(
+                "the runtime of DPC++ {release} cannot link compressed images, which leaves {} uncompressed",
+                count(left, "image")
+            ),
+        };
+        let cure = if self.is_inferred {
+            "; --dpcpp-release names the oldest runtime that will load it"
+        } else {
+            ""
+        };
+        Some(why + cure)
     }
+}
+
+/// The runtime links such an image with others, perhaps of other files.
+pub fn is_linked_at_run_time(image: &Image) -> bool {
+    let properties = image.properties();
+    let sets = [names::EXPORTED_SYMBOLS, names::IMPORTED_SYMBOLS, names::VIRTUAL_FUNCTIONS];
+    sets.iter().any(|set| properties.set(set).is_some_and(|keys| !keys.is_empty()))
 }
 
 /// The oldest release that each compiler named in `.comment` may be.

@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use fatlink_image_format::Binary;
+use fatlink_inspect::wheel::check_limits;
 use rayon::prelude::*;
 use zip::result::ZipError;
 use zip::{ZipArchive, ZipWriter};
@@ -29,10 +30,6 @@ struct Shrunk {
     replacement: Option<(File, Digest)>,
 }
 
-pub fn is_wheel(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"PK\x03\x04")
-}
-
 /// `path` is where `output` will go.
 pub fn shrink(
     shrinker: &Shrinker,
@@ -46,6 +43,8 @@ pub fn shrink(
     }
     let names: Vec<_> =
         zip.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
+    let size = |index| zip.by_index_data(index).map_or(0, |member| member.size());
+    check_limits(names.iter().zip((0..).map(size))).map_err(|it| Cause::Refused(it.to_string()))?;
     let mut record = Record::read(&mut zip, &names)?;
 
     let shrink = |(index, name): (usize, &String)| match member(shrinker, zip.clone(), index, name)
@@ -92,6 +91,10 @@ pub fn shrink(
     let copy = Source::of(output)?;
     verify(&zip, &ZipArchive::new(copy.reader())?, &copied, &record)?;
     (report.total.size_before, report.total.size_after) = (source.len() as u64, copy.len() as u64);
+    if copy.len() > source.len() {
+        let why = "the wheel has grown, because zip packs plain images together better; it installs smaller";
+        report.warnings.push(format!("{why}, and --no-compress would keep the download small"));
+    }
     Ok(report)
 }
 
@@ -112,8 +115,10 @@ fn unpack(mut member: impl Read, mut output: impl Write, done: impl Fn(u64)) -> 
 
 fn member(shrinker: &Shrinker, mut zip: Zip, index: usize, name: &str) -> Result<Shrunk> {
     let mut unchanged = Shrunk { report: Report::default(), replacement: None };
-    let mut member = zip.by_index(index)?;
+    let member = zip.by_index(index)?;
     let (options, size) = (member.options(), member.size());
+    // One byte more reaches the end, where the checksum is compared.
+    let mut member = member.take(size + 1);
     let mut start = Vec::new();
     (&mut member)
         .take(object::archive::MAGIC.len() as u64)

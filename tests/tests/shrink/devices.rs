@@ -45,7 +45,7 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
     let all = members(&scratch, "big");
     let [pvc, dg1, spirv] = &all[..] else { panic!("{} members", all.len()) };
     for (flags, expected) in [
-        ("--device intel_gpu_pvc", vec![pvc, spirv]),
+        ("--device intel_gpu_pvc", vec![pvc]),
         ("--device dg1 --drop-spirv", vec![dg1]),
         ("--device intel_gpu_bmg_g21 --drop-spirv", vec![spirv]),
         ("--device pvc,intel_gpu_bmg_g21 --drop-spirv", vec![pvc, spirv]),
@@ -57,7 +57,8 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
         }
     }
 
-    let losses = &shrink(&scratch, "big --dry-run --device pvc --json").succeeds().json()["losses"];
+    let losses =
+        &shrink(&scratch, "big --dry-run --device pvc,bmg_g21 --json").succeeds().json()["losses"];
     assert_eq!(
         losses,
         &json!([{"device": "intel_gpu_dg1", "native_lost": 0, "native_to_jit": 2, "jit_lost": 0}])

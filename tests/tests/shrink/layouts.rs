@@ -183,6 +183,14 @@ fn dropped_images_leave_their_descriptor_wherever_pointers_are_kept() {
 }
 
 #[test]
+fn an_empty_list_may_point_at_the_code() {
+    let scratch = with_images();
+    link(&scratch, &format!("-shared -fPIC {}", fixture("shrink/empty_list.c").display()));
+    shrink(&scratch, &format!("big -o small {RELEASE}")).succeeds();
+    assert_says(&heard(&scratch, "small", "-shared"), "format=4");
+}
+
+#[test]
 fn an_aarch64_library_keeps_its_larger_pages() {
     let scratch = with_images();
     scratch

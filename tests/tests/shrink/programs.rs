@@ -1,6 +1,7 @@
 //! Real SYCL programs print the same after shrinking.
 
 use fatlink_tests::post_link::{Build, Program};
+use fatlink_tests::runtime_2026::{link_for_2026, under_2026};
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
 use crate::*;
@@ -41,6 +42,31 @@ fn under_each_linker_on_the_stock_runtime() {
                 .program(if kind.contains("shared") { "load" } else { "small" })
                 .arg("./small")
                 .exits(7);
+        }
+    }
+}
+
+#[test]
+fn under_each_linker_on_the_2026_runtime() {
+    let scratch = Scratch::default();
+    let source = "kernel void add(global long *value) { *value += 2; }
+                  kernel void halve(global long *value) { *value /= 2; }";
+    scratch.write("k.cl", source);
+    scratch.command("clang-19").words("-target spir64 -O2 -c -emit-llvm k.cl -o k.bc").succeeds();
+    let bundle = "bundle k.bc --split kernel --dpcpp-release 2026.2 -o k.o --targets spir64_x86_64";
+    scratch.fatlink().words(bundle).succeeds();
+    scratch.write("gpu", prose("gpu", 100_000));
+    let wrap = "wrap -o gpu.o -dpcpp-release=2026.2 -kind=sycl -target=intel_gpu_pvc gpu";
+    scratch.fatlink().words(wrap).succeeds();
+    for linker in LINKERS {
+        for kind in ["-no-pie", &format!("-pie -s {}", packed_relocations(linker))] {
+            let objects = format!("k.o gpu.o -fuse-ld={linker} {kind}");
+            link_for_2026(&scratch, &fixture("releases/launch.cpp"), &objects, "big");
+            let report = shrink(&scratch, "big -o small --json").succeeds().json();
+            assert!(report["compressed"].as_u64() >= Some(3), "{report}");
+            assert!(size(&scratch, "small") + 70_000 < size(&scratch, "big"));
+            let printed = under_2026(&scratch, "small").succeeds().stdout;
+            assert_eq!(printed, "add gives 42\nhalve gives 20\n", "{linker} {kind}");
         }
     }
 }
@@ -124,6 +150,19 @@ fn only_a_runtime_that_decompresses_gets_compressed_images() {
             scratch.program("big").succeeds().stdout
         );
     }
+}
+
+/// That runtime passes over a compressed image when it looks for a function.
+#[test]
+fn images_that_an_older_runtime_links_stay_uncompressed() {
+    let program = Program::named("differential/image_dependencies");
+    let scratch = link(&program.build(Dpcpp("2025.2.0"), "spir64", ""), "");
+    let ran = shrink(&scratch, "big -o small --drop-debug-info").succeeds();
+    assert_says(&ran.stderr, "DPC++ 2025.2 cannot link compressed images");
+    assert_eq!(
+        scratch.program("small").succeeds().stdout,
+        scratch.program("big").succeeds().stdout
+    );
 }
 
 #[test]

@@ -30,14 +30,13 @@ fn with_wheel() -> Scratch {
     link("-shared listener.o", "demo/host.so");
     link("-shared listener.o images.o -Wl,--emit-relocs", "demo/odd.so");
     tool(&scratch, &format!("pack tree {WHEEL}"));
-    std::fs::create_dir(scratch.path("out")).unwrap();
     scratch
 }
 
 #[test]
 fn a_wheel_comes_out_installable_and_the_same_each_time() {
     let scratch = with_wheel();
-    let ran = shrink(&scratch, &format!("{WHEEL} -o out --json {RELEASE}")).succeeds();
+    let ran = shrink(&scratch, &format!("{WHEEL} -o out/ --json {RELEASE}")).succeeds();
     assert_says(&ran.stderr, "demo/odd.so: it stays as it is: cannot be edited safely");
     assert_says(&ran.stderr, "RECORD.jws is left out");
     assert_eq!(ran.json()["members"][0]["name"], LIBRARY);
@@ -69,12 +68,12 @@ fn a_damaged_wheel_is_refused() {
     let mut bytes = scratch.read(WHEEL);
     scratch.write("cut.whl", &bytes[..bytes.len() / 2]);
     assert_says(
-        &shrink(&scratch, "cut.whl -o out").exits(1).stderr,
+        &shrink(&scratch, "cut.whl -o out/").exits(1).stderr,
         "cut.whl: not a readable wheel",
     );
     let middle = bytes.len() / 3;
     bytes[middle] ^= 0xff;
     scratch.write("flipped.whl", bytes);
-    assert_says(&shrink(&scratch, "flipped.whl -o out").exits(1).stderr, "flipped.whl: in demo/");
+    assert_says(&shrink(&scratch, "flipped.whl -o out/").exits(1).stderr, "flipped.whl: in demo/");
     assert_eq!(std::fs::read_dir(scratch.path("out")).unwrap().count(), 0);
 }

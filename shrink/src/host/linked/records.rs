@@ -63,8 +63,13 @@ pub fn check_no_other_reference(
     let file = pointers.file;
     let mut own: FxHashSet<u64> = image_list(file).into_iter().collect();
     for image in images {
-        let code = image.record_offset + record_layout(file, image).code as u64;
-        own.extend([code, code + WORD]);
+        let layout = record_layout(file, image);
+        // A list that is empty or last in its section may end just where the code starts.
+        for field in [layout.code, layout.entries, layout.property_sets] {
+            let begin = image.record_offset + field as u64;
+            let is_own = field == layout.code || pointers.get(begin) == pointers.get(begin + WORD);
+            own.extend(is_own.then_some(begin).into_iter().chain([begin + WORD]));
+        }
     }
     let in_region = |slot: u64| regions.iter().any(|it| it.section.range().contains(&slot));
     let points_in =

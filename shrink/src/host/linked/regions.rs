@@ -129,6 +129,11 @@ fn check_surroundings(file: &Elf, index: usize) -> Result<usize> {
     if others.map(|(_, other)| other.range()).chain(tables).any(|other| overlap(&other, &range)) {
         return unsafe_layout(format!("section {name} overlaps another part of the file"));
     }
+    let notes = file.segments.iter().filter(|it| it.kind == elf::PT_NOTE).map(|it| it.range());
+    let notes: Vec<_> = notes.filter(|notes| overlap(notes, &range)).collect();
+    if notes.len() > 1 || notes.iter().any(|it| it.start > range.start || it.end < range.end) {
+        return unsafe_layout(format!("section {name} is not simply part of one segment of notes"));
+    }
     let mut around = file.segments.iter().enumerate();
     let mut next =
         || around.find(|(_, it)| it.kind != elf::PT_NOTE && overlap(&it.range(), &range));
