@@ -1,8 +1,10 @@
 //! Which entry points share an image, and where the variables go that none of them reaches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use fatlink_bitcode::{Linkage, SymbolId, SymbolKind};
+use fatlink_bitcode::{Linkage, MetadataId, SymbolId, SymbolKind};
+use rustc_hash::FxHashMap;
 
 use crate::annotations::{Note, Storage, attribute};
 use crate::needs::{Need, Needs};
@@ -39,19 +41,38 @@ impl Group {
     }
 }
 
+const KEY_ATTRIBUTES: [&str; 5] = [
+    attribute::MODULE_ID,
+    attribute::INDIRECTLY_CALLABLE,
+    attribute::REGISTER_ALLOC_MODE,
+    attribute::GRF_SIZE,
+    attribute::OPT_LEVEL,
+];
+const KEY_NOTES: [Note; 5] = [
+    Note::WorkGroupSize,
+    Note::WorkGroupDimensions,
+    Note::SubGroupSize,
+    Note::Matrix,
+    Note::MatrixMultiplyAdd,
+];
+
 /// Entry points with equal keys share an image.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Key<'p> {
     /// As the stock tool spells it, because the order of the rows follows from that.
-    stock: Vec<u8>,
+    stock: Rc<[u8]>,
     limits_exceeded: usize,
-    /// What the entry point reaches, and `stock` does not show.
-    other_needs: Vec<Need<'p>>,
+    /// The needs that `stock` does not show.
+    other_needs: &'p [Need<'p>],
 }
+
+/// Each spelling by all that it depends on. Spelling is slow, and most kernels are alike.
+type Spellings<'p> =
+    FxHashMap<([Option<&'p [u8]>; 5], [Option<MetadataId>; 5], &'p [Need<'p>]), Rc<[u8]>>;
 
 impl<'p> Reach<'p> {
     /// In the stock tool's order of rows. There is always one.
-    pub fn groups(&self, needs: &Needs<'p>) -> (Vec<Group>, Vec<Sharing>) {
+    pub fn groups(&self, needs: &'p Needs<'p>) -> (Vec<Group>, Vec<Sharing>) {
         let (kept, live) = self.kept_and_live();
         let (mut partition, mut causes) = self.ties(&live);
         let mut units = BTreeMap::<_, Group>::new();
@@ -69,12 +90,16 @@ impl<'p> Reach<'p> {
 
         // A unit of unlike entry points needs what any of them does, so it takes no others in.
         let (mut by_keys, mut sharings) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut spellings = Spellings::default();
         for (set, unit) in units {
-            let keys: BTreeSet<_> = unit.entries.iter().map(|&it| self.key(it, needs)).collect();
+            let key = |&entry| self.key(entry, needs.of(entry), &mut spellings);
+            let mut keys: Vec<_> = unit.entries.iter().map(key).collect();
+            keys.sort_unstable();
+            keys.dedup();
             if let Some(cause) = causes.remove(&set).filter(|_| keys.len() > 1) {
                 sharings.push(self.sharing(cause, &unit.entries));
             }
-            by_keys.entry(Vec::from_iter(keys)).or_default().push(unit);
+            by_keys.entry(keys).or_default().push(unit);
         }
         let alike = by_keys.into_values().rev();
         let mut groups: Vec<_> =
@@ -118,14 +143,12 @@ impl<'p> Reach<'p> {
         mark(&mut live, &kept);
 
         // An unused vtable would burden an image with its functions' needs, for nobody's sake.
-        let holds_code = self.to(module.symbols().filter(|&it| program.is_function(it)));
-        let holds_code: rustc_hash::FxHashSet<_> =
-            holds_code.into_iter().filter(|&it| !program.is_function(it)).collect();
-        let is_wanted = |variable| {
-            is_whole
-                || options.image_dependencies
-                || module.is_writable(variable)
-                || !holds_code.contains(&variable)
+        let mut walker = program.graph.walker();
+        let mut is_wanted = |variable| {
+            is_whole || options.image_dependencies || module.is_writable(variable) || {
+                let reached = walker.reach([variable], |symbol| self.uses(symbol));
+                !reached.into_iter().any(|symbol| program.is_function(symbol))
+            }
         };
         let is_kept_variable = |&symbol: &SymbolId| {
             module.kind(symbol) == SymbolKind::Variable
@@ -163,21 +186,32 @@ impl<'p> Reach<'p> {
         limits.iter().filter(|&&limit| bytes > limit).count()
     }
 
-    fn key(&self, entry: SymbolId, needs: &Needs<'p>) -> Key<'p> {
+    fn key(
+        &self,
+        entry: SymbolId,
+        needs: &'p [Need<'p>],
+        spellings: &mut Spellings<'p>,
+    ) -> Key<'p> {
+        let source = &self.program.source;
         let (stock, other_needs) = match self.options.split {
             SplitMode::Off => Default::default(),
-            SplitMode::Kernel => (self.program.module().name(entry).into(), Vec::new()),
+            SplitMode::Kernel => (source.module.name(entry).as_bytes().into(), &[][..]),
             SplitMode::Source => {
-                let others = needs.of(entry).iter().filter(|it| !matches!(it, Need::Aspect(_)));
-                (self.source_key(entry, needs), others.copied().collect())
+                let attributes = KEY_ATTRIBUTES.map(|key| source.attribute(entry, key));
+                let notes = KEY_NOTES.map(|note| source.note(entry, note));
+                let spelling = spellings.entry((attributes, notes, needs));
+                let stock = spelling.or_insert_with(|| self.spelled_key(entry, needs).into());
+                (stock.clone(), &needs[needs.partition_point(|it| matches!(it, Need::Aspect(_)))..])
             }
         };
         Key { stock, limits_exceeded: self.limits_exceeded(entry), other_needs }
     }
 
-    fn source_key(&self, entry: SymbolId, needs: &Needs) -> Vec<u8> {
+    fn spelled_key(&self, entry: SymbolId, needs: &[Need]) -> Vec<u8> {
         let source = &self.program.source;
-        let attribute = |key| source.attribute(entry, key).unwrap_or_default().to_vec();
+        let [file, set, allocation, registers, level] =
+            KEY_ATTRIBUTES.map(|key| source.attribute(entry, key).unwrap_or_default().to_vec());
+        let [work_group, dimensions, sub_group, matrix, multiply_add] = KEY_NOTES;
         let list = |items: Vec<String>| {
             items.iter().flat_map(|item| [b"-", item.as_bytes()]).flatten().copied().collect()
         };
@@ -188,17 +222,17 @@ impl<'p> Reach<'p> {
             _ => None,
         };
         let fields: [Vec<u8>; 12] = [
-            attribute(attribute::MODULE_ID),
-            attribute(attribute::INDIRECTLY_CALLABLE),
-            attribute(attribute::REGISTER_ALLOC_MODE),
-            attribute(attribute::GRF_SIZE),
-            numbers(needs.of(entry).iter().filter_map(aspect).collect()),
-            numbers(source.numbers(entry, Note::WorkGroupSize)),
-            numbers(source.numbers(entry, Note::WorkGroupDimensions)),
-            numbers(source.numbers(entry, Note::SubGroupSize)),
-            attribute(attribute::OPT_LEVEL),
-            strings(Note::Matrix),
-            strings(Note::MatrixMultiplyAdd),
+            file,
+            set,
+            allocation,
+            registers,
+            numbers(needs.iter().filter_map(aspect).collect()),
+            numbers(source.numbers(entry, work_group)),
+            numbers(source.numbers(entry, dimensions)),
+            numbers(source.numbers(entry, sub_group)),
+            level,
+            strings(matrix),
+            strings(multiply_add),
             Vec::new(),
         ];
         fields.join(&b'-')

@@ -12,7 +12,7 @@ use crate::SplitMode;
 use crate::annotations::Note;
 use crate::reach::Reach;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Need<'p> {
     /// By the module's own number. The front end's negative ones split images too.
     Aspect(u32),

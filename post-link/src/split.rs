@@ -70,7 +70,8 @@ impl Program {
     pub fn split(mut self, options: Options) -> Result<Split, Error> {
         let reach = Reach::new(&self, &options);
         let missing = reach.undefined_symbols();
-        let (groups, sharings) = reach.groups(&Needs::new(&reach, &missing));
+        let needs = Needs::new(&reach, &missing);
+        let (groups, sharings) = reach.groups(&needs);
         let (images, undefined) = (reach.contents(&groups), reach.undefined(&missing));
         let entries = if options.image_dependencies { Vec::new() } else { reach.entries };
         let marked = self.source.module.marked_attributes(&entries, attribute::ENTRY_POINT);
