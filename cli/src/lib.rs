@@ -77,6 +77,9 @@ enum Command {
     /// For the release archive
     #[command(hide = true)]
     ManPages(manual::ManPagesArgs),
+    /// For the manual
+    #[command(hide = true)]
+    Reference,
 }
 
 #[derive(Args)]
@@ -105,6 +108,7 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Cache(args) => cache::cache(args, &config),
         Command::RemoteAction => cache::serve_as_worker(),
         Command::Completions(args) => manual::completions(args),
+        Command::Reference => manual::reference(),
         Command::ManPages(args) => manual::man_pages(args),
     }
 }

@@ -1,4 +1,4 @@
-//! Shell completions and man pages, made from the same definitions as `--help`.
+//! Shell completions, man pages and the command reference, made from the same definitions as `--help`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,12 +24,30 @@ pub fn completions(args: CompletionsArgs) -> Outcome {
     console::print(script).map(|()| ExitCode::SUCCESS)
 }
 
+/// The commands that have a parser of their own, with its help.
+fn own_help() -> [(&'static str, String); 2] {
+    [("post-link", post_link::SYNTAX.help()), ("wrap", wrap::SYNTAX.help())]
+}
+
+/// `docs/reference.md`.
+pub fn reference() -> Outcome {
+    let (mut all, own_help) = (Cli::command(), own_help());
+    all.build();
+    let mut page =
+        "# Command reference\n\nThis page is made from the commands' own `--help`.\n".to_owned();
+    for command in
+        all.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help")
+    {
+        let own = own_help.iter().find(|(name, _)| *name == command.get_name());
+        let help = own.map_or_else(|| command.render_help().to_string(), |(_, help)| help.clone());
+        page += &format!("\n## fatlink {}\n\n```text\n{help}```\n", command.get_name());
+    }
+    console::print(page).map(|()| ExitCode::SUCCESS)
+}
+
 pub fn man_pages(ManPagesArgs { folder }: ManPagesArgs) -> Outcome {
-    // These two have a parser of their own.
-    let command = Cli::command()
-        .mut_subcommand("post-link", |command| command.after_help(post_link::SYNTAX.help()))
-        .mut_subcommand("wrap", |command| command.after_help(wrap::SYNTAX.help()));
-    clap_mangen::generate_to(command, &folder)
+    let add = |all: clap::Command, (name, help)| all.mut_subcommand(name, |it| it.after_help(help));
+    clap_mangen::generate_to(own_help().into_iter().fold(Cli::command(), add), &folder)
         .with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }
