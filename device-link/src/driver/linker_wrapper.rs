@@ -17,7 +17,7 @@ use crate::input::{self, Part};
 pub const NAME: &str = "clang-linker-wrapper";
 /// The flags that are the wrapper's own and that fatlink follows, without their dashes. Those
 /// that steer the device link show in the dry run.
-const OWN_FLAGS: [&str; 21] = [
+const OWN_FLAGS: [&str; 23] = [
     "compress",
     "compression-level",
     "cpu-tool-arg",
@@ -31,10 +31,12 @@ const OWN_FLAGS: [&str; 21] = [
     "llvm-spirv-options",
     "opt-level",
     "should-extract",
+    "sycl-allow-device-image-dependencies",
     "sycl-backend-compile-options",
     "sycl-device-libraries",
     "sycl-device-library-location",
     "sycl-device-link",
+    "sycl-nvptx-device-libraries",
     "sycl-post-link-options",
     "sycl-target-link-options",
     "wrapper-jobs",
