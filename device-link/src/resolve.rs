@@ -45,12 +45,16 @@ impl<'a> Resolution<'a> {
     pub fn new(modules: &[(Role, &'a ModuleSummary)], as_one: bool) -> Self {
         let mut resolution = Self::default();
         // Each module that is taken, and whether it is taken whole.
-        let mut taken = IndexMap::new();
+        let (mut taken, mut passed_over) = (IndexMap::new(), Vec::new());
         for wanted in [Role::Object, Role::LinkedMember] {
-            for (position, &(role, summary)) in modules.iter().enumerate() {
-                if role == wanted && (role == Role::Object || resolution.gains_from(summary)) {
+            for (position, &(role, summary)) in
+                modules.iter().enumerate().filter(|it| it.1.0 == wanted)
+            {
+                if role == Role::Object || resolution.gains_from(summary) {
                     resolution.define(position, summary.defines.iter());
                     taken.insert(position, true);
+                } else {
+                    passed_over.push(position);
                 }
             }
         }
@@ -86,13 +90,14 @@ impl<'a> Resolution<'a> {
             let unit = units.entry(joined.find(position)).or_default();
             if is_whole { &mut unit.whole } else { &mut unit.on_demand }.push(position);
         }
-        for (position, own, (other, first)) in repeated {
+        for (position, own, (other, _)) in repeated {
             if joined.find(position) != joined.find(other) {
                 units[&joined.find(position)].skipped.insert(own.name.clone());
             }
-            if own.kind != first.kind {
-                resolution.clashes.push(Clash { kernel: &own.name, modules: [other, position] });
-            }
+            resolution.note_clash(position, own);
+        }
+        for position in passed_over {
+            modules[position].1.defines.iter().for_each(|own| resolution.note_clash(position, own));
         }
         resolution.units = units.into_values().collect();
         resolution
@@ -104,9 +109,25 @@ impl<'a> Resolution<'a> {
 
     /// A link may name one archive twice, or two that hold the same function.
     fn gains_from(&self, member: &ModuleSummary) -> bool {
-        let strong = || member.defines.iter().filter(|it| it.strength == Strength::Strong);
-        member.defines.iter().any(|it| is_kernel(it) && !self.defines(&it.name))
-            || strong().next().is_some() && strong().all(|it| !self.defines(&it.name))
+        let is_new = |it: &&Definition| !self.defines(&it.name);
+        let is_strong = |it: &Definition| it.strength == Strength::Strong;
+        let is_repeated = |own: &Definition| {
+            is_strong(own)
+                && self.definitions.get(own.name.as_str()).is_some_and(|it| is_strong(it.1))
+        };
+        let all = || member.defines.iter();
+        let adds_function = all().filter(is_new).any(|it| it.kind == DefinitionKind::EntryPoint);
+        all().filter(is_new).any(is_kernel)
+            || (adds_function || all().any(is_strong)) && !all().any(is_repeated)
+    }
+
+    fn note_clash(&mut self, position: usize, own: &'a Definition) {
+        if let Some(&(other, first)) = self.definitions.get(own.name.as_str())
+            && is_kernel(own)
+            && own.kind != first.kind
+        {
+            self.clashes.push(Clash { kernel: &own.name, modules: [other, position] });
+        }
     }
 
     fn define(&mut self, position: usize, definitions: impl Iterator<Item = &'a Definition>) {
@@ -151,7 +172,8 @@ mod tests {
 
     use super::*;
 
-    /// `K=1` is a kernel with that fingerprint, `f` a function, `~f` an inline one, `?f` a need,
+    /// `K=1` is a kernel with that fingerprint, `f` a function, `~f` an inline one,
+    /// `+f` an exported inline one, `?f` a need,
     /// and `&v` a shared variable.
     fn module(words: &str) -> ModuleSummary {
         let mut summary = ModuleSummary::default();
@@ -168,6 +190,7 @@ mod tests {
                     );
                 }
                 (("~", name), _) => define(name, DefinitionKind::Other, Strength::Odr),
+                (("+", name), _) => define(name, DefinitionKind::EntryPoint, Strength::Odr),
                 (("?", name), _) => summary.needs.push(name.into()),
                 (("&", name), _) => _ = summary.ties.insert(Tie::Variable(name.into())),
                 _ => define(word, DefinitionKind::EntryPoint, Strength::Strong),
@@ -197,6 +220,15 @@ mod tests {
         let (units, clashes) = resolve(&["A=1 B=1", "A=1 B=2 C=1"].map(|it| (Role::Object, it)));
         assert_eq!(units, ["[0] [] {}", r#"[1] [] {"A", "B"}"#]);
         assert_eq!(clashes, ["B"]);
+    }
+
+    #[test]
+    fn a_linked_member_overrides_and_exports_and_clashes() {
+        let member = |words| (Role::LinkedMember, words);
+        let (units, clashes) =
+            resolve(&[(Role::Object, "A=1 ~f"), member("f"), member("+t"), member("A=2")]);
+        assert_eq!(units, ["[0, 1] [] {}", "[2] [] {}"]);
+        assert_eq!(clashes, ["A"]);
     }
 
     #[test]

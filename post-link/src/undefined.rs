@@ -7,6 +7,7 @@ use fatlink_bitcode::{Binding, SymbolId};
 use crate::annotations::{WORK_GROUP_MEMORY, attribute, is_library_name, plain_name};
 use crate::device_libraries::MATH;
 use crate::reach::Reach;
+use crate::{Options, Program};
 
 /// The families of OpenCL C's built-in functions, which SYCL code may also declare and call.
 const OPENCL_PREFIXES: &str = "amd_ async_work_group_ atom_ atomic_ convert_ dot_ fast_ get_enqueued_ \
@@ -43,6 +44,14 @@ impl fmt::Display for UndefinedKind {
             Self::Variable => "variable",
             Self::Vtable => "vtable",
         })
+    }
+}
+
+impl Program {
+    /// For a module that is handed over; [`crate::Split::undefined`] tells the same.
+    pub fn undefined(&self, options: &Options) -> Vec<Undefined> {
+        let reach = Reach::new(self, options);
+        reach.undefined(&reach.undefined_symbols())
     }
 }
 

@@ -65,6 +65,12 @@ pub fn read(paths: &[PathBuf], toolchain: &Toolchain, runner: &Runner) -> Result
         } else {
             input::read(path)?
         };
+        if let Some(object) = own.iter().find(|object| object.has_embedded_code) {
+            bail!(
+                "{}: its device code is inside host bitcode; compile it without -flto",
+                object.name
+            );
+        }
         let has_code = own.iter().flat_map(|object| &object.parts).any(|part| !part.is_finished());
         ensure!(has_code, "{name}: holds no device IR; compile it with icpx -fsycl -c");
         objects.extend(own);

@@ -61,7 +61,8 @@ pub fn run_keeping_old_output(job: &Job, scratch: &Path) -> Result<ExitStatus> {
     let mut job = job.clone();
     job.arguments[at] = fresh.clone().into();
     let status = run(&job, scratch)?;
-    if status.success() {
+    // Another flag may have named the output, or asked only for a version.
+    if status.success() && fresh.exists() {
         children::check()?;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(file) = dependency_file(&job) {

@@ -166,9 +166,9 @@ impl Reader<'_> {
                     let are_libraries = only_needed && !is_first && !file.starts_with(b"@");
                     for source in part.sources {
                         let name = source.path.file_name()?.to_string_lossy();
-                        match are_libraries
-                            || LIBRARY_PREFIXES.iter().any(|it| name.starts_with(it))
-                        {
+                        let is_compilers_own = source.path.starts_with(job.program.parent()?)
+                            && LIBRARY_PREFIXES.iter().any(|it| name.starts_with(it));
+                        match are_libraries || is_compilers_own {
                             true => joined.libraries.push(source),
                             false => joined.sources.push(source),
                         }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use fatlink_device_config::{Family, Triple};
 use indexmap::IndexSet;
 
 use super::job::{Job, strip_prefix};
@@ -109,6 +110,11 @@ impl DeviceFiles {
                 let reason = format!("has {}, with device code that is not SYCL's", object.name);
                 return Ok(Err(NotUnderstood(reason)));
             }
+            if let Some(object) = objects.iter().find(|it| it.has_embedded_code) {
+                let reason =
+                    format!("has {}, with device code inside bitcode for -flto", object.name);
+                return Ok(Err(NotUnderstood(reason)));
+            }
             let parts = objects.into_iter().flat_map(|object| object.parts);
             let parts: Vec<_> = parts.filter(|part| !part.target.is_empty()).collect();
             files.extend((!parts.is_empty()).then_some((path, parts)));
@@ -192,6 +198,8 @@ pub fn plan(
         |part: &Part| targets.iter().any(|it| it.modules.sources[0].targets.contains(&part.target));
     files.0.iter().flat_map(|(_, parts)| parts).all(is_taken).then_some(())?;
 
+    targets.extend(unserved(job, &targets));
+
     let mut wrapper = wrap::Flags::default();
     wrapper.host = values(job, "host-triple").last().map(str::to_owned);
     wrapper.compress = values(job, "compress").next().is_some();
@@ -214,6 +222,25 @@ pub fn plan(
     let output = scratch.join("images.o");
     link.arguments.insert(link.output_position()? + 1, output.clone().into());
     Some(vec![Stage::DeviceLink(vec![ObjectPlan { output, wrapper, targets }]), Stage::Run(link)])
+}
+
+/// Plans with no images, for the link's targets that no input was compiled for. `spir64` is none of
+/// them, since it is the default of a link that leaves the targets to its inputs.
+fn unserved(job: &Job, planned: &[TargetPlan]) -> Vec<TargetPlan> {
+    let triples = values(job, "device-compiler").filter_map(|it| Some(it.split_once('=')?.0));
+    let plan = |triple: &str| {
+        let target = Triple::parse(triple).architecture;
+        let is_served = target == Family::Spirv.runtime_target()
+            || planned.iter().any(|it| it.description.target == target);
+        let mut plan = planned
+            .first()
+            .filter(|_| !is_served && Triple::parse(triple).family().is_some())?
+            .clone();
+        plan.modules.sources.iter_mut().for_each(|source| source.targets = vec![triple.into()]);
+        let description = wrap::Description { target: target.into(), ..<_>::default() };
+        Some(TargetPlan { steps: Vec::new(), description, ..plan })
+    };
+    IndexSet::<_>::from_iter(triples).into_iter().filter_map(plan).collect()
 }
 
 impl Group {

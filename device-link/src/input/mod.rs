@@ -18,6 +18,7 @@ const ELF_MAGIC: &[u8] = b"\x7fELF";
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 /// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts a host link.
 const SYMBOL_LIST: &str = ".tgtsym";
+const EMBEDDED_OBJECT: &[u8] = b"llvm.embedded.object";
 const SYCL_PREFIX: &str = "sycl-";
 const HOST_PREFIX: &str = "host-";
 
@@ -32,6 +33,8 @@ pub struct Object {
     pub host: Option<Bytes>,
     /// It also holds code for OpenMP, CUDA or HIP.
     pub has_other_offloading: bool,
+    /// It is host bitcode from the new driver under `-flto`, with device code that is not read.
+    pub has_embedded_code: bool,
     symbol_list: Bytes,
 }
 
@@ -124,6 +127,8 @@ impl Object {
                 object.add_bundled(&id, code);
             }
         } else {
+            object.has_embedded_code = bytes.starts_with(BITCODE_MAGIC)
+                && memchr::memmem::find(&bytes, EMBEDDED_OBJECT).is_some();
             object.parts.push(Part { code: bytes, ..Part::default() });
         }
         Ok(object)

@@ -59,6 +59,10 @@ impl PostLink<'_> {
         let written = written.collect::<Result<Vec<_>>>()?;
         publisher.report(&written, &caller, &mut report);
         report.largest_arguments = survey.as_ref().map(largest_arguments).unwrap_or_default();
+        // OpenMP's runtime supplies functions that SYCL's does not.
+        if let Some(program) = survey.as_ref().filter(|_| !flags.openmp) {
+            program.undefined(&flags.options).iter().for_each(|it| report.add_undefined(it));
+        }
         report.conclude(flags.strict, self.observer)?;
         publisher.commit(written, || Ok(placeholder_for(&images[0].1.bitcode)?))
     }

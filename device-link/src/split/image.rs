@@ -109,6 +109,7 @@ impl UnitImages {
         let rows = StockRun::new(module, &flags, reason, observer)?.images(survey.as_ref())?;
         Ok(Self {
             images: rows.into_iter().map(|(_, image)| image).collect(),
+            undefined: survey.as_ref().map(|it| it.undefined(options)).unwrap_or_default(),
             largest_arguments: survey.as_ref().map(largest_arguments).unwrap_or_default(),
             ..Self::default()
         })

@@ -216,3 +216,46 @@ fn a_command_with_no_device_link_runs_unchanged() {
         &["no-such-compiler"],
     );
 }
+
+#[test]
+fn a_file_that_is_named_like_a_device_library_keeps_its_kernels() {
+    let scratch = Scratch::default();
+    write_kernels(&scratch, "devicelib_own", "", &[("Own", "*p = 1;")]);
+    link(&scratch, "-shared -fPIC devicelib_own.cpp").succeeds();
+    assert!(kernels(&scratch, "a.out").contains("spir64 Own"));
+    link(&scratch, "-shared -fPIC devicelib_own.cpp -Wl,--output=other").succeeds();
+    assert!(kernels(&scratch, "other").contains("spir64 Own"));
+}
+
+#[test]
+fn the_new_driver_loses_no_kernel_in_silence() {
+    let scratch = Scratch::default();
+    compile_kernels(&scratch, "plain", NEW_DRIVER, &[("Plain", "*p = 1;")]);
+    compile_kernels(&scratch, "lto", &format!("{NEW_DRIVER} -flto"), &[("Optimized", "*p = 2;")]);
+    let mut command =
+        link(&scratch, &format!("{NEW_DRIVER} -flto -fuse-ld=lld -shared plain.o lto.o"));
+    assert_says(&command.exits(1).stderr, &["lto.o", "-flto"]);
+    command.env_remove("FATLINK_HANDOVER").succeeds();
+    assert_eq!(kernels(&scratch, "a.out").len(), 2);
+
+    let mut command = scratch.link("--strict");
+    let said = command.words(&format!("{NEW_DRIVER} {CPU} -shared plain.o")).exits(1).stderr;
+    assert_says(&said, &["spir64_x86_64: plain.o was not compiled for"]);
+}
+
+#[test]
+fn a_unit_that_is_handed_over_still_reports_what_nothing_defines() {
+    let scratch = Scratch::default();
+    let before = "__attribute__((sycl_device)) int missing(int);
+        #ifdef __SYCL_DEVICE_ONLY__\n[[intel::sycl_explicit_simd]] __attribute__((sycl_device))\n#endif
+        void explicit_simd() {}";
+    write_kernels(&scratch, "k", before, &[("Calls", "*p = missing(*p);")]);
+    scratch.icpx().words("-c -fPIC k.cpp").succeeds();
+    for mut command in [scratch.link(""), scratch.icpx_with_fatlink()] {
+        command.words("-shared k.o").env_remove("FATLINK_HANDOVER").env("FATLINK_STRICT", "1");
+        assert_says(
+            &command.exits(1).stderr,
+            &["handing over", "function missing(int)", "strict mode"],
+        );
+    }
+}
