@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
 use fatlink_back_ends::Toolchain;
 use fatlink_device_link::bundle::{Bundle, Setting};
 use fatlink_device_link::flags::wrap::placement;
@@ -90,10 +89,7 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
             strict: args.run.strict,
             toolchain: &toolchain,
         };
-        let request = bundle.request(&linker).map_err(|error| match error {
-            Error::Usage(error) => error.into(),
-            Error::Failed(error) => error,
-        })?;
+        let request = bundle.request(&linker)?;
         let build = linker.link(&request)?;
         let written = build.check(&args.output).and_then(|()| {
             let compression = args.compress.then(|| Compression::new(std::env::temp_dir()));
@@ -106,21 +102,22 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
         } else if !args.run.quiet {
             console::print(table(&build.summaries()))?;
         }
-        written.map(|()| ExitCode::SUCCESS)
+        Ok(written.map(|()| ExitCode::SUCCESS)?)
     })
 }
 
 /// Finds a bad output before the back ends have run for an hour.
-fn check_output(args: &BundleArgs) -> Result<()> {
+fn check_output(args: &BundleArgs) -> Result<(), Error> {
     let output = &args.output;
     let real = output.canonicalize().ok();
     if output == "-"
         || real.is_some() && args.inputs.iter().any(|it| it.canonicalize().ok() == real)
     {
-        bail!(UsageError(format!(
+        return Err(UsageError(format!(
             "the output {} must be a file, and none of the inputs",
             output.display()
-        )));
+        ))
+        .into());
     }
     if !output.exists() || output.is_dir() {
         Staged::with_bytes(output, &[])?;

@@ -22,10 +22,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use fatlink_device_link::UsageError;
+use fatlink_device_link::{Error, UsageError};
 use fatlink_files as files;
 
-type Outcome = anyhow::Result<ExitCode>;
+type Outcome = Result<ExitCode, Error>;
 
 /// A fast, exact device link for SYCL code compiled ahead of time for many devices.
 #[derive(Parser)]
@@ -89,6 +89,12 @@ struct StockFlags {
     flags: Vec<OsString>,
 }
 
+/// For a command whose whole work is to print `text`.
+fn printed(text: impl AsRef<[u8]>) -> Outcome {
+    console::print(text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn run(Cli { config, command }: Cli) -> Outcome {
     match command {
         Command::Link(args) => link::link(args, &config),
@@ -122,7 +128,11 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let outcome = as_shim.unwrap_or_else(|| run(Cli::parse_from(arguments)));
     fatlink_back_ends::children::die_if_interrupted();
     outcome.unwrap_or_else(|error| {
-        console::error(format_args!("{error:#}"));
-        ExitCode::from(if error.is::<UsageError>() { usage_status } else { 1 })
+        let (message, status) = match error {
+            Error::Usage(UsageError(mistake)) => (mistake, usage_status),
+            Error::Failed(error) => (format!("{error:#}"), 1),
+        };
+        console::error(message);
+        ExitCode::from(status)
     })
 }

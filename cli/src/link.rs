@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use fatlink_back_ends::{Origin, Runner, Slots, Span, children, stock};
 use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link};
 use fatlink_device_link::flags::wrap::placement;
@@ -15,7 +15,7 @@ use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
 
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
-use crate::{Outcome, cache, shims};
+use crate::{Error, Outcome, cache, shims};
 
 /// Those of one image, which run in turn anyway.
 const FEW_RUNS: usize = 3;
@@ -73,8 +73,8 @@ impl<'a> Session<'a> {
     pub fn link<T>(
         &self,
         config: &ConfigFiles,
-        work: impl FnOnce(Linker) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(Linker) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let Self { args, slots, runner, terminal } = self;
         let config = &config.load()?;
         children::watch_for_signals().context("cannot watch for signals")?;
@@ -119,7 +119,7 @@ pub fn link(mut args: LinkArgs, config: &ConfigFiles) -> Outcome {
     let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));
     let config = &ConfigFiles { paths: of_shims.chain(config.paths.clone()).collect() };
     let placement = placement()?;
-    match session.link(config, |linker| link.run(&linker, args.run.strict, placement))? {
+    match session.link(config, |linker| Ok(link.run(&linker, args.run.strict, placement)?))? {
         Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
         Ending::HandOver(reason) => {
             announce(&reason)?;
@@ -138,10 +138,12 @@ pub fn linker_wrapper(arguments: &[OsString], config: &ConfigFiles) -> Outcome {
     let link =
         Link::of_linker_wrapper(Job { program: program.clone(), arguments: arguments.to_vec() })?;
     if let Some(link) = link {
-        match session.link(config, |linker| link.run(&linker, false, placement))? {
+        match session.link(config, |linker| Ok(link.run(&linker, false, placement)?))? {
             Ending::Status(status) => return Ok(console::exit_as("the linker", status)),
             Ending::HandOver(reason) if is_strict_by_variable() => {
-                bail!("the link {reason}, and the stock {LINKER_WRAPPER} has no strict mode")
+                let cause =
+                    anyhow!("the link {reason}, and the stock {LINKER_WRAPPER} has no strict mode");
+                return Err(cause.into());
             }
             Ending::HandOver(reason) => announce(&reason)?,
         }
@@ -160,8 +162,9 @@ fn announce(reason: &str) -> Result<()> {
 }
 
 /// Returns only if the command cannot start.
-fn replace_with(command: &mut Command) -> anyhow::Error {
+fn replace_with(command: &mut Command) -> Error {
     let error = command.exec();
     anyhow::Error::new(error)
         .context(format!("cannot start {}", Path::new(command.get_program()).display()))
+        .into()
 }

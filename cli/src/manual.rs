@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::CommandFactory;
 
-use crate::{Cli, Outcome, console, post_link, wrap};
+use crate::{Cli, Outcome, post_link, wrap};
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {
@@ -21,7 +21,7 @@ pub struct ManPagesArgs {
 pub fn completions(args: CompletionsArgs) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "fatlink", &mut script);
-    console::print(script).map(|()| ExitCode::SUCCESS)
+    crate::printed(script)
 }
 
 /// The commands that have a parser of their own, with its help.
@@ -42,7 +42,7 @@ pub fn reference() -> Outcome {
         let help = own.map_or_else(|| command.render_help().to_string(), |(_, help)| help.clone());
         page += &format!("\n## fatlink {}\n\n```text\n{help}```\n", command.get_name());
     }
-    console::print(page).map(|()| ExitCode::SUCCESS)
+    crate::printed(page)
 }
 
 pub fn man_pages(ManPagesArgs { folder }: ManPagesArgs) -> Outcome {

@@ -9,13 +9,13 @@ use fatlink_device_link::post_link::{self, PostLink, Wanted};
 
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
-use crate::{Outcome, files};
+use crate::{Error, Outcome, files};
 
 pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags.settle()?,
         Request::Unknown(flags, unknown) => flags.with_unknown(unknown).settle()?,
-        Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
+        Request::Print(text) => return crate::printed(text),
     };
     let explain = Wanted::new(&flags.explain)?;
     let config = ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() };
@@ -33,8 +33,8 @@ pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let (config, observer) = (&config?, &Terminal::quiet());
     let printed = PostLink { flags: &flags, explain, input: &input, config, observer }.run(program);
     console::print(printed.map_err(|cause| match &flags.unknown {
-        Some(unknown) => unknown.refused(&cause).into(),
-        None => cause,
+        Some(unknown) => Error::Usage(unknown.refused(&cause)),
+        None => Error::Failed(cause),
     })?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::bail;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::Release;
 use fatlink_shrink::{DEFAULT_LEVEL, Options, Step};
@@ -118,9 +117,9 @@ fn admitting(config: &ConfigFiles, names: &[String]) -> anyhow::Result<DeviceCon
     Ok(config)
 }
 
-fn output_path(output: &Path) -> anyhow::Result<&Path> {
+fn output_path(output: &Path) -> Result<&Path, UsageError> {
     if output == "-" {
-        bail!(UsageError("the report goes to standard output; name a file with -o".into()));
+        return Err(UsageError("the report goes to standard output; name a file with -o".into()));
     }
     Ok(output)
 }

@@ -4,20 +4,19 @@ use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
 
-use fatlink_device_link::Error;
 use fatlink_device_link::flags::syntax::{self, Request};
 pub use fatlink_device_link::flags::wrap::SYNTAX;
 use fatlink_device_link::wrap::{Wrap, needs_table};
 
 use crate::Outcome;
 use crate::config::ConfigFiles;
-use crate::console::{self, Terminal};
+use crate::console::Terminal;
 
 pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
     let (flags, unknown) = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => (flags, None),
         Request::Unknown(flags, unknown) => (flags, Some(unknown)),
-        Request::Print(text) => return console::print(text).map(|()| ExitCode::SUCCESS),
+        Request::Print(text) => return crate::printed(text),
     };
     let config = ConfigFiles { paths: [config.paths.as_slice(), &flags.device_configs].concat() };
     let table = needs_table(&flags).then(|| config.load()).transpose()?;
@@ -28,9 +27,5 @@ pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
         config: table.as_ref(),
         observer: &Terminal::quiet(),
     };
-    match wrap.run(io::stdout().lock()) {
-        Ok(()) => Ok(ExitCode::SUCCESS),
-        Err(Error::Usage(error)) => Err(error.into()),
-        Err(Error::Failed(error)) => Err(error),
-    }
+    wrap.run(io::stdout().lock()).map(|()| ExitCode::SUCCESS)
 }

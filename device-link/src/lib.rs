@@ -18,6 +18,7 @@
 mod build;
 pub mod bundle;
 pub mod driver;
+mod error;
 pub mod flags;
 pub mod input;
 mod left_out;
@@ -31,19 +32,7 @@ mod split;
 pub mod wrap;
 
 pub use build::{Build, TargetSummary};
+pub use error::{Error, UsageError};
 pub use left_out::is_strict_by_variable;
 pub use link::{LinkRequest, Linker};
 pub use messages::{Level, Observer};
-
-/// A mistake in a command line.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct UsageError(pub String);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Usage(#[from] UsageError),
-    #[error(transparent)]
-    Failed(#[from] anyhow::Error),
-}

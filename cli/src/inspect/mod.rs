@@ -42,7 +42,7 @@ enum Runtime {
 
 impl Devices {
     /// The device table, and the devices that were named.
-    fn load(&self, config: &ConfigFiles) -> anyhow::Result<(Arc<DeviceConfig>, Vec<Device>)> {
+    fn load(&self, config: &ConfigFiles) -> Result<(Arc<DeviceConfig>, Vec<Device>), crate::Error> {
         let (mut config, names) = (config.load()?, self.devices.iter().map(|name| name.trim()));
         for new in names.clone().filter_map(|name| config.admit(name)) {
             console::note(format_args!(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
 use fatlink_image_selector::Device;
 use fatlink_image_selector::internal::{self, Rules, Summary, Verdict};
 use indexmap::IndexMap;
@@ -50,13 +50,17 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     let summary = [Summary::of_host_file(&args.file, files::read(&args.file)?, &table)?];
 
     let (mut kernels, file) = (BTreeSet::from_iter(summary[0].kernels()), args.file.display());
-    ensure!(
-        !kernels.is_empty(),
-        "{file} holds no device image with a kernel; `fatlink inspect` says more"
-    );
+    if kernels.is_empty() {
+        return Err(anyhow!(
+            "{file} holds no device image with a kernel; `fatlink inspect` says more"
+        )
+        .into());
+    }
     if let Some(text) = &args.kernel {
         kernels.retain(|name| name.contains(text) || console::readable(name).contains(text));
-        ensure!(!kernels.is_empty(), "no kernel of {file} has `{text}` in its name");
+        if kernels.is_empty() {
+            return Err(anyhow!("no kernel of {file} has `{text}` in its name").into());
+        }
     }
     let devices = if named.is_empty() { internal::probe(&table)? } else { named };
     let judge = |device| internal::verdicts(&summary, 0, device, Rules::Fatlink);

@@ -18,7 +18,7 @@ pub fn stand_in(kind: Kind, words: &[OsString], config: &ConfigFiles) -> Outcome
     let tool = Tool::new(stock::find(kind.name())?);
     let pass_on = || {
         let error = stock::command(tool.path()).args(words).exec();
-        Err(error).with_context(|| format!("cannot start {}", tool.path().display()))
+        Err(error).with_context(|| format!("cannot start {}", tool.path().display()))?
     };
     let is_special = |path: &Path| fs::symlink_metadata(path).is_ok_and(|facts| !facts.is_file());
     let request = kind.recognise(words).filter(|request| !is_special(&request.names.output));

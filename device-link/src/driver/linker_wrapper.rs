@@ -246,7 +246,7 @@ fn unserved(job: &Job, planned: &[TargetPlan]) -> Vec<TargetPlan> {
 impl Group {
     fn finish(self, job: &Job, files: &DeviceFiles, scratch: &Path) -> Option<TargetPlan> {
         let first = files.named_by(&self.modules).next()?;
-        let architecture = fatlink_device_config::Triple::parse(&first.target).architecture;
+        let architecture = Triple::parse(&first.target).architecture;
         let names: IndexSet<_> =
             files.named_by(&self.modules).map(|it| it.target.clone()).collect();
         let source = |(path, _): &(PathBuf, _)| Source::new(path, names.iter().cloned());

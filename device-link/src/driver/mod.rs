@@ -125,7 +125,7 @@ impl Link {
     }
 
     /// For the driver's call of the stock `clang-linker-wrapper`. `None` if it is no link.
-    pub fn of_linker_wrapper(job: Job) -> Result<Option<Self>> {
+    pub fn of_linker_wrapper(job: Job) -> Result<Option<Self>, crate::Error> {
         let whole = Job { arguments: syntax::expand_response_files(&job.arguments)?, ..job };
         let Some(output) = whole.output().map(Path::to_owned) else { return Ok(None) };
         let built_for = release::of_tool(&whole.program);

@@ -65,7 +65,7 @@ impl Wrap<'_> {
             images.iter().for_each(|image| self.observer.say(Level::Note, &describe(image)));
         }
         let options = Options { release, ..flags.options(host, placement()?, output) };
-        let wrapped = Wrapped::new(&images, &options).map_err(anyhow::Error::from)?;
+        let wrapped = Wrapped::new(&images, &options)?;
         Ok(write(&wrapped, output, standard_output)?)
     }
 
