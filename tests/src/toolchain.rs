@@ -36,9 +36,13 @@ pub fn cuda_flag() -> String {
 }
 
 /// The binary, built on first use in the profile of the calling test or benchmark.
+/// `FATLINK_TEST_BINARY` names one that is built already.
 pub fn fatlink_binary() -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
     BINARY.get_or_init(|| {
+        if let Some(built) = env::var_os("FATLINK_TEST_BINARY") {
+            return built.into();
+        }
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(repository()).words("build --quiet --bin fatlink --message-format=json");
         let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).succeeds();

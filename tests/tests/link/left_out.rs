@@ -62,8 +62,7 @@ fn an_image_that_no_listed_device_runs_is_a_placeholder() {
     for mut command in both_ways(&scratch, &[GPU, "-Xs", "-device acm-g10"]) {
         command.succeeds();
         let listed = scratch.fatlink().words("inspect --kernels a.out").succeeds().stdout;
-        let has_code =
-            |kernel| listed.lines().any(|it| it.starts_with("yes") && it.contains(kernel));
+        let has_code = |kernel| listed.lines().any(|it| it.contains("yes") && it.ends_with(kernel));
         assert!(has_code("Plain") && !has_code("Divide") && listed.contains("Divide"), "{listed}");
     }
 }
