@@ -10,7 +10,7 @@ use fatlink_device_config::{self as config, DeviceConfig};
 use fatlink_image_format as format;
 
 use crate::catalog::{Code, Constants, Image, Label, Library, identify};
-use crate::choose::{self, Choice, Question};
+use crate::choose::{self, Choice};
 pub use crate::choose::{Outcome, Rules, Usability, UsedCode, Verdict, Verdicts};
 use crate::device::Device;
 pub use crate::device::shared_table;
@@ -81,17 +81,6 @@ pub fn target_names(image: &format::Image, table: &DeviceConfig) -> Vec<String> 
     named(image, table, |label, codes| label.targets(codes, table))
 }
 
-/// A selector over several files, which heeds no environment variable. Narrow it to one of them
-/// with [`Selector::library`].
-pub fn selector<'a, B: AsRef<[u8]> + Send + Sync + 'static>(
-    files: impl IntoIterator<Item = (&'a Path, B)>,
-    table: &Arc<DeviceConfig>,
-) -> Result<Selector> {
-    let libraries =
-        files.into_iter().map(|(path, bytes)| Library::read(path, Box::new(bytes), table));
-    Ok(Selector::over(libraries.collect::<Result<_>>()?))
-}
-
 /// As [`Device::named`], from the caller's table.
 pub fn device(name: &str, table: &DeviceConfig) -> Result<Device> {
     Device::from_table(name, table)
@@ -104,20 +93,6 @@ pub fn probe(table: &DeviceConfig) -> Result<Vec<Device>> {
 
 pub fn table_entry(device: &Device) -> &config::Device {
     &device.description().entry
-}
-
-/// As [`Selector::select`], with the reason for the choice.
-pub fn explain(
-    selector: &Selector,
-    kernel: &str,
-    device: &Device,
-    constants: Option<&Constants>,
-) -> Result<(Choice, String)> {
-    let question = Question::new(Some(kernel), device, constants);
-    selector.with_plan(question, |plan, setting| {
-        let (_, choice) = selector.choose(plan, setting, question)?;
-        Ok((choice.clone(), question.reason(plan, choice)))
-    })
 }
 
 /// As [`Selector::select_all`], with each answer in its place.

@@ -57,7 +57,7 @@ impl Facts {
         Self {
             label: Label::of(image, table),
             compile_target: compile_target.and_then(|it| it.as_str()).map(str::to_owned),
-            requirements: image.requirements(),
+            requirements: Requirements::read(&properties, image.releases()),
             linkage: Linkage::of(&properties),
             stored_bytes: image.stored.len(),
             is_placeholder: image.is_placeholder(),

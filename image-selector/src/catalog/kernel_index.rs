@@ -59,7 +59,9 @@ impl KernelIndex {
 
     fn insert(&mut self, name: &[u8], group: GroupId) {
         let start = self.records.len();
-        self.records.extend([&group.0.to_ne_bytes()[..], &name.len().to_ne_bytes(), name].concat());
+        for part in [&group.0.to_ne_bytes()[..], &name.len().to_ne_bytes(), name] {
+            self.records.extend_from_slice(part);
+        }
         let rehash = |&start: &usize| record(&self.records, start).map_or(0, |it| hash(it.0));
         self.table.insert_unique(hash(name), start, rehash);
     }

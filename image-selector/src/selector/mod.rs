@@ -64,11 +64,6 @@ impl Selector {
         Ok(Self::new(Source::of(vec![library]), Fallback::from_environment()?))
     }
 
-    /// Heeds no environment variable but those of the cache.
-    pub(crate) fn over(libraries: Vec<Arc<Library>>) -> Self {
-        Self::new(Source::of(libraries), Fallback::Allow)
-    }
-
     fn new(source: Source, fallback: Fallback) -> Self {
         let cache = Store::from_environment(Area::Jit);
         Self(Arc::new(Inner {

@@ -147,7 +147,7 @@ impl Selector {
         })
     }
 
-    pub(crate) fn with_plan<T>(
+    fn with_plan<T>(
         &self,
         question: Question,
         work: impl FnOnce(&Plan, Setting) -> Result<T>,
@@ -227,7 +227,7 @@ impl Selector {
         Ok(self.choose(plan, setting(), Question::new(Some(kernel), device, constants))?.1.clone())
     }
 
-    pub(crate) fn choose<'p>(
+    fn choose<'p>(
         &self,
         plan: &'p Plan,
         setting: Setting,
