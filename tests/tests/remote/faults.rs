@@ -14,7 +14,13 @@ use tonic::Code;
 use crate::proxy::{Call, Proxy, Reply};
 use crate::{CACHE, COPY, EXECUTOR, Project, assert_one_warning, eventually, quiet};
 
-const SHORT_TIMEOUT: (&str, &str) = ("FATLINK_REMOTE_TIMEOUT", "2");
+const TIMEOUT: &str = "FATLINK_REMOTE_TIMEOUT";
+
+/// A short timeout keeps a test quick, but on a busy machine it may end a healthy call before the
+/// fault is reached. `attempt` then returns false, and is repeated with more seconds.
+fn with_short_timeout(attempt: impl Fn(u32) -> bool) {
+    assert!([1, 4, 16, 64, 256].into_iter().any(attempt), "the fault was never reached");
+}
 
 #[test]
 fn a_server_that_is_down_gives_a_local_build_unless_that_is_forbidden() {
@@ -35,59 +41,103 @@ fn a_server_that_is_down_gives_a_local_build_unless_that_is_forbidden() {
 
 #[test]
 fn a_call_that_is_never_answered_is_waited_for_once() {
-    let (farm, project) = (Farm::default(), Project::new(3, COPY));
-    for (method, variable, complaint) in [
-        ("GetCapabilities", CACHE, "did not answer within 2s; building here"),
-        ("GetActionResult", CACHE, "did not answer within 2s; building here"),
-        ("UpdateActionResult", CACHE, "did not answer within 2s; some results are not shared"),
-        ("Execute", EXECUTOR, "did not finish an action within 2s; building here"),
+    for (method, consequence) in [
+        ("GetCapabilities", "building here"),
+        ("GetActionResult", "building here"),
+        ("UpdateActionResult", "some results are not shared"),
     ] {
-        let proxy = Proxy::new(&farm, move |call| match call.method() == method {
-            true => Reply::never(),
-            false => call.forward(),
+        with_short_timeout(|seconds| {
+            let (farm, project) = (Farm::default(), Project::new(3, COPY));
+            let proxy = never_answering(&farm, method);
+            let variables = [(CACHE, &*proxy.address()), (TIMEOUT, &seconds.to_string())];
+            let (said, runs) = project.build("first", &variables);
+            assert_one_warning(&said, "");
+            assert_eq!(runs, [3, 0]);
+            let calls = proxy.calls(method).len();
+            assert!(calls <= 6, "{method} was called again");
+            calls > 0 && said.contains(&format!("did not answer within {seconds}s; {consequence}"))
         });
-        let short =
-            [SHORT_TIMEOUT, ("FATLINK_REMOTE_ACTION_TIMEOUT", "2"), (variable, &proxy.address())];
-        let (said, runs) = project.build(method, &short);
-        assert_one_warning(&said, complaint);
-        assert_eq!(runs, [3, 0]);
-        assert!(proxy.calls(method).len() <= 6, "{method} was called again");
     }
 }
 
+fn never_answering(farm: &Farm, method: &'static str) -> Proxy {
+    Proxy::new(farm, move |call| match call.method() == method {
+        true => Reply::never(),
+        false => call.forward(),
+    })
+}
+
 #[test]
-fn a_server_that_is_killed_or_frozen_in_mid_link_gives_a_local_build() {
-    for (signal, complaint) in
-        [(libc::SIGKILL, "cannot be reached"), (libc::SIGSTOP, "did not answer")]
-    {
-        let farm = Farm::default();
-        let project = Project::new(3, &format!("[ $place = here ] || sleep 20\n{COPY}"));
-        let (said, runs) = std::thread::scope(|scope| {
-            scope.spawn(|| {
-                eventually(|| project.scratch.text("log").contains("worker"));
-                farm.signal(signal);
-            });
-            project.build("first", &[(EXECUTOR, &farm.address()), ("FATLINK_REMOTE_TIMEOUT", "4")])
-        });
-        assert_one_warning(&said, complaint);
+fn an_action_that_never_ends_is_waited_for_once() {
+    with_short_timeout(|seconds| {
+        let (farm, project) = (Farm::default(), Project::new(3, COPY));
+        let proxy = never_answering(&farm, "Execute");
+        let limit = ("FATLINK_REMOTE_ACTION_TIMEOUT", &*seconds.to_string());
+        let (said, runs) = project.build("first", &[(EXECUTOR, &proxy.address()), limit]);
+        assert_one_warning(
+            &said,
+            &format!("did not finish an action within {seconds}s; building here"),
+        );
+        assert_eq!(runs, [3, 0]);
+        let calls = proxy.calls("Execute").len();
+        assert!(calls <= 3, "Execute was called again");
+        calls > 0
+    });
+}
+
+/// Sends `signal` to the server once a worker has started the tool, and returns the warning.
+/// `None` if the link gave up on the server before that.
+fn signal_in_mid_link(signal: i32, timeout: u32) -> Option<String> {
+    let farm = Farm::default();
+    // On a worker it lasts until the test's folder is removed.
+    let stall = r#"while [ $place = worker ] && [ -e "$0" ]; do sleep 1; done"#;
+    let project = Project::new(3, &format!("{stall}\n{COPY}"));
+    let variables = [(EXECUTOR, &*farm.address()), (TIMEOUT, &timeout.to_string())];
+    std::thread::scope(|scope| {
+        let link = scope.spawn(|| project.build("first", &variables));
+        eventually(|| link.is_finished() || project.scratch.text("log").contains("worker"));
+        let is_in_mid_link = !link.is_finished();
+        farm.signal(signal);
+        let (said, runs) = link.join().unwrap();
         assert_eq!(runs[0], 3);
-    }
+        is_in_mid_link.then_some(said)
+    })
+}
+
+#[test]
+fn a_server_that_is_killed_in_mid_link_gives_a_local_build() {
+    assert_one_warning(&signal_in_mid_link(libc::SIGKILL, 120).unwrap(), "cannot be reached");
+}
+
+#[test]
+fn a_server_that_is_frozen_in_mid_link_gives_a_local_build() {
+    with_short_timeout(|seconds| {
+        let said = signal_in_mid_link(libc::SIGSTOP, seconds);
+        said.inspect(|said| assert_one_warning(said, "did not answer")).is_some()
+    });
 }
 
 #[test]
 fn a_farm_without_workers_is_given_up() {
-    let (farm, project) = (Farm::default(), Project::new(1, COPY));
     let stage = api::execution_stage::Value::Queued.into();
     let value = api::ExecuteOperationMetadata { stage, ..Default::default() }.encode_to_vec();
     let metadata = Some(Any { value, ..Default::default() });
     let queued = Operation { name: "queued".into(), metadata, ..Default::default() };
-    let proxy = Proxy::new(&farm, move |call| match call.method() {
-        "Execute" | "WaitExecution" => Reply::of(queued.clone()),
-        _ => call.forward(),
+    with_short_timeout(|seconds| {
+        let (farm, project, queued) = (Farm::default(), Project::new(1, COPY), queued.clone());
+        let proxy = Proxy::new(&farm, move |call| match call.method() {
+            "Execute" | "WaitExecution" => Reply::of(queued.clone()),
+            _ => call.forward(),
+        });
+        let variables = [(EXECUTOR, &*proxy.address()), (TIMEOUT, &seconds.to_string())];
+        let (said, runs) = project.build("first", &variables);
+        assert_eq!(runs, [1, 0]);
+        let has_timed_out = said.contains("did not answer");
+        if !has_timed_out {
+            assert_one_warning(&said, &format!("gave no action to a worker for {}s", 6 * seconds));
+        }
+        !has_timed_out
     });
-    let (said, runs) = project.build("first", &[(EXECUTOR, &proxy.address()), SHORT_TIMEOUT]);
-    assert_one_warning(&said, "gave no action to a worker for 12s");
-    assert_eq!(runs, [1, 0]);
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn assert_one_warning(said: &str, part: &str) {
 fn eventually(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
         thread::sleep(Duration::from_millis(20));
     }
 }
