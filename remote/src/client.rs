@@ -6,14 +6,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use fatlink_back_ends::{Action, ActionOutput, LinkMarks, Remote, RemoteError, Runner, children};
+use fatlink_back_ends::{
+    Action, ActionOutput, LinkMarks, Origin, Remote, RemoteError, Runner, children,
+};
 use fatlink_store::Key;
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::Settings;
-use crate::protocol::{ActionBlobs, Blob, Fault, Result, Server};
+use crate::protocol::{ActionBlobs, Blob, CachePolicy, Fault, Result, Server};
 use crate::services::{Service, Services};
 use crate::worker::{self, Dispatcher, Report};
 
@@ -100,10 +102,15 @@ impl Client {
         services.runtime().block_on(found)?.map(|blob| worker::decode(key, &blob)).transpose()
     }
 
-    fn run(&self, runner: &Runner, action: &Action, key: &Key) -> Result<Option<ActionOutput>> {
+    fn run(
+        &self,
+        runner: &Runner,
+        action: &Action,
+        key: &Key,
+    ) -> Result<Option<(ActionOutput, Origin)>> {
         let blobs = self.dispatcher.action(runner, action, key)?;
-        match self.dispatcher.run(self.services()?, &blobs)? {
-            Report::Done(blob) => worker::decode(key, &blob).map(Some),
+        match self.dispatcher.run(self.services()?, &blobs, CachePolicy::Use)? {
+            Report::Done(blob, origin) => Ok(Some((worker::decode(key, &blob)?, origin))),
             Report::NotReusable => Ok(None),
             Report::ToolFailed => {
                 self.state().failed_remotely.insert(*key, action.command.tool.name());
@@ -128,7 +135,12 @@ impl Remote for Client {
         self.fetch(key).or_else(|fault| self.fall_back(Service::LookUp, &fault))
     }
 
-    fn execute(&self, runner: &Runner, action: &Action, key: &Key) -> Answer<ActionOutput> {
+    fn execute(
+        &self,
+        runner: &Runner,
+        action: &Action,
+        key: &Key,
+    ) -> Answer<(ActionOutput, Origin)> {
         if self.settings.executor.is_none() {
             return Ok(None);
         }

@@ -66,7 +66,7 @@ pub fn test_connection(settings: Settings) -> Vec<Check> {
                 Service::Execution,
                 &|services| {
                     let action = dispatcher.comparison(&runner, &tool)?;
-                    dispatcher.run_with(services, &action, CachePolicy::Skip).map(drop)
+                    dispatcher.run(services, &action, CachePolicy::Skip).map(drop)
                 },
             ));
         }

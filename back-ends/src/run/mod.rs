@@ -237,14 +237,12 @@ impl Runner {
     /// Asks the remote cache, then the executor. `None` if the action is left to be run here.
     pub fn run_remotely(&self, action: &Action) -> Option<Result<Outcome, Failure>> {
         let (start, remote, key) = (Instant::now(), self.remote_for(action)?, self.key(action)?);
-        let whole = |found: Option<ActionOutput>| found.filter(|it| is_whole(action, it));
         let fetch = || {
-            if let Some(found) = whole(remote.look_up(&key)?) {
+            if let Some(found) = remote.look_up(&key)?.filter(|it| is_whole(action, it)) {
                 return Ok(Some((found, Origin::RemoteHit)));
             }
-            let built = whole(remote.execute(self, action, &key)?);
-            built.iter().for_each(|output| remote.store(&key, output));
-            Ok(built.map(|output| (output, Origin::RemoteRun)))
+            let built = remote.execute(self, action, &key)?.filter(|it| is_whole(action, &it.0));
+            Ok(built.inspect(|(output, _)| remote.store(&key, output)))
         };
         Some(match fetch().transpose()? {
             Ok((output, origin)) => {

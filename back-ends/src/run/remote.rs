@@ -2,7 +2,7 @@
 
 use fatlink_store::Key;
 
-use crate::{Action, ActionOutput, Runner};
+use crate::{Action, ActionOutput, Origin, Runner};
 
 /// The action is not to be built here either, for this reason.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,13 +18,14 @@ pub trait Remote: Send + Sync {
     /// Called after the local cache has missed.
     fn look_up(&self, key: &Key) -> Result<Option<ActionOutput>, RemoteError>;
 
-    /// Called after [`Self::look_up`] has missed. With `None`, the action is run here.
+    /// Called after [`Self::look_up`] has missed. With `None`, the action is run here. The origin
+    /// is a remote hit if the executor answered from its own cache.
     fn execute(
         &self,
         runner: &Runner,
         action: &Action,
         key: &Key,
-    ) -> Result<Option<ActionOutput>, RemoteError>;
+    ) -> Result<Option<(ActionOutput, Origin)>, RemoteError>;
 
     /// Called after a run, here or there. Dropping the remote waits for the upload.
     fn store(&self, key: &Key, output: &ActionOutput);

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use fatlink_back_ends::{Action, Argument, CommandLine, Folder, Runner, Slot, Tool};
+use fatlink_back_ends::{Action, Argument, CommandLine, Folder, Origin, Runner, Slot, Tool};
 use fatlink_store::Key;
 
 use super::{COMMAND, NOT_REUSABLE, REQUEST_FILE, Request, TOOL_FAILED, Word, Work};
@@ -25,7 +25,7 @@ pub(crate) struct Dispatcher {
 }
 
 pub(crate) enum Report {
-    Done(Blob),
+    Done(Blob, Origin),
     /// The tool itself refused its input, as it will presumably do here.
     ToolFailed,
     /// The output holds a path, so it is right only for the machine that made it.
@@ -62,11 +62,7 @@ impl Dispatcher {
         self.request(runner, &command, None, Vec::new())
     }
 
-    pub fn run(&self, services: &Services, action: &ActionBlobs) -> Result<Report> {
-        self.run_with(services, action, CachePolicy::Use)
-    }
-
-    pub fn run_with(
+    pub fn run(
         &self,
         services: &Services,
         action: &ActionBlobs,
@@ -76,7 +72,7 @@ impl Dispatcher {
             let response = server.execute(action, policy).await?;
             let was_cached = response.cached_result;
             match self.report(&server, response).await {
-                Ok(Report::Done(result)) => Ok(Report::Done(result)),
+                done @ Ok(Report::Done(..)) => done,
                 // A server may keep a bad worker's failure, or a result whose output it has lost.
                 Ok(_) | Err(Fault::Refused(_) | Fault::Missing | Fault::Damaged) if was_cached => {
                     self.report(&server, server.execute(action, CachePolicy::Skip).await?).await
@@ -89,8 +85,9 @@ impl Dispatcher {
 
     async fn report(&self, server: &Arc<Server>, response: api::ExecuteResponse) -> Result<Report> {
         let result = response.result.ok_or_else(|| Fault::Refused("sent no result".to_owned()))?;
+        let origin = if response.cached_result { Origin::RemoteHit } else { Origin::RemoteRun };
         match u8::try_from(result.exit_code) {
-            Ok(0) => server.download_output(result).await.map(Report::Done),
+            Ok(0) => Ok(Report::Done(server.download_output(result).await?, origin)),
             Ok(TOOL_FAILED) => Ok(Report::ToolFailed),
             Ok(NOT_REUSABLE) => Ok(Report::NotReusable),
             _ => {

@@ -102,9 +102,11 @@ impl Remote for Farm {
         _: &Runner,
         action: &Action,
         _: &Key,
-    ) -> Result<Option<ActionOutput>, RemoteError> {
-        let output =
-            |file: &[u8]| ActionOutput { file: file.to_vec().into(), messages: <_>::default() };
+    ) -> Result<Option<(ActionOutput, Origin)>, RemoteError> {
+        let output = |file: &[u8]| {
+            let output = ActionOutput { file: file.to_vec().into(), messages: <_>::default() };
+            (output, Origin::RemoteRun)
+        };
         match &*action.inputs[0] {
             b"declined\n" => Ok(None),
             b"stump\n" => Ok(Some(output(b"\x7fELF\x02"))),

@@ -100,6 +100,16 @@ fn a_read_only_build_takes_results_and_gives_none() {
 }
 
 #[test]
+fn an_answer_from_the_executors_own_cache_counts_as_a_hit() {
+    let (farm, project) = (Farm::default(), Project::new(2, COPY));
+    // No cache entry is recorded, so the second machine asks the executor again.
+    let remote = [(EXECUTOR, &*farm.address()), ("FATLINK_REMOTE_READ_ONLY", "1")];
+    assert_eq!(project.build("first", &remote), quiet([0, 2]));
+    assert_eq!(project.build("second", &remote), quiet([0, 0]));
+    assert_eq!(["first", "second"].map(|it| project.counts(it)), [[0, 0, 4, 0], [0, 4, 0, 0]]);
+}
+
+#[test]
 fn the_cache_and_the_executor_may_be_two_servers() {
     let (cache, executor, project) = (Farm::default(), Farm::default(), Project::new(2, COPY));
     let both = [(CACHE, &*cache.address()), (EXECUTOR, &*executor.address())];
