@@ -1,5 +1,6 @@
 //! `fatlink shrink` and `fatlink prune`: a copy of a built file with less device code.
 
+use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -21,7 +22,7 @@ pub struct ShrinkArgs {
     #[arg(short, long, value_name = "PATH", required_unless_present = "dry_run")]
     output: Option<PathBuf>,
     /// Keep only what these devices can use; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = trimmed)]
     device: Vec<String>,
     /// Drop the SPIR-V kept beside native code, which other devices would compile
     #[arg(long)]
@@ -115,6 +116,10 @@ fn admitting(config: &ConfigFiles, names: &[String]) -> anyhow::Result<DeviceCon
         ));
     }
     Ok(config)
+}
+
+fn trimmed(name: &str) -> Result<String, Infallible> {
+    Ok(name.trim().to_owned())
 }
 
 fn output_path(output: &Path) -> Result<&Path, UsageError> {

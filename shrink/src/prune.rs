@@ -8,6 +8,7 @@ use fatlink_image_format::words::{bytes, count, escape, join, readable};
 use fatlink_image_format::{Binary, BinaryKind};
 use serde_json::{Value, json};
 
+use crate::code::Compression;
 use crate::error::{Cause, Error, Result};
 use crate::host::{Elf, objects};
 use crate::plan::targets::{Choice, Seen};
@@ -49,7 +50,7 @@ pub fn prune(
             actions: &actions,
             keeps_unlinked: &mut |triple| choice.keeps_unlinked(triple),
             is_only_for_size: false,
-            level: DEFAULT_LEVEL,
+            compression: Compression { level: DEFAULT_LEVEL, is_for_zip: false },
             folder: &destination.folder,
             progress: &|_| {},
         };

@@ -7,7 +7,7 @@ use fatlink_image_format::{Binary, BinaryKind, Image};
 use rustc_hash::FxHashSet;
 
 use crate::Progress;
-use crate::code::{Action, Encoder, Stored};
+use crate::code::{Action, Compression, Encoder, Stored};
 use crate::error::{Cause, Result};
 use crate::host::Edit;
 use crate::output::{Piece, Spool};
@@ -22,7 +22,7 @@ pub struct Rewrite<'r> {
     pub keeps_unlinked: &'r mut dyn FnMut(&str) -> bool,
     /// Whether a copy that is no smaller has no other point, and so is to equal the input.
     pub is_only_for_size: bool,
-    pub level: i32,
+    pub compression: Compression,
     pub folder: &'r Path,
     pub progress: Progress<'r>,
 }
@@ -52,12 +52,11 @@ impl Rewrite<'_> {
         output: &mut File,
         examine: impl FnOnce(Side) -> Result<()>,
     ) -> Result<Tally> {
-        let Self { input, actions, keeps_unlinked, level, progress, .. } = self;
+        let Self { input, actions, keeps_unlinked, compression, progress, .. } = self;
         let Side { source, binary } = input;
         let spool = &Spool::new(self.folder)?;
-        let encode =
-            |actions| Encoder { source, spool, level, progress }.encode(&binary.images, actions);
-        let (blobs, mut stored) = encode(actions)?;
+        let encoder = Encoder { source, spool, compression, progress };
+        let (blobs, mut stored) = encoder.encode(&binary.images, actions)?;
         let mut pieces =
             Edit { blobs: &blobs, keeps_unlinked }.apply(source, binary, &mut stored)?;
         if self.is_only_for_size && pieces.len() >= source.len() as u64 {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::join;
 use fatlink_image_format::{Binary, Image};
-use fatlink_image_selector::{Device, internal};
+use fatlink_image_selector::Device;
 use fatlink_inspect::wheel::is_wheel;
 
-use crate::code::{Action, Keep};
+use crate::code::{Action, Compression, Keep};
 use crate::error::{Cause, Error, Result};
 use crate::plan::devices::{self, Coverage};
 use crate::plan::runtime::{Runtime, is_linked_at_run_time};
@@ -29,11 +29,13 @@ pub fn shrink(
     config: &Arc<DeviceConfig>,
     progress: Progress,
 ) -> std::result::Result<Report, Error> {
-    let devices = options.devices.iter().map(|name| internal::device(name, config));
+    let devices = options.devices.iter().map(|name| fatlink_inspect::device(name, config));
     let devices = devices.collect::<std::result::Result<_, _>>()?;
     let source = Source(fatlink_files::read(input)?);
     let destination = Destination::new(input, output)?;
-    let shrinker = Shrinker { options, devices, config, folder: &destination.folder, progress };
+    let compression = Compression { level: options.level, is_for_zip: is_wheel(&source) };
+    let folder = &destination.folder;
+    let shrinker = Shrinker { options, compression, devices, config, folder, progress };
     let report = destination.publish(input, |copy| {
         let report = match is_wheel(&source) {
             true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
@@ -46,6 +48,7 @@ pub fn shrink(
 
 pub struct Shrinker<'s> {
     options: &'s Options,
+    compression: Compression,
     devices: Vec<Device>,
     config: &'s Arc<DeviceConfig>,
     /// For temporary files.
@@ -55,7 +58,7 @@ pub struct Shrinker<'s> {
 
 impl Shrinker<'_> {
     pub fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
-        let Self { options, devices, config, folder, progress } = self;
+        let Self { options, compression, devices, config, folder, progress } = self;
         let (input, mut report) = (Side { source, binary }, Report::default());
         if binary.unlinked.iter().any(|code| !code.dropped) {
             let advice = "device code that is not linked yet stays as it is; `fatlink prune` drops its targets";
@@ -92,7 +95,7 @@ impl Shrinker<'_> {
             actions: &actions,
             keeps_unlinked: &mut |_| true,
             is_only_for_size: !can_cost_kernels && !options.drop_debug_info,
-            level: options.level,
+            compression: *compression,
             folder,
             progress: *progress,
         };

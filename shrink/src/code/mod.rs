@@ -12,7 +12,7 @@ use fatlink_image_format::{Content, Image, MAX_DECOMPRESSED_BYTES, ReadError, Sp
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use zstd::zstd_safe::{CCtx, ResetDirective};
+use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch, ResetDirective};
 
 use crate::error::Result;
 use crate::output::{Piece, Pieces, Spool};
@@ -21,6 +21,16 @@ use crate::{Progress, Step};
 
 /// As in the stock wrapper, smaller images stay as they are.
 const MIN_COMPRESSED_BYTES: usize = 512;
+/// Up to this size, several compressed images fit in the 32 KiB that deflate looks back.
+const SMALL_IMAGE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Compression {
+    /// zstd's.
+    pub level: i32,
+    /// Whether the file is deflated afterwards, as a wheel's member is.
+    pub is_for_zip: bool,
+}
 
 /// What is to become of an image.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +92,7 @@ impl Stored {
 pub struct Encoder<'e, 'a> {
     pub source: &'a Source,
     pub spool: &'e Spool,
-    pub level: i32,
+    pub compression: Compression,
     pub progress: Progress<'e>,
 }
 
@@ -203,7 +213,11 @@ impl<'a> Encoder<'_, 'a> {
     fn compress(&self, context: &mut CCtx<'static>, code: &[u8]) -> io::Result<Pieces<'a>> {
         let _ = context.reset(ResetDirective::SessionAndParameters);
         let mut frame = zstd::Encoder::with_context(self.spool.writer(), context);
-        frame.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(self.level))?;
+        frame.set_parameter(CParameter::CompressionLevel(self.compression.level))?;
+        if self.compression.is_for_zip && code.len() <= SMALL_IMAGE_BYTES {
+            // Small images repeat much of their neighbours, which deflate finds only in plain bytes.
+            frame.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Disable))?;
+        }
         frame.set_pledged_src_size(Some(code.len() as u64))?;
         self.source.stream(code, |chunk| frame.write_all(chunk))?;
         Ok(frame.finish()?.written)

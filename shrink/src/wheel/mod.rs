@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use fatlink_image_format::Binary;
+use fatlink_image_format::words::bytes;
 use fatlink_inspect::wheel::check_limits;
 use rayon::prelude::*;
 use zip::result::ZipError;
@@ -16,7 +17,7 @@ use zip::{ZipArchive, ZipWriter};
 use self::record::{Digest, Record};
 use crate::Step;
 use crate::error::{Cause, Result};
-use crate::report::Report;
+use crate::report::{Report, Tally};
 use crate::rewrite;
 use crate::shrink::Shrinker;
 use crate::source::{CHUNK_BYTES, Reader, Source};
@@ -91,11 +92,23 @@ pub fn shrink(
     let copy = Source::of(output)?;
     verify(&zip, &ZipArchive::new(copy.reader())?, &copied, &record)?;
     (report.total.size_before, report.total.size_after) = (source.len() as u64, copy.len() as u64);
-    if copy.len() > source.len() {
-        let why = "the wheel has grown, because zip packs plain images together better; it installs smaller";
-        report.warnings.push(format!("{why}, and --no-compress would keep the download small"));
-    }
+    report.warnings.extend(growth_of_download(&report));
     Ok(report)
+}
+
+fn growth_of_download(report: &Report) -> Option<String> {
+    let Tally { size_before, size_after, compressed, .. } = report.total;
+    let saved = report.members.iter().map(|(_, it)| it.size_before.saturating_sub(it.size_after));
+    (size_after > size_before && compressed > 0).then(|| {
+        format!(
+            "the wheel installs {} smaller, but its download grows from {} to {}, because zip \
+             packs similar images together only while they are plain; --level 19 narrows that, \
+             and --no-compress avoids it",
+            bytes(saved.sum()),
+            bytes(size_before),
+            bytes(size_after),
+        )
+    })
 }
 
 fn unwritten(error: ZipError) -> Cause {

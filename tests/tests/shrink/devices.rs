@@ -63,6 +63,8 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
         losses,
         &json!([{"device": "intel_gpu_dg1", "native_lost": 0, "native_to_jit": 2, "jit_lost": 0}])
     );
+    let mut by_product = shrink(&scratch, "big --dry-run --json --device");
+    assert_eq!(&by_product.arg("Data Center GPU Max, b580").succeeds().json()["losses"], losses);
     let text = shrink(&scratch, "big -o small --device pvc --drop-spirv").succeeds().stdout;
     assert_says(
         &text,

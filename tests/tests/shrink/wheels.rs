@@ -63,6 +63,36 @@ fn a_wheel_comes_out_installable_and_the_same_each_time() {
 }
 
 #[test]
+fn small_images_stay_open_to_the_zip_and_a_larger_download_is_told() {
+    let scratch = with_wheel();
+    // Only another image repeats an image's letters, as with one kernel for many types.
+    let mut noise = [0; 3000];
+    blake3::Hasher::new().finalize_xof().fill(&mut noise);
+    let mut table = "[Code]\n".to_owned();
+    for number in 0..100 {
+        let letters = noise.iter().map(|byte| b'a' + byte % 26);
+        let mut code: Vec<_> = letters.chain(prose(&number.to_string(), 3000)).collect();
+        code.splice(..0, vec![b'0' + number; 40 + usize::from(number)]);
+        scratch.write(format!("image{number}"), code);
+        table += &format!("image{number}\n");
+    }
+    scratch.write("many", table);
+    scratch.fatlink().words("wrap -o many.o -kind=sycl -batch -target=spir64 many").succeeds();
+    let library = format!("tree/{LIBRARY}");
+    scratch.command("cc").words("-shared listener.o many.o -o").arg(&library).succeeds();
+    tool(&scratch, &format!("pack tree {WHEEL}"));
+    let said = shrink(&scratch, &format!("{WHEEL} -o out/ {RELEASE}")).succeeds().stderr;
+    assert_says(&said, "smaller, but its download grows from");
+    let said = shrink(&scratch, &format!("{WHEEL} --dry-run --no-compress")).succeeds().stderr;
+    assert!(!said.contains("download"), "{said}");
+
+    shrink(&scratch, RELEASE).args([&library, "-o", &library]).succeeds();
+    tool(&scratch, "pack tree zipped-later.whl");
+    let sizes = [&format!("out/{WHEEL}"), "zipped-later.whl"].map(|it| size(&scratch, it));
+    assert!(sizes[0] * 3 < sizes[1] * 2, "{sizes:?}");
+}
+
+#[test]
 fn a_damaged_wheel_is_refused() {
     let scratch = with_wheel();
     let mut bytes = scratch.read(WHEEL);
