@@ -26,6 +26,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "options" => options,
         "devices" => devices,
         "link_inputs" => link_inputs,
+        "results" => results,
         _ => return None,
     })
 }
@@ -75,6 +76,18 @@ fn link_inputs(input: &[u8]) {
         fatlink_device_link::input::Object::parse(String::new(), input.to_vec().into())
     {
         object.parts.iter().for_each(|part| _ = object.listed_symbols(&part.target).count());
+    }
+}
+
+/// An action's result, as a remote cache or a worker sends it.
+fn results(input: &[u8]) {
+    use fatlink_back_ends::{Action, ActionOutput, CommandLine, Folder, Kind, Tool};
+    let Some(output) = ActionOutput::from_payload(input.to_vec()) else { return };
+    assert_eq!(output.to_payload(), input);
+    for kind in Kind::ALL {
+        let command = CommandLine::new(Tool::new(kind.name()), Vec::new(), Folder::Empty);
+        let action = Action { command, inputs: vec![output.file.clone()], label: String::new() };
+        let _ = (action.check_output(&output.file), output.messages.naming(&action.names()));
     }
 }
 

@@ -164,6 +164,17 @@ fn shrink() {
 }
 
 #[test]
+fn results() {
+    let scratch = Scratch::default();
+    scratch.write("k.cl", "kernel void k(global int *value) { *value = 1; }");
+    scratch.stock("clang").words("-cc1 -triple spir64 -emit-llvm-bc -O1 k.cl -o k.bc").succeeds();
+    scratch.fatlink().words("bundle k.bc --targets intel_gpu_dg1,spir64 -o k.o").succeeds();
+    // The entries of the local cache have the same payload, after their magic and hash.
+    let entries = files_in(&scratch.path("cache/back-ends"), ".entry");
+    fuzz("results", entries.iter().map(|entry| entry[40..].to_vec()).collect(), 5000);
+}
+
+#[test]
 fn packages() {
     let scratch = Scratch::default();
     let source = repository().join("tests/fixtures/inspect/kernels.cl");
