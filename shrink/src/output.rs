@@ -1,4 +1,4 @@
-//! An output as a list of pieces, most of which stay on disk until they are copied.
+//! An output as a list of extents, most of which stay on disk until they are copied.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::source::{CHUNK_BYTES, Source};
 
 #[derive(Clone)]
-pub enum Piece<'a> {
+pub enum Extent<'a> {
     Input(&'a [u8]),
     Owned(Vec<u8>),
     Spooled(Range<u64>),
@@ -18,49 +18,49 @@ pub enum Piece<'a> {
 }
 
 #[derive(Clone, Default)]
-pub struct Pieces<'a> {
-    all: Vec<Piece<'a>>,
+pub struct Extents<'a> {
+    all: Vec<Extent<'a>>,
     len: u64,
 }
 
-impl<'a> From<Piece<'a>> for Pieces<'a> {
-    fn from(piece: Piece<'a>) -> Self {
-        let mut pieces = Self::default();
-        pieces.push(piece);
-        pieces
+impl<'a> From<Extent<'a>> for Extents<'a> {
+    fn from(extent: Extent<'a>) -> Self {
+        let mut extents = Self::default();
+        extents.push(extent);
+        extents
     }
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> Extents<'a> {
     /// `bytes` with each range replaced. `None` if ranges overlap or pass the end.
     pub fn spliced<'b>(
         bytes: &'b [u8],
-        keep: impl Fn(&'b [u8]) -> Piece<'a>,
+        keep: impl Fn(&'b [u8]) -> Extent<'a>,
         mut edits: Vec<(Range<u64>, Self)>,
     ) -> Option<Self> {
         edits.sort_by_key(|(range, _)| (range.start, range.end));
-        let (mut pieces, mut done) = (Self::default(), 0);
+        let (mut extents, mut done) = (Self::default(), 0);
         for (range, replacement) in edits {
-            pieces.push(keep(bytes.get(done..range.start as usize)?));
-            pieces.append(replacement);
+            extents.push(keep(bytes.get(done..range.start as usize)?));
+            extents.append(replacement);
             done = range.end as usize;
         }
-        pieces.push(keep(bytes.get(done..)?));
-        Some(pieces)
+        extents.push(keep(bytes.get(done..)?));
+        Some(extents)
     }
 
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    pub fn push(&mut self, piece: Piece<'a>) {
-        self.len += match &piece {
-            Piece::Input(bytes) => bytes.len() as u64,
-            Piece::Owned(bytes) => bytes.len() as u64,
-            Piece::Spooled(range) => range.end - range.start,
-            Piece::Zeros(count) => *count,
+    pub fn push(&mut self, extent: Extent<'a>) {
+        self.len += match &extent {
+            Extent::Input(bytes) => bytes.len() as u64,
+            Extent::Owned(bytes) => bytes.len() as u64,
+            Extent::Spooled(range) => range.end - range.start,
+            Extent::Zeros(count) => *count,
         };
-        self.all.push(piece);
+        self.all.push(extent);
     }
 
     pub fn append(&mut self, other: Self) {
@@ -70,28 +70,28 @@ impl<'a> Pieces<'a> {
 
     /// Adds zeros up to a length that is not less than the present one.
     pub fn pad_to(&mut self, len: u64) {
-        self.push(Piece::Zeros(len - self.len));
+        self.push(Extent::Zeros(len - self.len));
     }
 
     pub fn write(&self, input: &Source, spool: &Spool, output: impl Write) -> io::Result<()> {
         let mut output = BufWriter::with_capacity(CHUNK_BYTES / 4, output);
         let mut buffer = Vec::new();
-        // Small pieces are many, and releasing each would cost more than copying it.
+        // Small extents are many, and releasing each would cost more than copying it.
         let mut unreleased = 0;
-        for piece in &self.all {
-            match piece {
-                Piece::Input(bytes) if unreleased + bytes.len() < CHUNK_BYTES => {
+        for extent in &self.all {
+            match extent {
+                Extent::Input(bytes) if unreleased + bytes.len() < CHUNK_BYTES => {
                     unreleased += bytes.len();
                     output.write_all(bytes)?;
                 }
-                Piece::Input(bytes) => {
+                Extent::Input(bytes) => {
                     input.stream(bytes, |chunk| output.write_all(chunk))?;
                     input.release(input);
                     unreleased = 0;
                 }
-                Piece::Owned(bytes) => output.write_all(bytes)?,
-                Piece::Zeros(count) => _ = io::copy(&mut io::repeat(0).take(*count), &mut output)?,
-                Piece::Spooled(range) => {
+                Extent::Owned(bytes) => output.write_all(bytes)?,
+                Extent::Zeros(count) => _ = io::copy(&mut io::repeat(0).take(*count), &mut output)?,
+                Extent::Spooled(range) => {
                     buffer.resize((range.end - range.start) as usize, 0);
                     spool.file.read_exact_at(&mut buffer, range.start)?;
                     output.write_all(&buffer)?;
@@ -115,13 +115,13 @@ impl Spool {
 
     /// Any number of threads may each have one.
     pub fn writer(&self) -> SpoolWriter<'_> {
-        SpoolWriter { spool: self, written: Pieces::default() }
+        SpoolWriter { spool: self, written: Extents::default() }
     }
 }
 
 pub struct SpoolWriter<'s> {
     spool: &'s Spool,
-    pub written: Pieces<'static>,
+    pub written: Extents<'static>,
 }
 
 impl Write for SpoolWriter<'_> {
@@ -129,7 +129,7 @@ impl Write for SpoolWriter<'_> {
         let bytes = &bytes[..bytes.len().min(CHUNK_BYTES)];
         let start = self.spool.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         self.spool.file.write_all_at(bytes, start)?;
-        self.written.push(Piece::Spooled(start..start + bytes.len() as u64));
+        self.written.push(Extent::Spooled(start..start + bytes.len() as u64));
         Ok(bytes.len())
     }
 

@@ -15,7 +15,7 @@ use crate::plan::targets::{Choice, Seen};
 use crate::publish::Destination;
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
-use crate::verify::Side;
+use crate::verify::HostFile;
 use crate::{DEFAULT_LEVEL, Tally};
 
 const MAX_KERNELS_NAMED: usize = 3;
@@ -46,7 +46,7 @@ pub fn prune(
         let mut choice = Choice::new(targets, config);
         let actions: Vec<_> = binary.images.iter().map(|it| choice.image(it)).collect::<Result<_>>()?;
         let rewrite = Rewrite {
-            input: Side { source, binary },
+            input: HostFile { source, binary },
             actions: &actions,
             keeps_unlinked: &mut |triple| choice.keeps_unlinked(triple),
             is_only_for_size: false,

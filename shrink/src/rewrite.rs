@@ -10,13 +10,13 @@ use crate::Progress;
 use crate::code::{Action, Compression, Encoder, Stored};
 use crate::error::{Cause, Result};
 use crate::host::Edit;
-use crate::output::{Piece, Spool};
+use crate::output::{Extent, Spool};
 use crate::report::Tally;
 use crate::source::Source;
-use crate::verify::{self, Side};
+use crate::verify::{self, HostFile};
 
 pub struct Rewrite<'r> {
-    pub input: Side<'r>,
+    pub input: HostFile<'r>,
     /// One for each image.
     pub actions: &'r [Action],
     pub keeps_unlinked: &'r mut dyn FnMut(&str) -> bool,
@@ -50,23 +50,23 @@ impl Rewrite<'_> {
     pub fn write(
         self,
         output: &mut File,
-        examine: impl FnOnce(Side) -> Result<()>,
+        examine: impl FnOnce(HostFile) -> Result<()>,
     ) -> Result<Tally> {
         let Self { input, actions, keeps_unlinked, compression, progress, .. } = self;
-        let Side { source, binary } = input;
+        let HostFile { source, binary } = input;
         let spool = &Spool::new(self.folder)?;
         let encoder = Encoder { source, spool, compression, progress };
         let (blobs, mut stored) = encoder.encode(&binary.images, actions)?;
-        let mut pieces =
+        let mut extents =
             Edit { blobs: &blobs, keeps_unlinked }.apply(source, binary, &mut stored)?;
-        if self.is_only_for_size && pieces.len() >= source.len() as u64 {
-            pieces = Piece::Input(source).into();
+        if self.is_only_for_size && extents.len() >= source.len() as u64 {
+            extents = Extent::Input(source).into();
         }
-        pieces.write(source, spool, &mut *output)?;
+        extents.write(source, spool, &mut *output)?;
 
         let unreadable = |error| Cause::Mismatch(format!("it cannot be read: {error}"));
         let copy = Source::of(output)?;
-        let copy = Side { source: &copy, binary: &Binary::read(&copy).map_err(unreadable)? };
+        let copy = HostFile { source: &copy, binary: &Binary::read(&copy).map_err(unreadable)? };
         verify::images(input, copy, actions, &stored, &blobs)?;
         verify::host(input, copy)?;
         examine(copy)?;
@@ -81,7 +81,7 @@ impl Rewrite<'_> {
             |it: &&Stored| matches!(it, Stored::Code { blob, .. } if blobs[blob.0].is_trimmed);
         Ok(Tally {
             size_before: source.len() as u64,
-            size_after: pieces.len(),
+            size_after: extents.len(),
             code_before: distinct(old).map(|(_, len)| len).sum(),
             code_after: distinct(new).map(|(_, len)| len).sum(),
             images: old.len(),

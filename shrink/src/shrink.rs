@@ -18,7 +18,7 @@ use crate::publish::Destination;
 use crate::report::Report;
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
-use crate::verify::Side;
+use crate::verify::HostFile;
 use crate::{Options, Progress, wheel};
 
 /// With no `output` it is a dry run, which does all the work in a temporary file.
@@ -59,7 +59,7 @@ pub struct Shrinker<'s> {
 impl Shrinker<'_> {
     pub fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
         let Self { options, compression, devices, config, folder, progress } = self;
-        let (input, mut report) = (Side { source, binary }, Report::default());
+        let (input, mut report) = (HostFile { source, binary }, Report::default());
         if binary.unlinked.iter().any(|code| !code.dropped) {
             let advice = "device code that is not linked yet stays as it is; `fatlink prune` drops its targets";
             if binary.images.is_empty() {

@@ -17,7 +17,7 @@ use crate::source::{CHUNK_BYTES, Source};
 
 /// A file, and what it holds.
 #[derive(Clone, Copy)]
-pub struct Side<'a> {
+pub struct HostFile<'a> {
     pub source: &'a Source,
     pub binary: &'a Binary<'a>,
 }
@@ -27,8 +27,8 @@ fn ensure(holds: bool, difference: impl FnOnce() -> String) -> Result<()> {
 }
 
 pub fn images(
-    input: Side,
-    copy: Side,
+    input: HostFile,
+    copy: HostFile,
     actions: &[Action],
     stored: &[Stored],
     blobs: &[Blob],
@@ -139,7 +139,7 @@ fn same_member(old: &IntelGpuMember, new: &IntelGpuMember, keep: &Keep) -> bool 
 }
 
 /// Host code is the same, and the loader finds each section of host code or data at its old address.
-pub fn host(input: Side, copy: Side) -> Result<()> {
+pub fn host(input: HostFile, copy: HostFile) -> Result<()> {
     ensure(input.binary.kind == copy.binary.kind, || "it is another kind of file".into())?;
     let sources = [input.source, copy.source];
     if input.binary.kind != BinaryKind::Archive {

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch, ResetDirective};
 
 use crate::error::Result;
-use crate::output::{Piece, Pieces, Spool};
+use crate::output::{Extent, Extents, Spool};
 use crate::source::Source;
 use crate::{Progress, Step};
 
@@ -66,7 +66,7 @@ pub struct BlobId(pub usize);
 
 /// The bytes that stand in the output for one or more images.
 pub struct Blob<'a> {
-    pub pieces: Pieces<'a>,
+    pub extents: Extents<'a>,
     pub is_unchanged: bool,
     pub is_trimmed: bool,
     pub is_compressed: bool,
@@ -197,20 +197,20 @@ impl<'a> Encoder<'_, 'a> {
         let frame = frame.filter(|it| image.is_compressed() || it.len() < code.len() as u64);
         let is_compressed = image.is_compressed() || frame.is_some();
         let is_unchanged = !is_trimmed && frame.is_none();
-        let pieces = match frame {
+        let extents = match frame {
             Some(frame) => frame,
-            None if is_unchanged => Piece::Input(image.stored).into(),
+            None if is_unchanged => Extent::Input(image.stored).into(),
             None => {
                 let mut spooled = self.spool.writer();
                 spooled.write_all(&code)?;
                 spooled.written
             }
         };
-        Ok(Blob { pieces, is_unchanged, is_trimmed, is_compressed })
+        Ok(Blob { extents, is_unchanged, is_trimmed, is_compressed })
     }
 
     /// One frame that states the size of its content, which is all that the runtime reads.
-    fn compress(&self, context: &mut CCtx<'static>, code: &[u8]) -> io::Result<Pieces<'a>> {
+    fn compress(&self, context: &mut CCtx<'static>, code: &[u8]) -> io::Result<Extents<'a>> {
         let _ = context.reset(ResetDirective::SessionAndParameters);
         let mut frame = zstd::Encoder::with_context(self.spool.writer(), context);
         frame.set_parameter(CParameter::CompressionLevel(self.compression.level))?;

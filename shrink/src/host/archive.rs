@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Edit;
 use crate::code::Stored;
 use crate::error::{Cause, Result, damaged, unsafe_layout};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 const HEADER_BYTES: usize = size_of::<Header>();
 const NOT_GNU: &str = "only archives in the GNU format can be edited";
@@ -57,11 +57,11 @@ pub fn edit<'a>(
     edit: &mut Edit<'_, 'a>,
     bytes: &'a [u8],
     mut stored: &mut [Stored],
-) -> Result<Pieces<'a>> {
+) -> Result<Extents<'a>> {
     let members = members(bytes)?;
     // Before the first member stand the index and the long names.
     let first = members.first().map_or(bytes.len() as u64, |member| member.header_offset);
-    let (mut body, mut moved) = (Pieces::default(), FxHashMap::default());
+    let (mut body, mut moved) = (Extents::default(), FxHashMap::default());
     for mut member in members {
         moved.insert(member.header_offset, first + body.len());
         let content = if member.is_object() {
@@ -70,18 +70,18 @@ pub fn edit<'a>(
             let own = own.expect("the archive's images are those of its objects");
             edit.apply(member.data, &binary, own).map_err(|it| it.in_member(member.name))?
         } else {
-            Piece::Input(member.data).into()
+            Extent::Input(member.data).into()
         };
         let digits = format!("{:<10}", content.len()).into_bytes().try_into();
         member.header.size = digits.map_err(|_| Cause::Layout("a member is too large".into()))?;
-        body.push(Piece::Owned(object::bytes_of(&member.header).to_vec()));
+        body.push(Extent::Owned(object::bytes_of(&member.header).to_vec()));
         body.append(content);
-        body.push(Piece::Owned(vec![b'\n'; body.len() as usize % 2]));
+        body.push(Extent::Owned(vec![b'\n'; body.len() as usize % 2]));
     }
     let mut front = bytes[..first as usize].to_vec();
     update_index(&mut front, &moved)
         .ok_or_else(|| damaged(MAGIC.len() as u64, "the archive's symbol index is damaged"))?;
-    let mut archive = Pieces::from(Piece::Owned(front));
+    let mut archive = Extents::from(Extent::Owned(front));
     archive.append(body);
     Ok(archive)
 }

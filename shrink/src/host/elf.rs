@@ -11,7 +11,7 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 
 use crate::error::{Result, damaged};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 /// Past any real address or alignment, and small enough that sums of them cannot overflow.
 const MAX_NUMBER: u64 = 1 << 56;
@@ -151,14 +151,14 @@ impl Section<'_> {
     }
 
     /// `code` as this section holds an image, and where in that the code starts.
-    pub fn frame<'p>(&self, code: &Pieces<'p>) -> (Pieces<'p>, u64) {
+    pub fn frame<'p>(&self, code: &Extents<'p>) -> (Extents<'p>, u64) {
         let is_note = self.kind == elf::SHT_NOTE;
         let placement = if is_note { Placement::Note } else { Placement::Ordinary };
         let (before, after) = placement.frame(code.len());
-        let mut framed = Pieces::from(Piece::Owned(before));
+        let mut framed = Extents::from(Extent::Owned(before));
         let start = framed.len();
         framed.append(code.clone());
-        framed.push(Piece::Owned(after));
+        framed.push(Extent::Owned(after));
         (framed, start)
     }
 }

@@ -12,7 +12,7 @@ pub use self::archive::members;
 pub use self::elf::Elf;
 use crate::code::{Blob, Stored};
 use crate::error::Result;
-use crate::output::Pieces;
+use crate::output::Extents;
 
 pub struct Edit<'e, 'a> {
     pub blobs: &'e [Blob<'a>],
@@ -28,7 +28,7 @@ impl<'a> Edit<'_, 'a> {
         bytes: &'a [u8],
         binary: &Binary,
         stored: &mut [Stored],
-    ) -> Result<Pieces<'a>> {
+    ) -> Result<Extents<'a>> {
         match binary.kind {
             BinaryKind::Archive => archive::edit(self, bytes, stored),
             BinaryKind::Object => object::edit(self, &Elf::parse(bytes)?, &binary.images, stored),

@@ -17,7 +17,7 @@ use crate::Options;
 use crate::code::{Action, Keep};
 use crate::error::{Cause, Result};
 use crate::report::{Change, Losses};
-use crate::verify::Side;
+use crate::verify::HostFile;
 
 /// A file as the rules see it.
 pub struct Coverage {
@@ -26,7 +26,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn of(file: Side, config: &Arc<DeviceConfig>) -> Self {
+    pub fn of(file: HostFile, config: &Arc<DeviceConfig>) -> Self {
         let summarize = || Summary::of(Path::new(""), &file.binary.images, config);
         let summary = [file.source.releasing(summarize)];
         let is_fatlink = !file.binary.links_sycl_runtime() && !file.binary.needed.is_empty();
@@ -80,7 +80,7 @@ impl Coverage {
 
 /// `everything` is what stays of an image that every device needs.
 pub fn actions(
-    input: Side,
+    input: HostFile,
     coverage: &Coverage,
     devices: &[Device],
     options: &Options,

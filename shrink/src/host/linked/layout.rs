@@ -14,7 +14,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use super::regions::Region;
 use crate::error::{Result, unsafe_layout};
 use crate::host::elf::{Elf, Section, Segment, overlap};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 const PAGE_BYTES: u64 = 4096;
 /// Room for a note that serves as padding.
@@ -103,7 +103,7 @@ impl<'f, 'a> Layout<'f, 'a> {
         Ok(layout(regions, None))
     }
 
-    pub fn into_edits(self, regions: Vec<Region<'_, 'a>>) -> Vec<(Range<u64>, Pieces<'a>)> {
+    pub fn into_edits(self, regions: Vec<Region<'_, 'a>>) -> Vec<(Range<u64>, Extents<'a>)> {
         let Self { file, table, .. } = self;
         let moved = |offset: u64| {
             let before =
@@ -111,7 +111,7 @@ impl<'f, 'a> Layout<'f, 'a> {
             offset - regions.iter().map(before).sum::<u64>()
         };
         let bytes_at = |offset: u64, bytes: Vec<u8>| {
-            (offset..offset + bytes.len() as u64, Pieces::from(Piece::Owned(bytes)))
+            (offset..offset + bytes.len() as u64, Extents::from(Extent::Owned(bytes)))
         };
 
         let old_table = file.header.e_phoff(LE);
@@ -145,8 +145,8 @@ impl<'f, 'a> Layout<'f, 'a> {
         let (old_sections, end) = (file.section_table(), file.bytes.len() as u64);
         let end = if old_sections.end == end { old_sections.start } else { end };
         header.e_shoff.set(LE, moved(end).next_multiple_of(8));
-        let mut section_table = Pieces::from(Piece::Zeros(header.e_shoff(LE) - moved(end)));
-        section_table.push(Piece::Owned(object::bytes_of_slice(&sections).to_vec()));
+        let mut section_table = Extents::from(Extent::Zeros(header.e_shoff(LE) - moved(end)));
+        section_table.push(Extent::Owned(object::bytes_of_slice(&sections).to_vec()));
 
         let mut in_old_table = if table.is_none() { segment_bytes.clone() } else { Vec::new() };
         in_old_table.resize(file.segments.len() * HEADER_BYTES as usize, 0);
@@ -156,12 +156,12 @@ impl<'f, 'a> Layout<'f, 'a> {
             (end..file.bytes.len() as u64, section_table),
         ];
         for (number, Region { section, content, cut, .. }) in regions.into_iter().enumerate() {
-            let mut pieces = content;
+            let mut extents = content;
             if table.is_some_and(|table| table.region == number) {
-                pieces.push(Piece::Owned(segment_bytes.clone()));
+                extents.push(Extent::Owned(segment_bytes.clone()));
             }
-            pieces.pad_to(section.data.len() as u64 - cut);
-            edits.push((section.range(), pieces));
+            extents.pad_to(section.data.len() as u64 - cut);
+            edits.push((section.range(), extents));
         }
         edits
     }

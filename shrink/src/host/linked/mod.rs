@@ -18,14 +18,14 @@ use self::pointers::Pointers;
 use super::Elf;
 use crate::code::{Blob, Stored};
 use crate::error::{Cause, Result, unsafe_layout};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 pub fn edit<'a>(
     blobs: &[Blob<'a>],
     file: &Elf<'a>,
     binary: &Binary,
     stored: &mut [Stored],
-) -> Result<Pieces<'a>> {
+) -> Result<Extents<'a>> {
     check_tables(file)?;
     let images = &binary.images;
     let mut pointers = Pointers::read(file)?;
@@ -42,7 +42,7 @@ pub fn edit<'a>(
     let mut edits = layout.into_edits(regions);
     edits.extend(pointers.into_edits());
     let overlap = || Cause::Layout("its tables and its device code overlap".into());
-    Pieces::spliced(file.bytes, Piece::Input, edits).ok_or_else(overlap)
+    Extents::spliced(file.bytes, Extent::Input, edits).ok_or_else(overlap)
 }
 
 /// Everything in the file must be something whose place the headers give.

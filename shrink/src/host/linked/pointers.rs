@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Result, damaged, unsafe_layout};
 use crate::host::Elf;
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 /// A *slot* is the offset in the file of a pointer.
 pub struct Pointers<'f, 'a> {
@@ -85,10 +85,10 @@ impl<'f, 'a> Pointers<'f, 'a> {
         self.words.insert(offset, value);
     }
 
-    pub fn into_edits(self) -> impl Iterator<Item = (Range<u64>, Pieces<'a>)> {
+    pub fn into_edits(self) -> impl Iterator<Item = (Range<u64>, Extents<'a>)> {
         let changed = self.words.into_iter().filter(|&(at, word)| self.file.word(at) != word);
         changed.map(|(at, word)| {
-            (at..at + POINTER_BYTES as u64, Piece::Owned(word.to_le_bytes().into()).into())
+            (at..at + POINTER_BYTES as u64, Extent::Owned(word.to_le_bytes().into()).into())
         })
     }
 }

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::code::{Blob, Stored};
 use crate::error::{Result, unsafe_layout};
 use crate::host::elf::{Elf, Section, overlap};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 /// A section of device code.
 pub struct Region<'f, 'a> {
@@ -24,7 +24,7 @@ pub struct Region<'f, 'a> {
     pub segment: usize,
     /// Its images, by ascending offset.
     images: Vec<usize>,
-    pub content: Pieces<'a>,
+    pub content: Extents<'a>,
     /// The bytes at the end of the old section that leave the file.
     pub cut: u64,
 }
@@ -49,9 +49,9 @@ impl Region<'_, '_> {
             self.content.pad_to(len.min(self.content.len() + 12));
         }
         let missing = len - self.content.len();
-        let (empty, _) = self.section.frame(&Pieces::default());
+        let (empty, _) = self.section.frame(&Extents::default());
         if let Some(zeros) = missing.checked_sub(empty.len()) {
-            self.content.append(self.section.frame(&Piece::Zeros(zeros - zeros % 8).into()).0);
+            self.content.append(self.section.frame(&Extent::Zeros(zeros - zeros % 8).into()).0);
         }
         self.content.pad_to(len);
     }
@@ -81,7 +81,7 @@ pub fn find<'f, 'a>(file: &'f Elf<'a>, images: &[Image]) -> Result<Vec<Region<'f
         let is_named = own.iter().any(|&it| section.is_named_for(&images[it].target_string));
         check_contents(file, section, own.iter().map(|&it| &images[it]), is_named)?;
         let segment = check_surroundings(file, index)?;
-        let content = Pieces::default();
+        let content = Extents::default();
         regions.push(Region { index, section, is_named, segment, images: own, content, cut: 0 });
     }
     regions.sort_by_key(|region| region.section.offset);
@@ -166,7 +166,7 @@ pub fn pack<'a>(
         for &image in &region.images {
             let Stored::Code { blob, .. } = stored[image] else { continue };
             places.entry(blob).or_insert_with(|| {
-                let code = &blobs[blob.0].pieces;
+                let code = &blobs[blob.0].extents;
                 let (framed, start) = section.frame(code);
                 // No more alignment than it had, so that it cannot end further back than it did.
                 let was_at = file.framed(&images[image]).start;
@@ -179,7 +179,7 @@ pub fn pack<'a>(
         }
         // `strip` takes a segment with nothing in it for an error.
         if content.len() == 0 {
-            *content = section.frame(&Piece::Zeros(1).into()).0;
+            *content = section.frame(&Extent::Zeros(1).into()).0;
         }
         if content.len() > section.data.len() as u64 {
             return unsafe_layout(format!(

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Cause, Result, damaged, unsafe_layout};
 use crate::host::Elf;
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 /// A larger `sh_addralign` binds the linker's output, not offsets in an object file.
 pub const MAX_ALIGNMENT: u64 = 4096;
@@ -133,12 +133,12 @@ impl<'f, 'a> Editor<'f, 'a> {
     }
 
     /// Puts other bytes in the place of `range`, so that what follows it moves.
-    pub fn replace(&mut self, section: usize, range: Range<u64>, new: Pieces<'a>) {
+    pub fn replace(&mut self, section: usize, range: Range<u64>, new: Extents<'a>) {
         self.sections[section].splices.all.push((range, new));
     }
 
     pub fn cut(&mut self, section: usize, range: Range<u64>) {
-        self.replace(section, range, Pieces::default());
+        self.replace(section, range, Extents::default());
     }
 
     /// Empties a section and takes its name away.
@@ -147,14 +147,14 @@ impl<'f, 'a> Editor<'f, 'a> {
         self.sections[section].header.sh_name.set(LE, 0);
     }
 
-    pub fn finish(mut self) -> Result<Pieces<'a>> {
+    pub fn finish(mut self) -> Result<Extents<'a>> {
         let file = self.file;
         let is_edited = |(edited, input): (&EditedSection, &crate::host::elf::Section)| {
             !edited.splices.all.is_empty()
                 || matches!(&edited.data, Cow::Owned(it) if it != input.data)
         };
         if !self.sections.iter().zip(&file.sections).any(is_edited) {
-            return Ok(Piece::Input(file.bytes).into());
+            return Ok(Extent::Input(file.bytes).into());
         }
         self.sections.iter_mut().for_each(|section| section.splices.settle());
         for (index, section) in file.sections.iter().enumerate() {
@@ -169,7 +169,7 @@ impl<'f, 'a> Editor<'f, 'a> {
                 _ => continue,
             };
         }
-        self.lay_out().ok_or_else(|| Cause::Layout("pieces of its device code overlap".into()))
+        self.lay_out().ok_or_else(|| Cause::Layout("parts of its device code overlap".into()))
     }
 
     fn updated_relocations(&self, table: &EditedSection) -> Result<Vec<u8>> {
@@ -218,15 +218,15 @@ impl<'f, 'a> Editor<'f, 'a> {
     }
 
     /// The file header, the sections in their order, then their headers.
-    fn lay_out(self) -> Option<Pieces<'a>> {
+    fn lay_out(self) -> Option<Extents<'a>> {
         let start = size_of::<FileHeader64<LE>>() as u64;
-        let (mut body, mut headers) = (Pieces::default(), Vec::new());
+        let (mut body, mut headers) = (Extents::default(), Vec::new());
         for EditedSection { mut header, data, splices, .. } in self.sections {
             if !headers.is_empty() {
                 let content = match data {
-                    Cow::Borrowed(bytes) => Pieces::spliced(bytes, Piece::Input, splices.all)?,
+                    Cow::Borrowed(bytes) => Extents::spliced(bytes, Extent::Input, splices.all)?,
                     Cow::Owned(bytes) => {
-                        Pieces::spliced(&bytes, |it| Piece::Owned(it.into()), splices.all)?
+                        Extents::spliced(&bytes, |it| Extent::Owned(it.into()), splices.all)?
                     }
                 };
                 let alignment = header.sh_addralign(LE).clamp(1, MAX_ALIGNMENT);
@@ -244,9 +244,9 @@ impl<'f, 'a> Editor<'f, 'a> {
         header.e_shoff.set(LE, start + body.len());
         header.e_phoff.set(LE, 0);
         header.e_phnum.set(LE, 0);
-        let mut file = Pieces::from(Piece::Owned(object::bytes_of(&header).to_vec()));
+        let mut file = Extents::from(Extent::Owned(object::bytes_of(&header).to_vec()));
         file.append(body);
-        file.push(Piece::Owned(object::bytes_of_slice(&headers).to_vec()));
+        file.push(Extent::Owned(object::bytes_of_slice(&headers).to_vec()));
         Some(file)
     }
 }
@@ -255,7 +255,7 @@ impl<'f, 'a> Editor<'f, 'a> {
 #[derive(Default)]
 struct Splices<'a> {
     /// Ascending, once settled.
-    all: Vec<(Range<u64>, Pieces<'a>)>,
+    all: Vec<(Range<u64>, Extents<'a>)>,
     /// The new offset of each.
     starts: Vec<u64>,
 }

@@ -16,7 +16,7 @@ use self::editor::{Editor, Place};
 use super::{Edit, Elf, record_layout};
 use crate::code::{Blob, BlobId, Stored};
 use crate::error::{Cause, Result};
-use crate::output::{Piece, Pieces};
+use crate::output::{Extent, Extents};
 
 /// Lists `sycl-TRIPLE.SYMBOL` for each symbol of unlinked device code.
 const DEVICE_SYMBOLS: &str = ".tgtsym";
@@ -41,7 +41,7 @@ pub fn edit<'a>(
     file: &Elf<'a>,
     images: &[Image],
     stored: &[Stored],
-) -> Result<Pieces<'a>> {
+) -> Result<Extents<'a>> {
     let mut editor = Editor::new(file)?;
     edit_images(&mut editor, edit.blobs, images, stored).ok_or_else(|| {
         Cause::Layout("the records of its images are not where they belong".into())
@@ -64,7 +64,7 @@ fn edit_images<'a>(
     let records: Vec<_> = images.iter().zip(stored).map(locate).collect::<Option<_>>()?;
     let homes = replace_code(editor, &records, blobs)?;
     let new_code = |record: &Record| match record.stored {
-        Stored::Code { blob, .. } => Some((homes[&blob], blobs[blob.0].pieces.len())),
+        Stored::Code { blob, .. } => Some((homes[&blob], blobs[blob.0].extents.len())),
         Stored::Empty | Stored::Dropped => None,
     };
     for record in &records {
@@ -100,9 +100,9 @@ fn replace_code<'a>(
     {
         let start = Place::of(editor.file, old.start)?;
         let (section, len) = (&editor.file.sections[start.section], old.end - old.start);
-        let mut new = blob.map(|blob| section.frame(&blob.pieces).0).unwrap_or_default();
+        let mut new = blob.map(|blob| section.frame(&blob.extents).0).unwrap_or_default();
         // What follows must stay aligned.
-        new.push(Piece::Zeros(
+        new.push(Extent::Zeros(
             len.wrapping_sub(new.len()) % section.alignment.min(editor::MAX_ALIGNMENT),
         ));
         editor.replace(start.section, start.offset..start.offset + len, new);
