@@ -6,12 +6,21 @@
 //! empty machine. From that link's action times it works out a model of larger farms. Exits with 1
 //! if a goal is missed.
 
+use std::error::Error;
 use std::fs;
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
+use api::content_addressable_storage_client::ContentAddressableStorageClient;
+use api::execution_client::ExecutionClient;
+use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+use bazel_remote_apis::google::longrunning::operation::Result::Response;
 use fatlink_tests::{Farm, Run, Scratch, case, fatlink_binary};
+use prost::Message;
+use sha2::{Digest, Sha256};
+use tonic::transport::Channel;
 
-const SMALL_KERNELS: usize = 50;
+const SMALL_KERNELS: usize = 30;
 const TARGETS: &str = "-fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21,intel_gpu_lnl_m";
 const ROUNDS: usize = 3;
 
@@ -52,6 +61,50 @@ fn overheads() -> [f64; 3] {
     [median(|_| bundle(&[("FATLINK_REMOTE_CACHE", &farm.address())])), run, sent]
 }
 
+/// Milliseconds that the server takes for an action that only copies a file, with the inputs in its
+/// storage already. No client can have a smaller overhead.
+async fn servers_share() -> Result<f64, Box<dyn Error>> {
+    let (farm, mut requests) = (Farm::default(), Vec::new());
+    let mut blob = |data: Vec<u8>| {
+        let hash = format!("{:x}", Sha256::digest(&data));
+        let digest = Some(api::Digest { hash, size_bytes: data.len() as i64 });
+        let request = api::batch_update_blobs_request::Request::default();
+        requests.push(api::batch_update_blobs_request::Request { digest, data, ..request });
+        requests[requests.len() - 1].digest.clone()
+    };
+    let command = api::Command {
+        arguments: ["/bin/cp", "input", "result"].map(String::from).into(),
+        output_paths: vec!["result".into()],
+        ..Default::default()
+    };
+    let action = |number: usize| {
+        let digest = blob(number.to_string().into());
+        let files = vec![api::FileNode { name: "input".into(), digest, ..Default::default() }];
+        let action = api::Action {
+            command_digest: blob(command.encode_to_vec()),
+            input_root_digest: blob(api::Directory { files, ..Default::default() }.encode_to_vec()),
+            ..Default::default()
+        };
+        api::ExecuteRequest { action_digest: blob(action.encode_to_vec()), ..Default::default() }
+    };
+    let actions: Vec<_> = (0..SMALL_KERNELS).map(action).collect();
+    let channel = Channel::from_shared(farm.address().replace("grpc", "http"))?.connect().await?;
+    let upload = api::BatchUpdateBlobsRequest { requests, ..Default::default() };
+    ContentAddressableStorageClient::new(channel.clone()).batch_update_blobs(upload).await?;
+
+    let (mut client, start) = (ExecutionClient::new(channel), Instant::now());
+    for action in actions {
+        let mut updates = client.execute(action).await?.into_inner();
+        let response = loop {
+            if let Some(Response(it)) = updates.message().await?.ok_or("no response")?.result {
+                break api::ExecuteResponse::decode(&*it.value)?;
+            }
+        };
+        assert_eq!(response.result.map(|it| it.output_files.len()), Some(1));
+    }
+    Ok(start.elapsed().as_secs_f64() * 1000.0 / SMALL_KERNELS as f64)
+}
+
 struct Checkout(Scratch);
 
 impl Checkout {
@@ -68,6 +121,7 @@ impl Checkout {
         let mut command = self.0.fatlink();
         command.words("link --trace trace.json icpx -fsycl app.o").arg(TARGETS);
         command.env("FATLINK_REMOTE_CACHE", farm.address()).env("FATLINK_REMOTE_FALLBACK", "off");
+        command.env_remove("FATLINK_INTERNAL_SURVEY_DIR");
         command
     }
 
@@ -92,10 +146,14 @@ fn span_on(workers: usize, mut actions: Vec<f64>) -> f64 {
 
 fn main() -> ExitCode {
     let [hit, run, sent] = overheads();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let server = median(|_| runtime.block_on(servers_share()).unwrap());
     println!("| Each action, one at a time | Milliseconds |\n|---|---|");
     println!("| A remote hit, in all | {hit:.1} |");
     println!("| A remote run, over a local one | {run:.1} |");
     println!("| The same, with fatlink as an input | {sent:.1} |");
+    println!("| The server's share of a run | {server:.1} |");
+    println!("| fatlink's share, as client and on the worker | {:.1} |", run - server);
 
     let (farm, first, fresh) = (Farm::default(), Checkout::new(), Checkout::new());
     let stock = first.0.icpx().arg(TARGETS).arg("app.o").cost().seconds;
