@@ -24,6 +24,9 @@ pub struct ShrinkArgs {
     /// Keep only what these devices can use; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = trimmed)]
     device: Vec<String>,
+    /// Also drop the code that those devices would compile at run time
+    #[arg(long, requires = "device")]
+    native_only: bool,
     /// Drop the SPIR-V kept beside native code, which other devices would compile
     #[arg(long)]
     drop_spirv: bool,
@@ -76,6 +79,7 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
     let config = Arc::new(admitting(config, &args.device)?);
     let options = Options {
         devices: args.device,
+        native_only: args.native_only,
         drop_spirv: args.drop_spirv,
         drop_debug_info: args.drop_debug_info,
         compress: !args.no_compress,

@@ -147,6 +147,7 @@ fn shrink(input: &[u8]) {
     let bit = |position: u8| input.last().is_some_and(|last| last >> position & 1 == 1);
     let options = fatlink_shrink::Options {
         devices: Vec::from_iter(bit(0).then(|| "intel_gpu_dg1".to_owned())),
+        native_only: bit(4),
         drop_spirv: bit(1),
         drop_debug_info: bit(2),
         compress: !bit(3),

@@ -34,6 +34,8 @@ pub const DEFAULT_LEVEL: i32 = 10;
 pub struct Options {
     /// Unless this is empty, only what these devices can use stays.
     pub devices: Vec<String>,
+    /// Whether code that the `devices` would compile at run time goes too.
+    pub native_only: bool,
     pub drop_spirv: bool,
     pub drop_debug_info: bool,
     pub compress: bool,
@@ -47,6 +49,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             devices: Vec::new(),
+            native_only: false,
             drop_spirv: false,
             drop_debug_info: false,
             compress: true,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::words::join;
+use fatlink_image_format::words::{count, join};
 use fatlink_image_format::{Binary, Image};
 use fatlink_image_selector::Device;
 use fatlink_inspect::wheel::is_wheel;
@@ -15,7 +15,7 @@ use crate::error::{Cause, Error, Result};
 use crate::plan::devices::{self, Coverage};
 use crate::plan::runtime::{Runtime, is_linked_at_run_time};
 use crate::publish::Destination;
-use crate::report::Report;
+use crate::report::{Change, Report};
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
 use crate::verify::HostFile;
@@ -37,11 +37,19 @@ pub fn shrink(
     let folder = &destination.folder;
     let shrinker = Shrinker { options, compression, devices, config, folder, progress };
     let report = destination.publish(input, |copy| {
-        let report = match is_wheel(&source) {
+        let mut report = match is_wheel(&source) {
             true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
             false => shrinker.host_file(&source, &rewrite::read(&source, "shrink")?, copy)?,
         };
-        shrinker.check_request(&report).map(|()| report)
+        shrinker.check_request(&report)?;
+        for device in shrinker.devices.iter().map(Device::target) {
+            let lost = report.losses.get(device).and_then(|it| it.get(&Change::JitLost));
+            report.warnings.extend(lost.map(|&kernels| {
+                let kernels = count(kernels, "kernel");
+                format!("{device} loses {kernels} that it would have compiled at run time")
+            }));
+        }
+        Ok(report)
     })?;
     Ok(Report { output: destination.path, ..report })
 }
@@ -83,7 +91,9 @@ impl Shrinker<'_> {
         let coverage = can_cost_kernels.then(|| Coverage::of(input, config));
         let actions = match coverage.as_ref().filter(|_| !devices.is_empty()) {
             Some(coverage) => {
-                let served = devices.iter().filter(|it| coverage.serves(binary.images.len(), it));
+                let served = devices
+                    .iter()
+                    .filter(|it| coverage.serves(binary.images.len(), it, options.native_only));
                 report.served = served.map(|device| device.target().to_owned()).collect();
                 devices::actions(input, coverage, devices, options, everything)?
             }
@@ -101,7 +111,11 @@ impl Shrinker<'_> {
         };
         report.total = rewrite.write(output, |copy| {
             if let Some(coverage) = &coverage {
-                report.losses = coverage.losses(&Coverage::of(copy, config), devices, config)?;
+                let copy = &Coverage::of(copy, config);
+                devices
+                    .iter()
+                    .try_for_each(|it| coverage.check_kept(copy, it, options.native_only))?;
+                report.losses = coverage.losses(copy, config);
             }
             Ok(())
         })?;
@@ -116,7 +130,8 @@ impl Shrinker<'_> {
         }
         match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
             Some(device) => {
-                Err(Cause::Refused(format!("it holds no code that {} can use", device.target())))
+                let code = if self.options.native_only { "native code" } else { "code" };
+                Err(Cause::Refused(format!("it holds no {code} that {} can use", device.target())))
             }
             None => Ok(()),
         }

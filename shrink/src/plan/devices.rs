@@ -42,9 +42,11 @@ impl Coverage {
         each.collect()
     }
 
-    pub fn serves(&self, images: usize, device: &Device) -> bool {
-        (0..images)
-            .any(|it| matches!(self.summary[0].usability(it, device), Usability::Usable { .. }))
+    pub fn serves(&self, images: usize, device: &Device, native_only: bool) -> bool {
+        (0..images).any(|image| match self.summary[0].usability(image, device) {
+            Usability::Usable { native, .. } => !native_only || !native.is_empty(),
+            Usability::OtherDevice | Usability::Unsupported => false,
+        })
     }
 
     /// How many kernels fare worse in `copy` on `device`.
@@ -65,16 +67,22 @@ impl Coverage {
         changes
     }
 
-    /// For every device of the table. Fails if one of the `named` devices loses anything.
-    pub fn losses(&self, copy: &Self, named: &[Device], config: &DeviceConfig) -> Result<Losses> {
-        if let Some(device) = named.iter().find(|device| !self.changes(copy, device).is_empty()) {
-            return Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target())));
+    /// Fails if `device` loses anything that the user has not given up.
+    pub fn check_kept(&self, copy: &Self, device: &Device, native_only: bool) -> Result<()> {
+        let is_meant = |change| native_only && change == Change::JitLost;
+        match self.changes(copy, device).into_keys().all(is_meant) {
+            true => Ok(()),
+            false => Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target()))),
         }
+    }
+
+    /// For every device of the table.
+    pub fn losses(&self, copy: &Self, config: &DeviceConfig) -> Losses {
         let all: Vec<_> =
             config.iter().filter_map(|it| internal::device(&it.name, config).ok()).collect();
         let of = |device: &Device| (device.target().to_owned(), self.changes(copy, device));
         let all: Vec<_> = all.par_iter().map(of).collect();
-        Ok(all.into_iter().filter(|(_, changes)| !changes.is_empty()).collect())
+        all.into_iter().filter(|(_, changes)| !changes.is_empty()).collect()
     }
 }
 
@@ -88,7 +96,7 @@ pub fn actions(
 ) -> Result<Vec<Action>> {
     let images = &input.binary.images;
     let outcomes: Vec<_> = devices.iter().map(|device| coverage.outcomes(device)).collect();
-    let mut actions = Vec::new();
+    let (mut actions, mut may_be_placeholder) = (Vec::new(), Vec::new());
     for (number, image) in images.iter().enumerate() {
         let (mut binaries, mut needs_jit, mut is_unsupported) = (BTreeSet::new(), false, false);
         let is_spare_spirv = options.drop_spirv
@@ -112,6 +120,10 @@ pub fn actions(
                 }
             }
         }
+        let gives_up_jit = needs_jit && options.native_only && !is_linked_at_run_time(image);
+        let needs_jit = needs_jit && !gives_up_jit;
+        // The runtime would try to build an empty image, and not look for the kernel elsewhere.
+        may_be_placeholder.push(!gives_up_jit);
         let mut keep = everything(image);
         actions.push(if needs_jit || !binaries.is_empty() {
             keep.drops_spirv = !needs_jit && !is_linked_at_run_time(image);
@@ -119,7 +131,7 @@ pub fn actions(
                 Some(binaries).filter(|_| !needs_jit || has_shared_spirv(image).unwrap_or(false));
             input.source.release(image.stored);
             Action::Keep(keep)
-        } else if !is_unsupported {
+        } else if !is_unsupported || gives_up_jit {
             Action::Drop
         } else if image.is_placeholder() {
             Action::Keep(keep)
@@ -128,7 +140,7 @@ pub fn actions(
             Action::Placeholder
         });
     }
-    keep_every_kernel_known(images, &mut actions);
+    keep_every_kernel_known(images, &mut actions, &may_be_placeholder);
     Ok(actions)
 }
 
@@ -141,11 +153,11 @@ fn has_shared_spirv(image: &Image) -> Result<bool> {
 }
 
 /// For a kernel in no image at all, `is_compatible` throws instead of answering no.
-fn keep_every_kernel_known(images: &[Image], actions: &mut [Action]) {
+fn keep_every_kernel_known(images: &[Image], actions: &mut [Action], may_be_placeholder: &[bool]) {
     let kept = images.iter().zip(&*actions).filter(|(_, action)| **action != Action::Drop);
     let mut known: FxHashSet<_> = kept.flat_map(|(image, _)| &image.entries).collect();
-    for (image, action) in images.iter().zip(actions) {
-        if image.kernels().any(|kernel| !known.contains(kernel)) {
+    for ((image, action), &may) in images.iter().zip(actions).zip(may_be_placeholder) {
+        if may && image.kernels().any(|kernel| !known.contains(kernel)) {
             *action = Action::Placeholder;
             known.extend(&image.entries);
         }

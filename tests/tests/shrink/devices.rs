@@ -95,6 +95,30 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
 }
 
 #[test]
+fn native_only_drops_what_the_devices_would_compile_and_says_so() {
+    let scratch = with_archive();
+    scratch.write("jit.sym", "portable\n");
+    let wrap = "wrap -o jit.o -kind=sycl -target=spir64 -entries=jit.sym k.spv";
+    scratch.fatlink().words(wrap).succeeds();
+    scratch.command("cc").words("-shared gpu.o jit.o -o both").succeeds();
+    let run = |flags| shrink(&scratch, &format!("both -o small {RELEASE} {flags}"));
+    assert_eq!(run("--device pvc --drop-spirv").succeeds().stderr, "");
+    assert_eq!(codes(&scratch, "small").len(), 2);
+
+    assert_says(
+        &run("--device pvc --native-only").succeeds().stderr,
+        "intel_gpu_pvc loses 1 kernel that it would have compiled at run time",
+    );
+    assert_eq!(codes(&scratch, "small").len(), 1, "the runtime would choose a placeholder");
+    assert!(members(&scratch, "small") == members(&scratch, "big")[..1]);
+    assert_says(
+        &run("--device pvc,bmg_g21 --native-only").exits(1).stderr,
+        "it holds no native code that intel_gpu_bmg_g21 can use",
+    );
+    run("--native-only").exits(2);
+}
+
+#[test]
 fn a_binary_without_its_spirv_and_debug_info_is_still_valid_to_intels_decoder() {
     let scratch = with_archive();
     ocloc(&scratch, "pvc");
