@@ -123,9 +123,11 @@ impl Runner {
     }
 
     /// Runs the tool here with the variables of its key, and neither asks nor fills a cache.
-    pub fn run_uncached(&self, action: &Action) -> Result<ActionOutput, Failure> {
+    /// `None` if the output holds a path that is not in the key.
+    pub fn run_uncached(&self, action: &Action) -> Result<Option<ActionOutput>, Failure> {
         let description = self.describe(&action.command).ok();
-        local::run(action, description.as_deref(), self.keeps_failed_runs).map(|run| run.output)
+        let run = local::run(action, description.as_deref(), self.keeps_failed_runs)?;
+        Ok(run.is_reusable.then_some(run.output))
     }
 
     /// `None` if the result must not be cached.

@@ -1,15 +1,12 @@
 //! The worker's side: compares keys, runs the tool and writes the result.
 
-use std::os::unix::process::CommandExt;
+use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 use std::{env, fs};
 
 use fatlink_back_ends::{Action, Argument, Cause, CommandLine, Folder, Runner, Slot, Tool};
-use fatlink_files::ScratchFolder;
-use fatlink_store::Store;
 
-use super::{COMMAND, NOT_REUSABLE, REQUEST_FILE, Request, TOOL_FAILED, Word, Work};
+use super::{NOT_REUSABLE, REQUEST_FILE, Request, TOOL_FAILED, Word, Work};
 use crate::protocol::OUTPUT;
 
 /// A worker's own values for these say where it has room, and steer no tool.
@@ -27,12 +24,12 @@ fn refusal(message: impl ToString) -> Refusal {
     Refusal { exit_status: 1, message: message.to_string() }
 }
 
-/// Does what the request in the working folder asks for.
+/// Does what the request in the working folder asks for. Call it before any thread starts.
 pub fn serve() -> Result<(), Refusal> {
     let request = serde_json::from_slice::<Request>(&read(REQUEST_FILE)?);
     let request = request
         .map_err(|error| refusal(format!("{REQUEST_FILE} is not for this fatlink: {error}")))?;
-    drop_other_variables(&request.variables)?;
+    drop_other_variables(&request.variables);
     if !Path::new(&request.tool).is_file() {
         return Err(refusal(format!("it has no {}; see FATLINK_REMOTE_PATH_MAP", request.tool)));
     }
@@ -45,9 +42,6 @@ pub fn serve() -> Result<(), Refusal> {
         return compare_tool().and_then(|()| write_result(b"same"));
     };
 
-    // The runner stores only what may be reused under the key, and the store tells which it was.
-    let scratch = ScratchFolder::new().map_err(refusal)?;
-    let runner = Runner::default().with_store(Store::new(scratch.path(), u64::MAX));
     let action = action(tool.clone(), work)?;
     let Some(key) = runner.key(&action).filter(|key| key.to_string() == work.key) else {
         compare_tool()?;
@@ -56,33 +50,30 @@ pub fn serve() -> Result<(), Refusal> {
             tool.name()
         )));
     };
-    let outcome = runner.run(&action).map_err(|failure| match failure.cause {
+    let output = runner.run_uncached(&action).map_err(|failure| match failure.cause {
         Cause::Exit(status) if status.code().is_some() => {
             Refusal { exit_status: TOOL_FAILED, ..refusal(failure) }
         }
         _ => refusal(failure),
     })?;
-    if !runner.is_stored(&action) {
-        return Err(Refusal {
-            exit_status: NOT_REUSABLE,
-            ..refusal("the output holds a path of the worker")
-        });
-    }
-    write_result(&super::encode(&key, &outcome.output))
+    let output = output.ok_or_else(|| Refusal {
+        exit_status: NOT_REUSABLE,
+        ..refusal("the output holds a path of the worker")
+    })?;
+    write_result(&super::encode(&key, &output))
 }
 
 /// A worker or its image may set variables of its own, which the client's tool would not see.
-fn drop_other_variables(sent: &[String]) -> Result<(), Refusal> {
-    let (kept, others): (Vec<_>, Vec<_>) = env::vars_os().partition(|(name, _)| {
+fn drop_other_variables(sent: &[String]) {
+    let stays = |name: &OsString| {
         sent.iter().any(|it| name == it.as_str()) || OF_THE_WORKER.iter().any(|it| name == it)
-    });
-    // The mark ends the loop where something, such as an emulator, adds variables to every process.
-    const RESTARTED: &str = "FATLINK_WORKER_RESTARTED";
-    if others.is_empty() || env::var_os(RESTARTED).is_some() {
-        return Ok(());
+    };
+    // The C library cannot remove a name with `=`, and no tool can ask for one.
+    let others = env::vars_os().map(|(name, _)| name).filter(|name| !stays(name));
+    for name in others.filter(|name| !name.as_encoded_bytes().contains(&b'=')) {
+        // SAFETY: the worker's command has started no thread yet.
+        unsafe { env::remove_var(name) };
     }
-    let mut again = Command::new(env::current_exe().map_err(refusal)?);
-    Err(refusal(again.arg(COMMAND).env_clear().envs(kept).env(RESTARTED, "1").exec()))
 }
 
 fn action(tool: Tool, work: &Work) -> Result<Action, Refusal> {

@@ -150,6 +150,15 @@ fn a_worker_builds_only_with_the_same_tool_wherever_it_has_that() {
 }
 
 #[test]
+fn a_workers_own_variables_do_not_reach_the_tool() {
+    let farm = Farm::default();
+    let project = Project::new(1, r#"{ echo "${TUNING:-3}"; cat "$1"; } > "$3""#);
+    let start = project.scratch.text("worker-fatlink").replace(" exec ", " TUNING=4 exec ");
+    project.scratch.script("worker-fatlink", &start);
+    assert_eq!(project.build("first", &[(EXECUTOR, &farm.address())]), quiet([0, 1]));
+}
+
+#[test]
 fn a_tool_that_fails_is_reported_as_without_a_farm() {
     let farm = Farm::default();
     let project = Project::new(1, "echo 'error: too many registers' >&2; exit 3");
