@@ -16,6 +16,7 @@
 
 mod action;
 mod cache;
+mod process;
 mod recipe;
 mod run;
 mod schedule;

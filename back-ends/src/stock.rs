@@ -1,12 +1,11 @@
 //! Finding the toolchain's own tools, and handing work over to them.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::Display;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, iter};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use object::Object;
@@ -14,6 +13,7 @@ use object::Object;
 use fatlink_tool_identity::paths_in;
 
 use crate::Kind;
+use crate::process::{Process, ancestors};
 
 pub(crate) const STOCK_DIR: &str = "FATLINK_STOCK_DIR";
 /// The tools that fatlink processes above this one are waiting for. A script that leads back to
@@ -127,14 +127,9 @@ fn compiler_on_path() -> Option<PathBuf> {
 }
 
 /// The compiler processes above this one, nearest first, each with its program.
-fn calling_compilers() -> impl Iterator<Item = (u32, PathBuf)> {
-    let parent_of = |process: &u32| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    let ancestors = iter::successors(Some(std::os::unix::process::parent_id()), parent_of);
-    let program = |process| Some((process, fs::read_link(format!("/proc/{process}/exe")).ok()?));
-    ancestors.take(MAX_ANCESTORS).filter_map(program).filter(|(_, path)| is_compiler(path))
+fn calling_compilers() -> impl Iterator<Item = (Process, PathBuf)> {
+    let with_program = |process: Process| process.program().map(|program| (process, program));
+    ancestors().take(MAX_ANCESTORS).filter_map(with_program).filter(|(_, path)| is_compiler(path))
 }
 
 /// The folder of the compiler that started this process.
@@ -142,12 +137,14 @@ pub fn calling_compiler() -> Option<PathBuf> {
     Some(calling_compilers().next()?.1.parent()?.to_owned())
 }
 
-/// The arguments of the compiler driver that started this process.
+/// The compiler driver that started this process, perhaps through `llvm-foreach`.
+pub(crate) fn calling_driver() -> Option<Process> {
+    Some(calling_compilers().find(|(_, path)| !path.ends_with("llvm-foreach"))?.0)
+}
+
+/// The arguments of that driver.
 pub fn calling_arguments() -> Option<Vec<OsString>> {
-    let (driver, _) = calling_compilers().find(|(_, path)| !path.ends_with("llvm-foreach"))?;
-    let line = fs::read(format!("/proc/{driver}/cmdline")).ok()?;
-    let words = line.strip_suffix(&[0])?.split(|&byte| byte == 0).skip(1);
-    Some(words.map(|word| OsStr::from_bytes(word).to_owned()).collect())
+    calling_driver()?.arguments()
 }
 
 fn is_compiler(path: &Path) -> bool {

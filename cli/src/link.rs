@@ -61,7 +61,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Call this before any file is opened, as make may name descriptors that it has closed.
+    /// Call this first of all, as [`Slots::from_environment`] asks.
     pub fn new(args: &'a RunArgs) -> Result<Self> {
         let slots = Slots::from_environment(args.jobs);
         // Splitting keeps to -j as well. Nothing has made the pool yet, so this cannot fail.
@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
             && timeline.spans().iter().filter(ran_here).count() > FEW_RUNS
         {
             console::note(
-                "make withheld its jobserver, so back ends ran one at a time; start the recipe with +, or give fatlink -j",
+                "make's jobserver cannot be reached, so back ends ran one at a time; start the recipe with +, or give fatlink -j",
             );
         }
         if args.explain_misses {

@@ -1,8 +1,10 @@
 //! What the shims of one link tell each other, as each is a process of its own.
 
-use std::os::unix::process::parent_id;
 use std::path::PathBuf;
-use std::{env, fs, io, iter};
+use std::{env, fs, io};
+
+use crate::process::Process;
+use crate::stock::calling_driver;
 
 /// A mark is an empty file that lasts as long as the compiler driver that started the shims.
 pub struct LinkMarks {
@@ -12,10 +14,10 @@ pub struct LinkMarks {
 
 impl LinkMarks {
     pub fn of_calling_driver() -> Self {
-        let place = calling_driver().map(|(pid, started)| {
+        let place = calling_driver().map(|Process { id, started, .. }| {
             let folder = fatlink_store::cache_folder().filter(|it| fs::create_dir_all(it).is_ok());
             let folder = folder.unwrap_or_else(env::temp_dir);
-            let prefix = format!("{}{started}.", fatlink_files::temporary_prefix_for(pid, &folder));
+            let prefix = format!("{}{started}.", fatlink_files::temporary_prefix_for(id, &folder));
             (folder, prefix)
         });
         Self { place }
@@ -34,18 +36,4 @@ impl LinkMarks {
     fn path(&self, name: &str) -> Option<PathBuf> {
         self.place.as_ref().map(|(folder, prefix)| folder.join(format!("{prefix}{name}")))
     }
-}
-
-/// Its process id and its start time. `llvm-foreach` and a shell may stand between it and us.
-fn calling_driver() -> Option<(u32, u64)> {
-    const DRIVERS: [&str; 4] = ["clang", "icpx", "icx", "dpcpp"];
-    let describe = |pid: u32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        let (name, rest) = status.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<_> = rest.split(' ').collect();
-        let is_driver = DRIVERS.iter().any(|start| name.starts_with(start));
-        Some((is_driver, pid, fields.get(19)?.parse().ok()?, fields.get(1)?.parse().ok()?))
-    };
-    let ancestors = iter::successors(describe(parent_id()), |&(.., parent)| describe(parent));
-    ancestors.take(3).find(|it| it.0).map(|(_, pid, started, _)| (pid, started))
 }

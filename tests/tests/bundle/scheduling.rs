@@ -95,6 +95,9 @@ fn the_j_flag_and_the_jobserver_limit_the_runs() {
     };
     assert_eq!([make("-j2 a"), make("-j2 a b"), make("-j3 a b")], [2, 2, 3]);
     assert!(make("-j2 withheld") <= 2);
+    // A recipe without the `+`, as in CMake's Makefiles.
+    scratch.write("Makefile", format!("a b:\n\t{recipe} -j4\n"));
+    assert_eq!([make("-j2 a"), make("-j3 a b")], [2, 3]);
 }
 
 /// As ninja 1.13 and make 4.4 offer it.
