@@ -52,12 +52,15 @@ pub fn run_keeping_old_output(job: &Job, scratch: &Path) -> Result<ExitStatus> {
     let is_replaced = |path: &&Path| {
         *path != "-" && fs::symlink_metadata(path).ok().is_none_or(|old| old.is_file())
     };
-    let output = job.output().filter(is_replaced).filter(|_| !names_others && !job.has("-cc1"));
+    let output = job.output().filter(is_replaced);
     let Some((output, at)) = output.zip(job.output_position()) else { return run(job, scratch) };
     let Ok(folder) = ScratchFolder::within(&output.with_file_name(".")) else {
         return run(job, scratch);
     };
     let fresh = folder.path().join(output.file_name().unwrap_or_default());
+    if names_others {
+        return run_with_output_aside(job, scratch, output, &fresh);
+    }
     let mut job = job.clone();
     job.arguments[at] = fresh.clone().into();
     let status = run(&job, scratch)?;
@@ -71,6 +74,22 @@ pub fn run_keeping_old_output(job: &Job, scratch: &Path) -> Result<ExitStatus> {
         fs::rename(&fresh, output).with_context(|| cannot_write(output))?;
     }
     Ok(status)
+}
+
+/// A rename keeps the old file's time, so make still sees that it is out of date.
+fn run_with_output_aside(
+    job: &Job,
+    scratch: &Path,
+    output: &Path,
+    aside: &Path,
+) -> Result<ExitStatus> {
+    let is_moved = fs::rename(output, aside).is_ok();
+    let ended = run(job, scratch);
+    if is_moved && !(ended.as_ref().is_ok_and(ExitStatus::success) && output.exists()) {
+        fs::rename(aside, output)
+            .with_context(|| format!("cannot restore {}", output.display()))?;
+    }
+    ended
 }
 
 fn dependency_file(job: &Job) -> Option<PathBuf> {

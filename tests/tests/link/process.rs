@@ -46,6 +46,11 @@ fn a_failed_host_link_leaves_the_old_output_and_a_good_one_names_it_for_make() {
     let (scratch, mut command) = prepare("");
     assert_says(&command.arg("-Wl,--require-defined=absent").exits(1).stderr, &["absent"]);
     assert_eq!(scratch.text("a.out"), "old");
+    command.arg("-Wl,-Map=%.map").exits(1);
+    assert_eq!(scratch.text("a.out"), "old");
+    link(&scratch, TARGET).words("-shared k.o -Wl,-Map=%.map").succeeds();
+    assert!(scratch.read("a.out").starts_with(b"\x7fELF"));
+    assert_says(&scratch.text("a.out.map"), &["OUTPUT(a.out "]);
     link(&scratch, TARGET).words("-shared k.o -Wl,--dependency-file=a.d").succeeds();
     assert!(
         scratch.read("a.out").starts_with(b"\x7fELF") && scratch.text("a.d").starts_with("a.out: ")
