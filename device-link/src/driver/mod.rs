@@ -30,7 +30,7 @@ use crate::flags::syntax::{self, Request};
 use crate::link::Linker;
 use crate::release;
 use linker_wrapper::DeviceFiles;
-use plan::{NotUnderstood, Stage};
+use plan::{NotUnderstood, Stage, Stop};
 use request::Settings;
 
 /// A compiler whose name has one of these may be told of SYCL by a file of its own.
@@ -151,14 +151,15 @@ impl Link {
             return Ok(Ending::HandOver("is by a compiler that is newer than this fatlink".into()));
         }
         let settings = Settings { strict, placement, built_for, is_jit_asked_for, output };
-        let ended = match &self.stages {
-            Ok(stages) => {
-                linker.observer.relay(&self.diagnostics);
-                self.run_stages(stages, linker, &settings)?
-            }
-            Err(reason) => Err(reason.clone()),
-        };
-        Ok(ended.map_or_else(|NotUnderstood(reason)| Ending::HandOver(reason), Ending::Status))
+        let ended = self.stages.as_ref().map_err(|it| it.clone().into()).and_then(|stages| {
+            linker.observer.relay(&self.diagnostics);
+            self.run_stages(stages, linker, &settings)
+        });
+        match ended {
+            Ok(status) => Ok(Ending::Status(status)),
+            Err(Stop::HandOver(NotUnderstood(reason))) => Ok(Ending::HandOver(reason)),
+            Err(Stop::Failed(error)) => Err(error),
+        }
     }
 
     /// Stops at the first command that fails.
@@ -167,60 +168,48 @@ impl Link {
         stages: &[Stage],
         linker: &Linker,
         settings: &Settings,
-    ) -> Result<Result<ExitStatus, NotUnderstood>> {
+    ) -> Result<ExitStatus, Stop> {
         let (scratch, timeline) = (self.scratch.path(), linker.runner.timeline());
+        let mut status = ExitStatus::default();
         for (position, stage) in stages.iter().enumerate() {
-            let ended = match stage {
+            match stage {
                 Stage::Write(path, bytes) => {
                     std::fs::create_dir_all(path.with_file_name(""))?;
-                    Ok(fatlink_files::write(path, bytes).map(|()| ExitStatus::default())?)
+                    fatlink_files::write(path, bytes)?;
                 }
+                Stage::DeviceLink(objects) => request::link(objects, settings, linker)?,
                 Stage::Run(job) if job.name() == LINKER_WRAPPER => {
-                    match self.expand_linker_wrapper(job, linker)? {
-                        Ok(stages) => self.run_stages(&stages, linker, settings)?,
-                        Err(reason) => Err(reason),
-                    }
+                    let stages = self.expand_linker_wrapper(job, linker)?;
+                    status = self.run_stages(&stages, linker, settings)?;
                 }
                 Stage::Run(job) if position + 1 == stages.len() && !job.has("-cc1") => {
                     let _phase = timeline.phase("host link");
-                    Ok(host::run_keeping_old_output(job, scratch)?)
+                    status = host::run_keeping_old_output(job, scratch)?;
                 }
                 Stage::Run(job) => {
                     let _phase = timeline.phase(format!("host: {}", job.name()));
-                    Ok(host::run(job, scratch)?)
+                    status = host::run(job, scratch)?;
                 }
-                Stage::DeviceLink(objects) => {
-                    request::link(objects, settings, linker)?.map(|()| ExitStatus::default())
-                }
-            };
-            if !ended.as_ref().is_ok_and(ExitStatus::success) {
-                return Ok(ended);
+            }
+            if !status.success() {
+                break;
             }
         }
-        Ok(Ok(ExitStatus::default()))
+        Ok(status)
     }
 
-    fn expand_linker_wrapper(
-        &self,
-        job: &Job,
-        linker: &Linker,
-    ) -> Result<Result<Vec<Stage>, NotUnderstood>> {
+    fn expand_linker_wrapper(&self, job: &Job, linker: &Linker) -> Result<Vec<Stage>, Stop> {
         let _phase = linker.runner.timeline().phase(format!("asking {LINKER_WRAPPER}"));
         let scratch = self.scratch.path();
         let job = Job { program: stock::in_place_of(&job.program)?, ..job.clone() };
-        let Some(link) = linker_wrapper::host_link(&job) else {
-            return Ok(Err(job.not_understood()));
-        };
-        let files = match DeviceFiles::of(&link)? {
-            Ok(files) => files,
-            Err(reason) => return Ok(Err(reason)),
-        };
+        let link = linker_wrapper::host_link(&job).ok_or_else(|| job.not_understood())?;
+        let files = DeviceFiles::of(&link)?;
         let answer = host::ask(&job, "--dry-run", scratch)?;
         let dry_run = String::from_utf8_lossy(&answer.stderr);
         let stages = linker_wrapper::plan(&job, &files, &dry_run, scratch, |step| {
             expand_driver(step, scratch)
         });
-        Ok(stages.filter(|_| answer.status.success()).ok_or_else(|| job.not_understood()))
+        Ok(stages.filter(|_| answer.status.success()).ok_or_else(|| job.not_understood())?)
     }
 }
 

@@ -13,6 +13,24 @@ use crate::flags::wrap;
 #[derive(Clone, Debug)]
 pub struct NotUnderstood(pub String);
 
+/// Why a link did not run to its end.
+pub enum Stop {
+    HandOver(NotUnderstood),
+    Failed(anyhow::Error),
+}
+
+impl From<NotUnderstood> for Stop {
+    fn from(reason: NotUnderstood) -> Self {
+        Self::HandOver(reason)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
 pub enum Stage {
     /// A file that a later command expects.
     Write(PathBuf, Bytes),

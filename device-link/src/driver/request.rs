@@ -11,7 +11,7 @@ use fatlink_offload_wrapper::Placement;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, StepPlan, TargetPlan};
+use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, StepPlan, Stop, TargetPlan};
 use crate::build::Compilation;
 use crate::input::{self, DeviceModule, Object, Part, Role};
 use crate::left_out::Judge;
@@ -31,27 +31,19 @@ pub struct Settings<'a> {
 /// The files that the targets name, each read once.
 struct Files<'p>(HashMap<&'p Path, Vec<Object>>);
 
-pub fn link(
-    objects: &[ObjectPlan],
-    settings: &Settings,
-    linker: &Linker,
-) -> Result<Result<(), NotUnderstood>> {
+pub fn link(objects: &[ObjectPlan], settings: &Settings, linker: &Linker) -> Result<(), Stop> {
     let &Settings { strict, placement, built_for, is_jit_asked_for, output } = settings;
     let plans: Vec<_> = objects.iter().flat_map(|object| &object.targets).collect();
     let phase = linker.runner.timeline().phase("reading the inputs");
     let (files, toolchain) = (Files::read(&plans)?, Toolchain::default());
     let mut request = LinkRequest { targets: Vec::new(), strict, needs_kernels: false };
     for plan in plans {
-        match plan.request(&files, &toolchain, linker)? {
-            Ok((mut target, strict)) => {
-                if !is_jit_asked_for && plan.description.target == Family::Spirv.runtime_target() {
-                    target.absent.clear();
-                }
-                request.strict |= strict;
-                request.targets.push(target);
-            }
-            Err(reason) => return Ok(Err(reason)),
+        let (mut target, strict) = plan.request(&files, &toolchain, linker)?;
+        if !is_jit_asked_for && plan.description.target == Family::Spirv.runtime_target() {
+            target.absent.clear();
         }
+        request.strict |= strict;
+        request.targets.push(target);
     }
     drop(phase);
 
@@ -66,7 +58,7 @@ pub fn link(
         let host = wrapper.host().map_err(anyhow::Error::msg)?;
         build.write_object(own, wrapper.options(host, placement, output), built_for, output)?;
     }
-    Ok(Ok(()))
+    Ok(())
 }
 
 impl<'p> Files<'p> {
@@ -87,19 +79,15 @@ impl<'p> Files<'p> {
         host_link: Option<&Path>,
     ) -> Result<[Vec<DeviceModule>; 2], NotUnderstood> {
         let host_link = host_link.and_then(|path| self.0[path].first());
-        let mut in_program = HashMap::<&str, HashSet<_>>::new();
+        let mut in_program = HashMap::<_, HashSet<_>>::new();
         let (mut modules, mut absent) = (Vec::new(), Vec::new());
         for Source { path, targets, source_file } in IndexSet::<_>::from_iter(sources) {
             for object in &self.0[&**path] {
                 let mut role = |part: &Part| match host_link.filter(|_| object.is_member) {
                     Some(program) => {
-                        let target = object
-                            .parts
-                            .iter()
-                            .find(|it| it.target == part.target)
-                            .map_or("", |it| &it.target);
+                        let target = &part.target;
                         let linked = in_program
-                            .entry(target)
+                            .entry(target.clone())
                             .or_insert_with(|| program.listed_symbols(target).collect());
                         let is_linked =
                             object.listed_symbols(target).all(|name| linked.contains(name));
@@ -152,29 +140,20 @@ impl TargetPlan {
         files: &Files,
         toolchain: &'a Toolchain,
         linker: &Linker<'a>,
-    ) -> Result<Result<(TargetRequest<'a>, bool), NotUnderstood>> {
-        let understood = || {
-            let flags = super::post_link_flags(&self.post_link)?;
-            if !flags.explain.is_empty() || !flags.device_configs.is_empty() {
-                return Err(NotUnderstood(
-                    "gives sycl-post-link -explain or a device configuration".into(),
-                ));
-            }
-            let inputs = files.modules(&self.modules.sources, self.modules.host_link.as_deref())?;
-            let [libraries, _] = files.modules(&self.modules.libraries, None)?;
-            Ok((flags, inputs, libraries))
-        };
-        let (flags, [modules, absent], libraries) = match understood() {
-            Ok(parts) => parts,
-            Err(reason) => return Ok(Err(reason)),
-        };
+    ) -> Result<(TargetRequest<'a>, bool), Stop> {
+        let flags = super::post_link_flags(&self.post_link)?;
+        if !flags.explain.is_empty() || !flags.device_configs.is_empty() {
+            let reason = "gives sycl-post-link -explain or a device configuration";
+            return Err(NotUnderstood(reason.into()).into());
+        }
+        let [modules, absent] =
+            files.modules(&self.modules.sources, self.modules.host_link.as_deref())?;
+        let [libraries, _] = files.modules(&self.modules.libraries, None)?;
         let tool = |program: &Path| toolchain.named(stock::in_place_of(program)?);
         let mut commands = Vec::new();
         for (position, step) in self.steps.iter().enumerate() {
-            match step.command(position, tool(&step.job.program)?) {
-                Some(command) => commands.push(command),
-                None => return Ok(Err(step.job.not_understood())),
-            }
+            let command = step.command(position, tool(&step.job.program)?);
+            commands.push(command.ok_or_else(|| step.job.not_understood())?);
         }
 
         let config = linker.config;
@@ -205,10 +184,8 @@ impl TargetPlan {
         let find_linker = Box::new(move || {
             tool(self.modules.linker.as_deref().context("the driver runs no llvm-link")?)
         });
-        Ok(Ok((
-            TargetRequest { modules, absent, libraries, find_linker, split, compilation },
-            flags.strict,
-        )))
+        let request = TargetRequest { modules, absent, libraries, find_linker, split, compilation };
+        Ok((request, flags.strict))
     }
 
     /// The driver tells `sycl-post-link` of no NVIDIA or AMD processor, only the back end.
