@@ -77,8 +77,12 @@ impl<'a> Resolution<'a> {
                     {
                         join(other)
                     }
-                    Some(first) if is_kernel(own) && is_whole => {
-                        repeated.push((position, own, first))
+                    Some((other, first)) if is_kernel(own) && is_whole => {
+                        // A hand-over skips no kernel, so `llvm-link` has to pick the first.
+                        if own.kind != first.kind {
+                            join(other);
+                        }
+                        repeated.push((position, own, other));
                     }
                     _ => {}
                 }
@@ -90,7 +94,7 @@ impl<'a> Resolution<'a> {
             let unit = units.entry(joined.find(position)).or_default();
             if is_whole { &mut unit.whole } else { &mut unit.on_demand }.push(position);
         }
-        for (position, own, (other, _)) in repeated {
+        for (position, own, other) in repeated {
             if joined.find(position) != joined.find(other) {
                 units[&joined.find(position)].skipped.insert(own.name.clone());
             }
@@ -217,8 +221,9 @@ mod tests {
 
     #[test]
     fn a_repeated_kernel_comes_from_its_first_module() {
-        let (units, clashes) = resolve(&["A=1 B=1", "A=1 B=2 C=1"].map(|it| (Role::Object, it)));
-        assert_eq!(units, ["[0] [] {}", r#"[1] [] {"A", "B"}"#]);
+        let all = ["A=1 B=1", "A=1 B=1 C=1", "B=2"].map(|it| (Role::Object, it));
+        let (units, clashes) = resolve(&all);
+        assert_eq!(units, ["[0, 2] [] {}", r#"[1] [] {"A", "B"}"#]);
         assert_eq!(clashes, ["B"]);
     }
 

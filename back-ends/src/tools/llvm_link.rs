@@ -19,12 +19,30 @@ impl BackEnd for LlvmLink {
     }
 }
 
-/// Joins `modules` inputs. With `only_needed`, it takes from each after the first only what those
-/// before it need.
-pub fn command(tool: Tool, modules: usize, only_needed: bool) -> CommandLine {
+/// What `llvm-link` takes from its inputs.
+#[derive(Clone, Copy)]
+pub enum Taking {
+    Everything,
+    /// From each after the first, only what those before it need.
+    OnlyNeeded,
+    /// Everything, and of a name that several define, the first definition.
+    FirstDefinitions,
+}
+
+/// Joins `modules` inputs.
+pub fn command(tool: Tool, modules: usize, taking: Taking) -> CommandLine {
     // The triples of the modules may differ in their sub-architecture.
     let mut arguments = Argument::line("--suppress-warnings -o {output}");
-    arguments.extend(only_needed.then(|| Argument::text("-only-needed")));
-    arguments.extend((0..modules).map(Slot::Input).map(Argument::file));
+    let mut inputs = (0..modules).map(Slot::Input);
+    match taking {
+        Taking::Everything => {}
+        Taking::OnlyNeeded => arguments.push(Argument::text("-only-needed")),
+        Taking::FirstDefinitions => {
+            let overriding = |input| Argument::File("--override=".into(), input);
+            arguments.extend(inputs.next_back().map(Argument::file));
+            arguments.extend(inputs.by_ref().rev().map(overriding));
+        }
+    }
+    arguments.extend(inputs.map(Argument::file));
     CommandLine::new(tool, arguments, Folder::Empty)
 }

@@ -55,7 +55,11 @@ pub fn read(paths: &[PathBuf], toolchain: &Toolchain, runner: &Runner) -> Result
         let name = path.display().to_string();
         let own = if path.extension().is_some_and(|extension| extension == "ll") {
             let text = Blob::new(fatlink_files::read(path)?);
-            let command = llvm_link::command(toolchain.tool(Kind::LlvmLink)?, 1, false);
+            let command = llvm_link::command(
+                toolchain.tool(Kind::LlvmLink)?,
+                1,
+                llvm_link::Taking::Everything,
+            );
             let assembled =
                 runner.run(&Action { command, inputs: vec![text], label: name.clone() });
             vec![Object::parse(

@@ -8,7 +8,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use fatlink_back_ends::{Blob, Graph, Input, Tool, children, llvm_link};
+use fatlink_back_ends::llvm_link::{self, Taking};
+use fatlink_back_ends::{Blob, Graph, Input, Tool, children};
 use fatlink_image_format::words::join;
 use fatlink_post_link::{Error, Options, Program};
 use fatlink_store::Key;
@@ -68,20 +69,24 @@ impl<'a> UnitRequest<'a> {
     /// Adds the runs of `llvm-link`, and returns the joined module.
     fn join(&self, graph: &mut Graph) -> Input {
         let bytes = |module: &DeviceModule| Input::from(module.bitcode.clone());
-        let mut link = |mut inputs: Vec<Input>, only_needed| match &self.linker {
+        let mut link = |mut inputs: Vec<Input>, taking| match &self.linker {
             Some(tool) if inputs.len() > 1 => {
-                let command = llvm_link::command(tool.clone(), inputs.len(), only_needed);
+                let command = llvm_link::command(tool.clone(), inputs.len(), taking);
                 graph.add(&command, inputs, format!("joining {}", self.name())).into()
             }
             _ => inputs.swap_remove(0),
         };
-        let mut inputs = vec![link(self.whole.iter().copied().map(bytes).collect(), false)];
+        let mut inputs =
+            vec![link(self.whole.iter().copied().map(bytes).collect(), Taking::Everything)];
         // As one module, the members may call each other in any order.
         if !self.on_demand.is_empty() {
-            inputs.push(link(self.on_demand.iter().copied().map(bytes).collect(), false));
+            inputs.push(link(
+                self.on_demand.iter().copied().map(bytes).collect(),
+                Taking::FirstDefinitions,
+            ));
         }
         inputs.extend(self.libraries.iter().map(bytes));
-        link(inputs, true)
+        link(inputs, Taking::OnlyNeeded)
     }
 
     fn split(&self, module: &Blob, linker: &Linker) -> Result<UnitImages> {
