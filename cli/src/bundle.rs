@@ -1,11 +1,14 @@
 //! `fatlink bundle`: a device link with no compiler driver.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use fatlink_back_ends::Toolchain;
 use fatlink_device_link::bundle::{Bundle, Setting};
+use fatlink_device_link::flags::syntax::expand_response_files;
 use fatlink_device_link::flags::wrap::placement;
+use fatlink_device_link::input::find_library;
 use fatlink_device_link::{Error, TargetSummary};
 use fatlink_files::Staged;
 use fatlink_image_format::{Release, Releases, words};
@@ -18,9 +21,15 @@ use crate::{Outcome, UsageError, console};
 
 #[derive(clap::Args)]
 pub struct BundleArgs {
-    /// Device IR: bitcode, .ll files, objects from `icpx -fsycl -c`, or archives of those
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    /// Device IR: bitcode, .ll files, objects from `icpx -fsycl -c`, or archives of those; @FILE lists more
+    #[arg(required_unless_present = "libraries", value_name = "INPUT")]
+    inputs: Vec<OsString>,
+    /// Take the archive libNAME.a from one of the folders of -L
+    #[arg(short = 'l', value_name = "NAME")]
+    libraries: Vec<OsString>,
+    /// Look here for the archives of -l
+    #[arg(short = 'L', value_name = "FOLDER")]
+    folders: Vec<PathBuf>,
     /// What to build for, as in -fsycl-targets; `fatlink devices` lists the names
     #[arg(long, required = true, value_delimiter = ',', value_name = "TARGET,...")]
     targets: Vec<String>,
@@ -71,11 +80,12 @@ enum Grouping {
 
 pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
     let session = Session::new(&args.run)?;
-    check_output(&args)?;
+    let inputs = input_files(&args)?;
+    check_output(&args, &inputs)?;
     let (toolchain, placement) = (Toolchain::new(args.cuda_path.clone())?, placement()?);
     session.link(config, |linker| {
         let bundle = Bundle {
-            inputs: &args.inputs,
+            inputs: &inputs,
             targets: &args.targets,
             fallback: !args.no_fallback,
             precise_div_sqrt: args.precise_div_sqrt,
@@ -106,13 +116,21 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
     })
 }
 
+fn input_files(args: &BundleArgs) -> Result<Vec<PathBuf>, UsageError> {
+    let named = expand_response_files(&args.inputs)?.into_iter().map(|path| Ok(path.into()));
+    let library = |name: &OsString| {
+        let missing =
+            || UsageError(format!("no folder of -L has an archive for -l{}", name.display()));
+        find_library(&args.folders, name, true).ok_or_else(missing)
+    };
+    named.chain(args.libraries.iter().map(library)).collect()
+}
+
 /// Finds a bad output before the back ends have run for an hour.
-fn check_output(args: &BundleArgs) -> Result<(), Error> {
+fn check_output(args: &BundleArgs, inputs: &[PathBuf]) -> Result<(), Error> {
     let output = &args.output;
     let real = output.canonicalize().ok();
-    if output == "-"
-        || real.is_some() && args.inputs.iter().any(|it| it.canonicalize().ok() == real)
-    {
+    if output == "-" || real.is_some() && inputs.iter().any(|it| it.canonicalize().ok() == real) {
         return Err(UsageError(format!(
             "the output {} must be a file, and none of the inputs",
             output.display()

@@ -6,12 +6,11 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use fatlink_device_config::{Family, Triple};
 use indexmap::IndexSet;
 
 use super::job::{Job, strip_prefix};
-use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, TargetPlan};
+use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, Stop, TargetPlan};
 use crate::flags::wrap;
 use crate::input::{self, Part};
 
@@ -82,18 +81,7 @@ fn input_files(link: &Job) -> IndexSet<PathBuf> {
     for word in &joined {
         match (word.as_bytes(), strip_prefix(word, "-l")) {
             (b"-Bstatic" | b"-Bdynamic", _) => is_static = word == "-Bstatic",
-            (_, Some(name)) => {
-                let with =
-                    |ending: &str| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()]);
-                let names = match strip_prefix(name, ":") {
-                    Some(exact) => vec![exact.to_owned()],
-                    None if is_static => vec![with(".a")],
-                    None => vec![with(".so"), with(".a")],
-                };
-                let paths =
-                    folders.iter().flat_map(|it| names.iter().map(|name| Path::new(it).join(name)));
-                files.extend(paths.into_iter().find(|path| path.is_file()));
-            }
+            (_, Some(name)) => files.extend(input::find_library(&folders, name, is_static)),
             ([b'-', ..], _) => {}
             _ => files.extend(Some(PathBuf::from(word)).filter(|path| path.is_file())),
         }
@@ -102,24 +90,24 @@ fn input_files(link: &Job) -> IndexSet<PathBuf> {
 }
 
 impl DeviceFiles {
-    pub fn of(link: &Job) -> Result<Result<Self, NotUnderstood>> {
+    pub fn of(link: &Job) -> Result<Self, Stop> {
         let mut files = Vec::new();
         for path in input_files(link).into_iter().filter(|it| !input::is_shared_library(it)) {
             let objects = input::read(&path)?;
             if let Some(object) = objects.iter().find(|it| it.has_other_offloading) {
                 let reason = format!("has {}, with device code that is not SYCL's", object.name);
-                return Ok(Err(NotUnderstood(reason)));
+                return Err(NotUnderstood(reason).into());
             }
             if let Some(object) = objects.iter().find(|it| it.has_embedded_code) {
                 let reason =
                     format!("has {}, with device code inside bitcode for -flto", object.name);
-                return Ok(Err(NotUnderstood(reason)));
+                return Err(NotUnderstood(reason).into());
             }
             let parts = objects.into_iter().flat_map(|object| object.parts);
             let parts: Vec<_> = parts.filter(|part| !part.target.is_empty()).collect();
             files.extend((!parts.is_empty()).then_some((path, parts)));
         }
-        Ok(Ok(Self(files)))
+        Ok(Self(files))
     }
 
     /// The parts for each target that one of the dry run's `files` is named after.

@@ -3,9 +3,9 @@
 
 mod containers;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -86,6 +86,22 @@ pub(crate) fn is_finished_target(target: &str) -> bool {
 pub(crate) fn is_shared_library(path: &Path) -> bool {
     let is_shared = |it: object::File| it.kind() == object::ObjectKind::Dynamic;
     fatlink_files::read(path).is_ok_and(|bytes| object::File::parse(&*bytes).is_ok_and(is_shared))
+}
+
+/// The file that a linker takes for `-lNAME`. With `is_static` it passes over shared libraries.
+pub fn find_library(
+    folders: &[impl AsRef<Path>],
+    name: &OsStr,
+    is_static: bool,
+) -> Option<PathBuf> {
+    let with = |ending: &str| OsString::from_iter(["lib".as_ref(), name, ending.as_ref()]);
+    let files = match name.as_bytes().strip_prefix(b":") {
+        Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
+        None if is_static => vec![with(".a")],
+        None => vec![with(".so"), with(".a")],
+    };
+    let mut paths = folders.iter().flat_map(|it| files.iter().map(|file| it.as_ref().join(file)));
+    paths.find(|path| path.is_file())
 }
 
 /// The objects in the file at `path`: itself, or the members of an archive.

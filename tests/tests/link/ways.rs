@@ -41,6 +41,29 @@ fn archives_give_the_members_that_the_stock_link_takes() {
 }
 
 #[test]
+fn members_that_only_device_code_needs_may_repeat_a_function() {
+    let scratch = Scratch::default();
+    for (name, body) in
+        [("first", "return common(x) + second(x);"), ("second", "return common(x) - 2;")]
+    {
+        let source = format!(
+            "#ifdef __SYCL_DEVICE_ONLY__
+             #define EXTERNAL __attribute__((sycl_device, noinline))
+             EXTERNAL int common(int x) {{ return x + 2; }}
+             EXTERNAL int second(int);
+             EXTERNAL int {}(int x) {{ {body} }}
+             #endif",
+            name.replace("first", "offset")
+        );
+        scratch.write(format!("{name}.cpp"), source);
+        scratch.icpx().words(&format!("-c {name}.cpp")).succeeds();
+    }
+    compile_program(&scratch, Dpcpp::default(), "");
+    scratch.command("ar").words("rcs libparts.a first.o second.o").succeeds();
+    assert_runs(&scratch, "main.o library.o libparts.a");
+}
+
+#[test]
 fn merged_objects_response_files_compression_and_sources_link() {
     let scratch = with_program("");
     scratch.command("ld").words("-r library.o functions.o -o merged.o").succeeds();
@@ -121,7 +144,11 @@ fn bundle_takes_archives_and_merged_objects() {
     let scratch = with_program("");
     scratch.command("ar").words("rcs libparts.a functions.o library.o").succeeds();
     scratch.command("ld").words("-r library.o functions.o -o merged.o").succeeds();
-    for rest in ["libparts.a libparts.a", "merged.o"] {
+    scratch.write("objects.rsp", "library.o\r\n'functions.o'\r\n");
+    let mut absent = scratch.fatlink();
+    absent.words("bundle --targets spir64 -o device.o -L. -labsent");
+    assert_says(&absent.exits(2).stderr, &["-labsent"]);
+    for rest in ["libparts.a libparts.a", "merged.o", "-L. -lparts", "@objects.rsp"] {
         let mut bundle = scratch.fatlink();
         let ran = bundle
             .words("bundle --strict --targets spir64 -o device.o main.o")
