@@ -64,6 +64,8 @@ pub struct TargetSummary<'a> {
 
 /// The stock runtime knows no such target, so it never picks an image with baked constants.
 const VARIANT_TARGET: &str = "fatlink_variant";
+/// A warning that more images than this draw is shown once, for all of them.
+const MAX_REPEATS: usize = 3;
 
 impl Build<'_> {
     /// Does all that no failure prevents, and passes on what the back ends say.
@@ -84,15 +86,12 @@ impl Build<'_> {
                 users.entry(*action).or_insert((image, IndexSet::new())).1.insert(device);
             }
         }
-        // Many images may draw the same warning.
-        let mut warnings = IndexMap::<_, (IndexSet<_>, IndexSet<_>)>::new();
+        let mut warnings = IndexMap::<_, IndexMap<_, IndexSet<_>>>::new();
         for (action, (image, devices)) in users {
             match self.graph.result(action) {
                 Some(Ok(outcome)) => {
-                    let (all_kernels, all_devices) =
-                        warnings.entry(outcome.warnings()).or_default();
-                    all_kernels.extend(&image.symbols);
-                    all_devices.extend(devices);
+                    let images = warnings.entry(outcome.warnings()).or_default();
+                    images.entry(&image.symbols).or_default().extend(devices);
                 }
                 Some(Err(failure)) => {
                     self.failures += 1;
@@ -105,10 +104,15 @@ impl Build<'_> {
                 None => {}
             }
         }
-        for (text, (kernels, devices)) in warnings.into_iter().filter(|(text, _)| !text.is_empty())
-        {
-            let (kernels, devices) = (name_kernels(&Vec::from_iter(kernels)), join(devices, ", "));
-            observer.say(Level::Warning, &format!("{kernels} for {devices}:{text}"));
+        for (text, images) in warnings.iter().filter(|(text, _)| !text.is_empty()) {
+            let together = if images.len() > MAX_REPEATS { images.len() } else { 1 };
+            for images in Vec::from_iter(images).chunks(together) {
+                let kernels = IndexSet::<_>::from_iter(images.iter().flat_map(|it| *it.0));
+                let devices = IndexSet::<_>::from_iter(images.iter().flat_map(|it| it.1));
+                let (kernels, devices) =
+                    (name_kernels(&Vec::from_iter(kernels)), join(devices, ", "));
+                observer.say(Level::Warning, &format!("{kernels} for {devices}:{text}"));
+            }
         }
         Ok(())
     }

@@ -147,6 +147,13 @@ fn every_failure_is_reported_with_a_command_that_repeats_it() {
 }
 
 #[test]
+fn a_warning_that_many_images_draw_is_shown_once() {
+    let scratch = with_back_end(r#"echo "warning: spills" >&2; cp "$1" "$3""#, "");
+    let said = bundle(&scratch, FLAGS).succeeds().stderr;
+    assert!(said.contains("4 kernels") && said.matches("spills").count() == 1, "{said}");
+}
+
+#[test]
 fn ctrl_c_leaves_no_children_and_no_files() {
     assert_cleans_up_after(&[libc::SIGINT]);
 }
