@@ -39,7 +39,11 @@ impl PostLink<'_> {
             words.extend(["-properties", "-symbols"].map(Into::into));
         }
         let reason = format!("{} {reason}", flags.input().display());
-        let run = StockRun::new(self.input, &words, &reason, self.observer)?;
+        // Standard input, or a pipe, cannot be read a second time.
+        let file = Some(flags.input()).filter(|it| {
+            it.is_file() && !it.to_string_lossy().starts_with('-') && !it.starts_with("/dev")
+        });
+        let run = StockRun::new(self.input, file, &words, &reason, self.observer)?;
         match survey.as_ref().filter(|program| !program.all_argument_bytes().is_empty()) {
             Some(program) => self.explain.explain(program, self.observer),
             None if flags.explain.is_empty() => {}

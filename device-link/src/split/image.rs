@@ -106,7 +106,8 @@ impl UnitImages {
         flags.extend(
             (is_over && options.split != SplitMode::Kernel).then(|| "-split=kernel".into()),
         );
-        let rows = StockRun::new(module, &flags, reason, observer)?.images(survey.as_ref())?;
+        let rows =
+            StockRun::new(module, None, &flags, reason, observer)?.images(survey.as_ref())?;
         Ok(Self {
             images: rows.into_iter().map(|(_, image)| image).collect(),
             undefined: survey.as_ref().map(|it| it.undefined(options)).unwrap_or_default(),

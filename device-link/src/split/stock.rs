@@ -1,6 +1,7 @@
 //! A hand-over to the stock `sycl-post-link`. It is told of no target, so that it drops nothing.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
@@ -23,9 +24,11 @@ pub struct StockRun {
 }
 
 impl StockRun {
-    /// `reason` is such as "app.bc uses ESIMD".
+    /// `reason` is such as "app.bc uses ESIMD". If `file` holds the module, the tool reads that, and
+    /// so names it in its messages and its output.
     pub fn new(
         module: &[u8],
+        file: Option<&Path>,
         flags: &[OsString],
         reason: &str,
         observer: &dyn Observer,
@@ -33,8 +36,11 @@ impl StockRun {
         let stock::HandOver { mut command, note } = stock::hand_over(TOOL, reason)?;
         observer.say(Level::Note, &note);
         let folder = ScratchFolder::new().context("cannot make a temporary folder")?;
-        let (input, output) = (folder.path().join("input"), folder.path().join(STEM));
-        fatlink_files::write(&input, module)?;
+        let (copy, output) = (folder.path().join("input"), folder.path().join(STEM));
+        let input = match file {
+            Some(file) => file,
+            None => fatlink_files::write(&copy, module).map(|()| &copy)?,
+        };
         // A leading comma says "no target", whatever commas the path holds.
         let has_comma = output.as_os_str().as_encoded_bytes().contains(&b',');
         let no_target = OsStr::new(if has_comma { "," } else { "" });
