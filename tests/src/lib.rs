@@ -14,5 +14,5 @@ pub use run::{Cost, Ran, Run, median_seconds};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};
 pub use toolchain::{
-    Dpcpp, OLD_OCLOC, case, cuda_flag, fatlink_binary, repository, toolchain_part,
+    Dpcpp, OLD_OCLOC, built, case, cuda_flag, fatlink_binary, repository, toolchain_part,
 };

@@ -35,23 +35,34 @@ pub fn cuda_flag() -> String {
     format!("--cuda-path={}", toolchain_part("cuda").join("sdk").display())
 }
 
-/// The binary, built on first use in the profile of the calling test or benchmark.
-/// `FATLINK_TEST_BINARY` names one that is built already.
+/// Builds in the profile of the calling test or benchmark, and returns the binary's path.
+fn build(targets: &str) -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(repository()).words("build --quiet --message-format=json");
+    match cfg!(debug_assertions) {
+        // With a test among the targets, each crate has the features that `cargo test` gave it, and
+        // is not compiled again.
+        true => cargo.words("--workspace --lib --bins --test layers"),
+        false => cargo.arg("--release").words(targets),
+    };
+    let binary = |line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().map(PathBuf::from).filter(|it| it.ends_with("fatlink"))
+    };
+    cargo.succeeds().stdout.lines().find_map(binary).expect("cargo names the binary")
+}
+
+/// The binary, built on first use. `FATLINK_TEST_BINARY` names one that is built already.
 pub fn fatlink_binary() -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
-    BINARY.get_or_init(|| {
-        if let Some(built) = env::var_os("FATLINK_TEST_BINARY") {
-            return built.into();
-        }
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(repository()).words("build --quiet --bin fatlink --message-format=json");
-        let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).succeeds();
-        let executable = |line| {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
-            message["executable"].as_str().map(PathBuf::from)
-        };
-        built.stdout.lines().find_map(executable).expect("cargo names the binary")
-    })
+    let given = || env::var_os("FATLINK_TEST_BINARY").map(PathBuf::from);
+    BINARY.get_or_init(|| given().unwrap_or_else(|| build("--bin fatlink")))
+}
+
+/// The folder with every library and program of the workspace, built on first use.
+pub fn built() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| build("--workspace").parent().unwrap().to_owned())
 }
 
 /// One release of DPC++.

@@ -66,12 +66,20 @@ fn released_commands_keep_their_statuses_variables_and_reports() {
 
 #[test]
 fn a_released_library_loads_on_a_real_device() {
+    // Only a process that starts with the toolchain's variables finds the CPU device.
+    const IS_CHILD: &str = "FATLINK_TEST_IS_CHILD";
+    if std::env::var_os(IS_CHILD).is_none() {
+        let scratch = Scratch::default();
+        let mut again = scratch.command(std::env::current_exe().unwrap());
+        again.args(["--exact", std::thread::current().name().unwrap()]).env(IS_CHILD, "1");
+        return assert!(again.succeeds().stdout.contains("1 passed"));
+    }
     let mut selector = Selector::open(release().join("stored/libkernels.so")).unwrap();
     selector.set_cache_folder(None);
     let pvc = Device::named("intel_gpu_pvc").unwrap();
     assert_eq!(selector.select("_ZTS5Scale", &pvc, None).unwrap().route(), Route::Exact);
     let cpu = Device::probe().unwrap().into_iter().find(|it| it.target() == "spir64_x86_64");
-    let cpu = cpu.expect("there is no CPU device; source scripts/env.sh");
+    let cpu = cpu.expect("there is no CPU device");
     assert_eq!(selector.load("_ZTS5Third", &cpu, None).unwrap().choice().route(), Route::Jit);
 }
 

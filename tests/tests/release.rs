@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fatlink_tests::{Run, Scratch, fatlink_binary, repository};
+use fatlink_tests::{Run, Scratch, built, repository};
 
 #[test]
 fn every_released_command_and_flag_is_still_there() {
@@ -22,17 +22,8 @@ fn every_released_command_and_flag_is_still_there() {
 #[test]
 fn the_archive_holds_everything_and_works_where_it_is_unpacked() {
     let scratch = Scratch::default();
-    let mut cargo = std::process::Command::new(env!("CARGO"));
-    cargo
-        .current_dir(repository())
-        .words("build --quiet --package libfatlink --package libfatlink-interposer")
-        .succeeds();
     let mut dist = scratch.command(repository().join("scripts/dist"));
-    let archive = dist
-        .env("DIST_DIR", scratch.root())
-        .arg(fatlink_binary().parent().unwrap())
-        .succeeds()
-        .stdout;
+    let archive = dist.env("DIST_DIR", scratch.root()).arg(built()).succeeds().stdout;
     scratch
         .command("tar")
         .words("--extract --strip-components=1 --file")

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use fatlink_tests::{Dpcpp, Run, Scratch, fatlink_binary, repository, stored};
+pub use fatlink_tests::built;
+use fatlink_tests::{Dpcpp, Run, Scratch, repository, stored};
 
 /// Under this the real CPU driver refuses code for any later instruction set.
 pub const WITHOUT_AVX512: [(&str, &str); 1] = [("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2")];
@@ -18,17 +19,6 @@ pub fn fixture(name: &str) -> PathBuf {
 
 pub fn example(name: &str) -> PathBuf {
     repository().join("examples").join(name)
-}
-
-/// Holds every library and program of the workspace.
-pub fn built() -> &'static Path {
-    static BUILT: OnceLock<&Path> = OnceLock::new();
-    BUILT.get_or_init(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(repository()).words("build --quiet");
-        cargo.args((!cfg!(debug_assertions)).then_some("--release")).succeeds();
-        fatlink_binary().parent().unwrap()
-    })
 }
 
 pub fn prefix() -> &'static Path {

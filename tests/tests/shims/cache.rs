@@ -142,7 +142,8 @@ fn the_cache_command_shows_and_clears_both_parts() {
         "folder": fake.scratch.path("cache"),
         "enabled": true,
         "size_limit": 2 << 20,
-        "back_ends": {"entries": 1, "bytes": 92, "hits": 1, "misses": 1, "evictions": 0},
+        "back_ends": {"entries": 1, "bytes": 92, "hits": 1, "misses": 1, "evictions": 0,
+                      "remote_hits": 0, "remote_runs": 0},
         "jit": {"entries": 1, "bytes": 3, "hits": 0, "misses": 0, "evictions": 0},
     });
     assert_eq!(cache("--json").json(), expected);
