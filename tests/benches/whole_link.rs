@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use fatlink_image_format::Binary;
-use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case};
+use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case, fatlink_binary};
 
 const TARGET: &str = "-fsycl-targets=spir64_gen";
 const ONE_GPU: &str = "bmg-g21";
@@ -45,6 +45,18 @@ impl Bench {
             self.ours(ONE_GPU, objects)
         };
         median((0..QUICK_RUNS).map(run).collect())
+    }
+
+    /// The largest process of the stock link and of ours, with `ocloc` out of the way. Ours still
+    /// splits, since a copy of the binary finds only the back ends' results in the cache.
+    fn peak_megabytes(&self, objects: &[impl AsRef<Path>]) -> [f64; 2] {
+        let writes_nothing = "#!/bin/sh\nwhile [ \"$1\" != -output ]; do shift; done; echo >\"$2\"";
+        let mut stock = self.0.icpx();
+        stock.arg("-B").arg(self.0.script("idle/ocloc", writes_nothing).parent().unwrap());
+        std::fs::copy(fatlink_binary(), self.0.path("fatlink")).unwrap();
+        let mut ours = self.0.program("fatlink");
+        ours.words("link icpx -fsycl");
+        [stock, ours].map(|it| self.link(it, ONE_GPU, objects).peak_bytes as f64 / 1e6)
     }
 
     fn host_link(&self, objects: &[impl AsRef<Path>]) -> f64 {
@@ -130,7 +142,10 @@ fn main() -> ExitCode {
     let (unchanged, host) = (bench.repeated(&object), bench.host_link(&object));
     row("Unchanged", unchanged, format!("host link alone {host:.2} s"));
     let edit = bench.repeated(&edited);
-    row("One kernel edited", edit, String::new());
+    let worst = unchanged.seconds + longest;
+    row("One kernel edited", edit, format!("about {worst:.2} s in the slowest shard"));
+    let [stock_peak, peak] = bench.peak_megabytes(&object);
+    println!("| Peak memory, `ocloc` aside | | | {peak:.0} MB, stock {stock_peak:.0} MB |");
 
     // Small kernels show as well which actions a further GPU adds.
     let few = [Dpcpp::default()
@@ -155,6 +170,7 @@ fn main() -> ExitCode {
             12.0..f64::MAX,
         ),
         ("Unchanged, times as fast (goal: 50)", stock.seconds / unchanged.seconds, 50.0..f64::MAX),
+        ("Peak memory, times the stock link's (goal: 1)", peak / stock_peak, 0.0..1.0),
         ("A third GPU, actions for each image (goal: 1)", added, 1.0..1.001),
         ("Device code, times the stock link's (goal: 1.06)", bytes / stock_bytes, 0.0..1.06),
     ];
