@@ -39,6 +39,11 @@ pub fn cuda_flag() -> String {
 fn build(targets: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository()).words("build --quiet --message-format=json");
+    // Cargo describes the running test in these, and `ring` is rebuilt whenever they change.
+    let is_own = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_own)) {
+        cargo.env_remove(name);
+    }
     match cfg!(debug_assertions) {
         // With a test among the targets, each crate has the features that `cargo test` gave it, and
         // is not compiled again.

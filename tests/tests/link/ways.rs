@@ -60,7 +60,9 @@ fn members_that_only_device_code_needs_may_repeat_a_function() {
     }
     compile_program(&scratch, Dpcpp::default(), "");
     scratch.command("ar").words("rcs libparts.a first.o second.o").succeeds();
-    assert_runs(&scratch, "main.o library.o libparts.a");
+    scratch.write("host.cpp", "int offset(int) { return 0; }");
+    scratch.command("icpx").words("-c host.cpp").succeeds();
+    assert_runs(&scratch, "main.o library.o host.o libparts.a");
 }
 
 #[test]
