@@ -75,6 +75,20 @@ impl<'a> Embedded<'a> {
     }
 }
 
+fn items_of<'i, 'a>(
+    items: &'i [Embedded<'a>],
+    set: &str,
+) -> impl Iterator<Item = &'i Embedded<'a>> {
+    let mut is_inside = false;
+    items.iter().filter(move |item| match item {
+        Embedded::Set(name) => {
+            is_inside = *name == set.as_bytes();
+            false
+        }
+        _ => is_inside,
+    })
+}
+
 impl<'a> Image<'a> {
     /// An image that is a file of its own, with what a file table says of it.
     pub fn bare(stored: &'a [u8], properties: PropertySets) -> Self {
@@ -132,19 +146,25 @@ impl<'a> Image<'a> {
     }
 
     pub fn property(&self, set: &str, key: &str) -> Option<PropertyValue> {
-        let items = match &self.properties {
-            Properties::Parsed(sets) => return sets.get(set, key).cloned(),
-            Properties::Embedded(items) => items,
-        };
-        let (mut inside, mut found) = (false, None);
-        for item in items {
-            match item {
-                Embedded::Set(name) => inside = *name == set.as_bytes(),
-                _ if inside && item.key() == Some(key.as_bytes()) => found = Some(item),
-                _ => {}
+        match &self.properties {
+            Properties::Parsed(sets) => sets.get(set, key).cloned(),
+            Properties::Embedded(items) => {
+                items_of(items, set).filter(|it| it.key() == Some(key.as_bytes())).last()?.value()
             }
         }
-        found?.value()
+    }
+
+    /// The keys and values of one set, at no cost for the others.
+    pub fn property_set(&self, set: &str) -> Vec<(Cow<'_, str>, PropertyValue)> {
+        match &self.properties {
+            Properties::Parsed(sets) => {
+                let pairs = sets.set(set).into_iter().flatten();
+                pairs.map(|(key, value)| (key.into(), value.clone())).collect()
+            }
+            Properties::Embedded(items) => {
+                items_of(items, set).filter_map(|it| Some((text(it.key()?), it.value()?))).collect()
+            }
+        }
     }
 
     /// The releases of DPC++ that it may be written for.
@@ -153,7 +173,7 @@ impl<'a> Image<'a> {
     }
 
     pub fn requirements(&self) -> Requirements {
-        Requirements::read(&self.properties(), self.releases())
+        Requirements::from_sets(|name| self.property_set(name), self.releases())
     }
 
     /// Its properties for wrapping it anew, with aspects that read the same under `release`. One
@@ -184,9 +204,7 @@ impl<'a> Image<'a> {
                 keys.map(String::as_bytes).collect()
             }
             Properties::Embedded(items) => {
-                let wanted = names::EXPORTED_SYMBOLS.as_bytes();
-                let before = |item: &&Embedded| !matches!(item, Embedded::Set(n) if *n == wanted);
-                items.iter().skip_while(before).skip(1).map_while(Embedded::key).collect()
+                items_of(items, names::EXPORTED_SYMBOLS).filter_map(Embedded::key).collect()
             }
         };
         // An unsplit image lists virtual functions beside its kernels, so their names must tell.

@@ -8,6 +8,8 @@ use crate::{AspectId, PropertySets, PropertyValue, Release, Releases, names};
 const OTHER_SUB_GROUP_SIZES: &str = "other sub-group sizes";
 const OTHER_WORK_GROUP_SIZES: &str = "other work-group sizes";
 
+type Pairs<'a> = Vec<(Cow<'a, str>, PropertyValue)>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requirements {
     /// Ascending.
@@ -41,15 +43,33 @@ impl Requirements {
 
     /// For properties that one of `releases` wrote.
     pub fn read(sets: &PropertySets, releases: Releases) -> Self {
-        let value = |key| sets.get(names::DEVICE_REQUIREMENTS, key);
+        let copy = |name: &str| {
+            let pairs = sets.set(name).into_iter().flatten();
+            pairs.map(|(key, value)| (key.into(), value.clone())).collect()
+        };
+        Self::from_sets(copy, releases)
+    }
+
+    /// `set` gives the keys and values of a set by its name.
+    pub(crate) fn from_sets<'a>(set: impl Fn(&str) -> Pairs<'a>, releases: Releases) -> Self {
+        fn find<'p>(pairs: &'p Pairs, key: &str) -> Option<&'p PropertyValue> {
+            pairs.iter().rfind(|pair| pair.0 == key).map(|pair| &pair.1)
+        }
+        let [requirements, arguments, facts, misc] = [
+            names::DEVICE_REQUIREMENTS,
+            names::ARGUMENT_BYTES,
+            names::IMAGE_FACTS,
+            names::MISC_PROPERTIES,
+        ]
+        .map(set);
+        let value = |key| find(&requirements, key);
         let array = |key| value(key).and_then(PropertyValue::as_array);
         let numbers = |key| array(key).into_iter().flat_map(|array| array.u32s());
         let list = |key| {
             let text = value(key).and_then(PropertyValue::as_str).unwrap_or_default();
             text.split(';').filter(|item| !item.is_empty()).map(str::to_owned).collect()
         };
-        let arguments = sets.set(names::ARGUMENT_BYTES).into_iter().flat_map(|set| set.values());
-        let fact = |key| sets.get(names::IMAGE_FACTS, key).and_then(PropertyValue::as_array);
+        let fact = |key| find(&facts, key).and_then(PropertyValue::as_array);
         let sub_groups = fact(OTHER_SUB_GROUP_SIZES).into_iter().flat_map(|array| array.u32s());
         let axes =
             Vec::from_iter(fact(OTHER_WORK_GROUP_SIZES).into_iter().flat_map(|it| it.u64s()));
@@ -68,8 +88,8 @@ impl Requirements {
             other_work_group_sizes: axes.as_chunks().0.to_vec(),
             joint_matrix: list("joint_matrix"),
             joint_matrix_mad: list("joint_matrix_mad"),
-            argument_bytes: arguments.filter_map(PropertyValue::as_u32).max(),
-            esimd: sets.flag(names::MISC_PROPERTIES, names::IS_ESIMD_IMAGE),
+            argument_bytes: arguments.iter().filter_map(|pair| pair.1.as_u32()).max(),
+            esimd: find(&misc, names::IS_ESIMD_IMAGE).and_then(PropertyValue::as_u32) > Some(0),
         }
     }
 

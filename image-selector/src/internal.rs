@@ -66,7 +66,7 @@ pub fn coverage(device: &Device, counts: [usize; 4], jit_bytes: u64) -> Coverage
 
 fn named<T>(image: &format::Image, table: &DeviceConfig, name: impl Fn(&Label, &[Code]) -> T) -> T {
     let label = Label::of(image, table);
-    let codes = label.is_vague().then(|| identify(image, &label, table).ok()?).flatten();
+    let codes = label.is_vague().then(|| identify(image, &label, table, false).ok()?).flatten();
     name(&label, codes.as_ref().map_or(&[], |members| &members.codes))
 }
 

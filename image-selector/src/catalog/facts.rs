@@ -2,7 +2,7 @@
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
-    self as format, Content, PropertySets, ReadError, Requirements, SpecConstants,
+    self as format, Content, IntelGpuMember, ReadError, Requirements, SpecConstants,
     fatbin_with_only, intel_gpu_members, names, spirv_version,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,6 +26,7 @@ pub struct Facts {
     pub refusals: Locked<FxHashMap<(Fingerprint, Form), String>>,
     pub members: Lazy<Identified>,
     pub target: Lazy<String>,
+    pub property_text: Lazy<String>,
 }
 
 /// What ties an image to others.
@@ -51,32 +52,34 @@ pub struct Members {
 }
 
 impl Facts {
+    /// Runs for each of thousands of images, so it copies no property set that it does not need.
     pub fn new(image: &format::Image, table: &DeviceConfig) -> Self {
-        let properties = image.properties();
-        let compile_target = properties.get(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
+        let compile_target = image.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
+        let has = |set| !image.property_set(set).is_empty();
+        let constants =
+            has(names::SPEC_CONSTANTS).then(|| SpecConstants::from_properties(&image.properties()));
         Self {
             label: Label::of(image, table),
-            compile_target: compile_target.and_then(|it| it.as_str()).map(str::to_owned),
-            requirements: Requirements::read(&properties, image.releases()),
-            linkage: Linkage::of(&properties),
+            compile_target: compile_target.and_then(|it| it.as_str().map(str::to_owned)),
+            requirements: image.requirements(),
+            linkage: Linkage::of(image),
             stored_bytes: image.stored.len(),
             is_placeholder: image.is_placeholder(),
-            is_variant: properties.set(names::BAKED_CONSTANTS).is_some(),
-            constants_damage: SpecConstants::from_properties(&properties)
-                .err()
-                .map(|it| it.to_string()),
+            is_variant: has(names::BAKED_CONSTANTS),
+            constants_damage: constants.and_then(Result::err).map(|it| it.to_string()),
             refusals: Locked::default(),
             members: Lazy::new(),
             target: Lazy::new(),
+            property_text: Lazy::new(),
         }
     }
 }
 
 impl Linkage {
-    fn of(properties: &PropertySets) -> Self {
-        let entries = |set| properties.set(set).into_iter().flatten();
-        let keys = |set| entries(set).map(|(key, _)| key.clone()).collect::<Vec<_>>();
-        let lists = entries(names::VIRTUAL_FUNCTIONS).filter_map(|(_, value)| value.as_str());
+    fn of(image: &format::Image) -> Self {
+        let keys = |set| Vec::from_iter(image.property_set(set).into_iter().map(|it| it.0.into()));
+        let virtual_functions = image.property_set(names::VIRTUAL_FUNCTIONS);
+        let lists = virtual_functions.iter().filter_map(|(_, value)| value.as_str());
         let mut exports = keys(names::EXPORTED_SYMBOLS);
         exports.sort_unstable();
         Self {
@@ -86,14 +89,38 @@ impl Linkage {
         }
     }
 
+    /// Whether it needs no other image.
+    pub fn is_alone(&self) -> bool {
+        self.imports.is_empty() && self.virtual_sets.is_empty()
+    }
+
     /// Whether other images may need this one.
     pub fn is_provider(&self) -> bool {
         !self.exports.is_empty() || !self.virtual_sets.is_empty()
     }
 }
 
-/// Decompresses the image.
-pub fn identify(image: &format::Image, label: &Label, table: &DeviceConfig) -> Identified {
+impl Members {
+    /// What a compressed image holds, if its label says SPIR-V and can be trusted.
+    pub fn stated_spirv(image: &format::Image, label: &Label) -> Option<Self> {
+        let is_spirv = image.is_compressed() && matches!(label.codes[..], [Code::Spirv { .. }]);
+        let size = is_spirv.then(|| image.size().ok())?.filter(|&size| size > 0)?;
+        Some(Self {
+            codes: label.codes.clone(),
+            jit_bytes: vec![size],
+            absent_kernels: defaults(1),
+        })
+    }
+}
+
+/// Decompresses the image. It also finds the absent kernels if `in_full` asks for that, or if that
+/// would otherwise take a second decompression.
+pub fn identify(
+    image: &format::Image,
+    label: &Label,
+    table: &DeviceConfig,
+    in_full: bool,
+) -> Identified {
     image.read_code(|bytes| {
         let content = Content::identify(bytes)?;
         let Some(mut codes) = Code::all_in(&content, label, table) else { return Ok(None) };
@@ -107,9 +134,13 @@ pub fn identify(image: &format::Image, label: &Label, table: &DeviceConfig) -> I
                 jit_bytes[member] = size as u64;
             }
         }
+        let mut absent = Vec::new();
         if let Content::IntelGpu(_) = content {
             let members = intel_gpu_members(bytes)?;
             let binaries = members.iter().filter(|member| member.arch.is_some());
+            if in_full || image.is_compressed() {
+                absent.extend(binaries.clone().map(|binary| absent_from(image, binary)));
+            }
             for (code, member) in codes.iter_mut().zip(binaries) {
                 // Names are such as `64.20.1.0` and `64.bmg`.
                 if let Code::IntelGpu(version) = *code
@@ -126,7 +157,11 @@ pub fn identify(image: &format::Image, label: &Label, table: &DeviceConfig) -> I
                 jit_bytes.push(spirv.len() as u64);
             }
         }
-        Ok(Some(Members { absent_kernels: defaults(codes.len()), codes, jit_bytes }))
+        let absent_kernels: Box<[Lazy<_>]> = defaults(codes.len());
+        for (cell, kernels) in absent_kernels.iter().zip(absent) {
+            cell.get_or_init(|| kernels);
+        }
+        Ok(Some(Members { absent_kernels, codes, jit_bytes }))
     })
 }
 
@@ -135,11 +170,14 @@ pub fn identify(image: &format::Image, label: &Label, table: &DeviceConfig) -> I
 pub fn absent_kernels(image: &format::Image, member: usize) -> FxHashSet<String> {
     let absent = image.read_code(|bytes| {
         let mut binaries = intel_gpu_members(bytes)?.into_iter().filter(|it| it.arch.is_some());
-        let names = binaries.nth(member).map(|binary| binary.kernel_names()).transpose()?;
-        let Some(defined) = names.map(FxHashSet::from_iter) else {
-            return Ok(FxHashSet::default());
-        };
-        Ok(image.kernels().filter(|it| !defined.contains(*it)).map(|it| it.to_string()).collect())
+        Ok(binaries.nth(member).map(|binary| absent_from(image, &binary)))
     });
-    absent.unwrap_or_default()
+    absent.ok().flatten().unwrap_or_default()
+}
+
+fn absent_from(image: &format::Image, binary: &IntelGpuMember) -> FxHashSet<String> {
+    let Ok(defined) = binary.kernel_names().map(FxHashSet::from_iter) else {
+        return FxHashSet::default();
+    };
+    image.kernels().filter(|it| !defined.contains(*it)).map(|it| it.to_string()).collect()
 }

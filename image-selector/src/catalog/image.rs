@@ -80,7 +80,8 @@ impl Image {
     /// The first call decompresses the image.
     pub(crate) fn members(&self) -> &Identified {
         let facts = self.facts();
-        facts.members.get_or_init(|| identify(self.stored(), &facts.label, &self.library.table))
+        let table = &self.library.table;
+        facts.members.get_or_init(|| identify(self.stored(), &facts.label, table, false))
     }
 
     /// Whether the Intel GPU binary at `member` lacks a kernel that the image lists.
@@ -121,7 +122,12 @@ impl Image {
             .then_with(|| own.stored.cmp(theirs.stored))
             .then_with(|| own.compile_options.cmp(&theirs.compile_options))
             .then_with(|| own.link_options.cmp(&theirs.link_options))
-            .then_with(|| own.properties().to_text().cmp(&theirs.properties().to_text()))
+            .then_with(|| self.property_text().cmp(other.property_text()))
+    }
+
+    /// Kept, as a library may repeat one exporter many times, and each import compares them all.
+    fn property_text(&self) -> &str {
+        self.facts().property_text.get_or_init(|| self.stored().properties().to_text())
     }
 }
 

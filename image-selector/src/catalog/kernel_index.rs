@@ -33,7 +33,10 @@ fn record(records: &[u8], start: usize) -> Option<(&[u8], GroupId)> {
 
 impl KernelIndex {
     pub fn new(images: &[Image]) -> Self {
-        let (mut holders, mut positions) = (Vec::<(&str, Vec<u32>)>::new(), FxHashMap::default());
+        // Names are long, so growing the map, which hashes them again, would cost more than filling it.
+        let entries = images.iter().map(|image| image.entries.len()).sum();
+        let mut positions = FxHashMap::with_capacity_and_hasher(entries, FxBuildHasher);
+        let mut holders = Vec::<(&str, Vec<u32>)>::new();
         for (index, image) in (0..).zip(images) {
             for kernel in image.kernels() {
                 let position = *positions.entry(&**kernel).or_insert(holders.len());

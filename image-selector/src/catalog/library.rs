@@ -13,7 +13,7 @@ use fatlink_image_format::{self as format, Binary};
 use rustc_hash::FxHashMap;
 
 use super::declared_constants::{self, Constant};
-use super::facts::{Facts, Linkage, absent_kernels, identify};
+use super::facts::{Facts, Linkage, Members, identify};
 use super::kernel_index::KernelIndex;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::{Lazy, defaults};
@@ -95,11 +95,7 @@ impl Library {
         let library = Self::new(path, copies, table);
         for (image, facts) in images.iter().zip(&library.facts) {
             let facts = facts.get_or_init(|| Facts::new(image, table));
-            let members = facts.members.get_or_init(|| identify(image, &facts.label, table));
-            let cells = members.iter().flatten().flat_map(|members| &members.absent_kernels);
-            for (member, cell) in cells.enumerate() {
-                cell.get_or_init(|| absent_kernels(image, member));
-            }
+            facts.members.get_or_init(|| identify(image, &facts.label, table, true));
         }
         library
     }
@@ -132,6 +128,17 @@ impl Library {
     pub fn facts(&self, index: u32) -> &Facts {
         let read = || Facts::new(&self.stored()[index as usize], &self.table);
         self.facts[index as usize].get_or_init(read)
+    }
+
+    /// From now on, a compressed image that is labelled SPIR-V counts as such without being
+    /// decompressed. That is for counting, not for loading, as damage goes unseen.
+    pub fn trust_spirv_labels(&self) {
+        for (index, image) in (0..).zip(self.stored()).filter(|it| it.1.is_compressed()) {
+            let facts = self.facts(index);
+            if let Some(members) = Members::stated_spirv(image, &facts.label) {
+                facts.members.get_or_init(|| Ok(Some(members)));
+            }
+        }
     }
 
     /// By symbolic id.

@@ -112,7 +112,7 @@ impl<'a> Question<'a> {
         targets_of(plan.candidates.iter().map(|candidate| &candidate.image).chain(&plan.others))
     }
 
-    fn unmet<'p>(&self, plan: &'p Plan) -> Option<&'p Vec<Unmet>> {
+    pub fn unmet<'p>(&self, plan: &'p Plan) -> Option<&'p Vec<Unmet>> {
         plan.candidates.iter().find_map(|candidate| match candidate.refusal()? {
             Refusal::Unmet(unmet) if candidate.condition.holds(self.constants) => Some(unmet),
             _ => None,

@@ -139,8 +139,7 @@ impl Setting<'_> {
 
     /// Each image is explored once, however many others reach it.
     pub fn status(&self, main: &Loadable) -> Status {
-        let (form, linkage) = (main.code.form(), &main.image.facts().linkage);
-        let is_alone = linkage.imports.is_empty() && linkage.virtual_sets.is_empty();
+        let (form, is_alone) = (main.code.form(), main.image.facts().linkage.is_alone());
         let Some(imports) = self.imports.filter(|_| !is_alone) else { return Ok(None) };
         let known = |image: &Image| imports.cell(image, form)?.get().cloned();
         let mut graph = Graph::explore(self, vec![main.clone()], form, known);

@@ -26,4 +26,4 @@ pub use memo::{Execution, Memo, Plans};
 pub use plan::{Candidate, Choice, Plan};
 pub use stock::runtime_accepts;
 pub use usability::{Usability, usability};
-pub use verdict::{Outcome, UsedCode, Verdict, Verdicts, verdicts};
+pub use verdict::{Outcome, UsedCode, Verdict, Verdicts, outcomes, verdicts};

@@ -1,10 +1,9 @@
 //! What becomes of each kernel of a file on a device. `select`, `check`, `audit`, `shrink` and the
-//! coverage call all rest on [`verdicts`].
+//! coverage call all rest on this.
 
 use std::sync::Arc;
 
 use fatlink_device_config::Family;
-use rustc_hash::FxHashSet;
 
 use super::assess::{Loadable, Refusal, Rules};
 use super::explain::Question;
@@ -12,9 +11,9 @@ use super::fit::Route;
 use super::imports::{Imports, Setting};
 use super::plan::Plan;
 use super::stock;
-use crate::catalog::{Form, GroupId, Image, Library};
+use crate::catalog::{Form, GroupId, Library};
 use crate::device::Device;
-use crate::error::{ErrorKind, printable};
+use crate::error::printable;
 
 /// Best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,9 +69,9 @@ pub struct UsedCode {
 }
 
 #[derive(Debug)]
-pub struct Verdicts<'a> {
+pub struct Verdicts<'a, T = Verdict> {
     /// Each kernel of the file once, beside the others of its images.
-    pub groups: Vec<(Vec<&'a str>, Verdict)>,
+    pub groups: Vec<(Vec<&'a str>, T)>,
     /// Sorted and distinct, imports included.
     pub used: Vec<UsedCode>,
 }
@@ -95,71 +94,116 @@ pub fn verdicts<'a>(
     device: &Device,
     rules: Rules,
 ) -> Verdicts<'a> {
+    let left_out = || {
+        let device = device.name();
+        let reason =
+            format!("is listed for {device}, but the GPU compiler left it out of the machine code");
+        Verdict::failure(Outcome::NoImage, &reason)
+    };
+    let conclude = |group, plans: Vec<Plan>, setting: Setting| match rules {
+        Rules::Stock => explain_picks(library, group, plans, setting),
+        Rules::Fatlink => explain(&plans[0], setting),
+    };
+    judge(libraries, library, device, rules, conclude, left_out)
+}
+
+/// As [`verdicts`] without the reasons, which take longer to word than to find.
+pub fn outcomes<'a>(
+    libraries: &[Arc<Library>],
+    library: &'a Arc<Library>,
+    device: &Device,
+    rules: Rules,
+) -> Verdicts<'a, Outcome> {
+    let worst = |_, plans: Vec<Plan>, setting: Setting| {
+        plans.iter().map(|plan| outcome(plan, setting)).fold(Outcome::Native, Outcome::max)
+    };
+    judge(libraries, library, device, rules, worst, || Outcome::NoImage)
+}
+
+/// `conclude` sums up a group's [`plans`]. `left_out` is for a kernel that `ocloc` did not build.
+fn judge<'a, T>(
+    libraries: &[Arc<Library>],
+    library: &'a Arc<Library>,
+    device: &Device,
+    rules: Rules,
+    conclude: impl Fn(GroupId, Vec<Plan>, Setting) -> T,
+    left_out: impl Fn() -> T,
+) -> Verdicts<'a, T> {
     let imports = Imports::new(libraries);
     let setting = Setting { device, rules, imports: Some(&imports) };
-    let (mut groups, mut chosen) = (Vec::new(), Vec::new());
-    for (group, kernels) in library.kernels.by_group() {
-        let judged = judge(library, group, setting);
-        let native = judged.code.iter().filter(|it| it.code.form() == Form::Native);
-        let native: Vec<_> =
-            native.filter(|_| device.description().entry.family() == Family::IntelGpu).collect();
-        let is_absent = |kernel: &&str| native.iter().any(|it| it.image.lacks(it.member, kernel));
-        let (absent, kernels): (Vec<_>, Vec<_>) = kernels.into_iter().partition(is_absent);
-        if !absent.is_empty() {
-            let reason = format!(
-                "is listed for {}, but the GPU compiler left it out of the machine code",
-                device.name()
-            );
-            groups.push((absent, Verdict::failure(Outcome::NoImage, &reason)));
+    let is_intel_gpu = device.description().entry.family() == Family::IntelGpu;
+    let (mut groups, mut used) = (Vec::new(), Vec::new());
+    let mut importers = Form::ALL.map(|_| Vec::new());
+    for (group, mut kernels) in library.kernels.by_group() {
+        let (plans, mut absent) = (plans(library, group, setting), Vec::new());
+        for (_, choice) in plans.iter().filter_map(|plan| plan.best(setting, None)) {
+            let main @ Loadable { image, member, code, .. } = &choice.0.main;
+            if is_intel_gpu && code.form() == Form::Native {
+                absent.extend(kernels.extract_if(.., |kernel| image.lacks(*member, kernel)));
+            }
+            match image.facts().linkage.is_alone() {
+                true => used.push(UsedCode::of(main, libraries)),
+                false => importers[code.form() as usize].push(main.clone()),
+            }
         }
-        groups.extend((!kernels.is_empty()).then_some((kernels, judged.verdict)));
-        chosen.extend(judged.code);
+        groups.extend((!absent.is_empty()).then(|| (absent, left_out())));
+        groups.extend((!kernels.is_empty()).then(|| (kernels, conclude(group, plans, setting))));
     }
-
-    let mut used = FxHashSet::default();
-    for form in Form::ALL {
-        let roots = chosen.iter().filter(|it| it.code.form() == form).cloned().collect();
+    for (form, roots) in Form::ALL.into_iter().zip(importers) {
         used.extend(setting.reached_from(roots, form).iter().map(|it| UsedCode::of(it, libraries)));
     }
-    let mut used = Vec::from_iter(used);
     used.sort_unstable();
+    used.dedup();
     Verdicts { groups, used }
 }
 
-struct Judged {
-    verdict: Verdict,
-    /// Several where link order decides among them.
-    code: Vec<Loadable>,
-}
-
-fn judge(library: &Arc<Library>, group: GroupId, setting: Setting) -> Judged {
+/// Never empty. The SYCL runtime makes no second choice, so each image that it may pick gets a
+/// plan of its own, and link order decides among them.
+fn plans(library: &Arc<Library>, group: GroupId, setting: Setting) -> Vec<Plan> {
     let (images, device) = (library.images_in(group), setting.device.description());
     if setting.rules == Rules::Fatlink {
-        return judge_plan(&Plan::new(images, device, Rules::Fatlink), setting);
+        return vec![Plan::new(images, device, Rules::Fatlink)];
     }
-    let alone = |pick: Option<&Image>| {
-        let mut plan = Plan::new(pick.cloned(), device, Rules::Stock);
-        plan.others = images.clone().collect();
-        judge_plan(&plan, setting)
-    };
-    let picks = stock::picks(images.clone(), device);
-    let each: Vec<_> = picks.iter().map(|pick| alone(Some(pick))).collect();
-    let outcomes: FxHashSet<_> = each.iter().map(|it| it.verdict.outcome).collect();
-    let code = each.iter().flat_map(|it| it.code.clone()).collect();
-    let worst = each.into_iter().max_by_key(|it| it.verdict.outcome);
-    let mut verdict = worst.unwrap_or_else(|| alone(None)).verdict;
+    let picks = stock::picks(images, device);
+    match picks.is_empty() {
+        true => vec![Plan::new(picks, device, Rules::Stock)],
+        false => picks.into_iter().map(|pick| Plan::new([pick], device, Rules::Stock)).collect(),
+    }
+}
 
-    // Where this library would do better, say what holds the runtime back.
-    if outcomes.len() > 1 {
+fn outcome(plan: &Plan, setting: Setting) -> Outcome {
+    match plan.best(setting, None) {
+        Some((_, choice)) if choice.route() == Route::Jit => Outcome::Jit,
+        Some(_) => Outcome::Native,
+        None if Question::new(None, setting.device, None).unmet(plan).is_some() => {
+            Outcome::Unsupported
+        }
+        None => Outcome::NoImage,
+    }
+}
+
+/// The worst of the SYCL runtime's picks, with what holds it back where this library would do better.
+fn explain_picks(
+    library: &Arc<Library>,
+    group: GroupId,
+    plans: Vec<Plan>,
+    setting: Setting,
+) -> Verdict {
+    let (images, device) = (library.images_in(group), setting.device.description());
+    let best = plans.iter().map(|plan| outcome(plan, setting)).min();
+    let worst = plans.into_iter().max_by_key(|plan| outcome(plan, setting));
+    let mut worst = worst.expect("a group has a plan");
+    worst.others = images.clone().collect();
+    let mut verdict = explain(&worst, setting);
+
+    if best != Some(verdict.outcome) {
         verdict.reason += "; another image fits better, but the SYCL runtime takes any of them";
-    } else if verdict.outcome != Outcome::Native {
+    } else if verdict.outcome != Outcome::Native && verdict.missing_import.is_none() {
         let fatlink = Setting { rules: Rules::Fatlink, imports: None, ..setting };
-        let passed_over = images.clone().filter(|image| !picks.contains(image));
-        let plan = Plan::new(passed_over, device, Rules::Fatlink);
+        let picks = stock::picks(images.clone(), device);
+        let plan = Plan::new(images.filter(|it| !picks.contains(it)), device, Rules::Fatlink);
         let helps = |route| route != Route::Jit || !verdict.outcome.runs();
-        if let Some((_, choice)) = plan.best(fatlink, None).filter(|it| helps(it.1.route()))
-            && verdict.missing_import.is_none()
-        {
+        if let Some((_, choice)) = plan.best(fatlink, None).filter(|it| helps(it.1.route())) {
             verdict.reason += &printable(&match &choice.image().facts().compile_target {
                 Some(target) if !stock::runtime_accepts(choice.image(), device) => {
                     format!("; the SYCL runtime uses the {target} image on that device only")
@@ -168,34 +212,29 @@ fn judge(library: &Arc<Library>, group: GroupId, setting: Setting) -> Judged {
             });
         }
     }
-    Judged { verdict, code }
+    verdict
 }
 
-fn judge_plan(plan: &Plan, setting: Setting) -> Judged {
-    let question = Question::new(None, setting.device, None);
+fn explain(plan: &Plan, setting: Setting) -> Verdict {
+    let (question, outcome) = (Question::new(None, setting.device, None), outcome(plan, setting));
     let Some((_, choice)) = plan.best(setting, None) else {
-        let (kind, reason) = question.why_not(plan);
-        let outcome =
-            if kind == ErrorKind::Unsupported { Outcome::Unsupported } else { Outcome::NoImage };
         let missing_import =
             plan.candidates.iter().find_map(|candidate| match candidate.refusal()? {
                 Refusal::MissingImport(symbol) => Some(symbol.clone()),
                 _ => None,
             });
-        let verdict = Verdict { missing_import, ..Verdict::failure(outcome, &reason) };
-        return Judged { verdict, code: Vec::new() };
+        return Verdict { missing_import, ..Verdict::failure(outcome, &question.why_not(plan).1) };
     };
     let main = &choice.0.main;
-    let verdict = Verdict {
-        outcome: if choice.route() == Route::Jit { Outcome::Jit } else { Outcome::Native },
+    Verdict {
+        outcome,
         reason: printable(&question.reason(plan, choice)),
         doubt: choice.doubt().map(str::to_owned),
         target: Some(choice.target().to_owned()),
         image: Some(main.image.index as usize),
         member: Some(main.member),
         missing_import: None,
-    };
-    Judged { verdict, code: vec![main.clone()] }
+    }
 }
 
 impl Verdict {

@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fatlink_device_config::Family;
-use fatlink_image_format::words;
+use fatlink_image_format::{Binary, words};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::source::Source;
 use crate::catalog::Library;
-use crate::choose::{Outcome, Rules, verdicts};
+use crate::choose::{Outcome, Rules, outcomes};
 use crate::device::{Device, shared_table};
 use crate::error::{Error, ErrorKind, Result, printable};
 
@@ -64,19 +64,16 @@ impl Coverage {
     }
 
     fn of(libraries: &[Arc<Library>], device: &Device) -> Self {
+        libraries.iter().for_each(|library| library.trust_spirv_labels());
         let judge = |library| {
             let is_stock =
-                Library::binary(Arc::as_ref(library)).is_some_and(|it| it.links_sycl_runtime());
-            verdicts(
-                libraries,
-                library,
-                device,
-                if is_stock { Rules::Stock } else { Rules::Fatlink },
-            )
+                Library::binary(Arc::as_ref(library)).is_some_and(Binary::links_sycl_runtime);
+            let rules = if is_stock { Rules::Stock } else { Rules::Fatlink };
+            outcomes(libraries, library, device, rules)
         };
         let all: Vec<_> = libraries.iter().map(judge).collect();
         let groups = all.iter().flat_map(|it| &it.groups);
-        let each = groups.flat_map(|(names, it)| names.iter().map(|&name| (name, it.outcome)));
+        let each = groups.flat_map(|(names, outcome)| names.iter().map(|&name| (name, *outcome)));
         let (mut counts, mut worst) = ([0; 4], FxHashMap::default());
         for (name, outcome) in each {
             // Names can be long, and within one library each comes once.

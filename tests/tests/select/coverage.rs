@@ -1,5 +1,6 @@
 //! The start-up call.
 
+use fatlink_image_format::{PropertyValue, names};
 use fatlink_image_selector::{Coverage, ErrorKind};
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
@@ -37,6 +38,27 @@ fn one_sentence_says_what_will_happen() {
         sentence(&images[2..3], "intel_gpu_pvc"),
         "On intel_gpu_pvc, the one kernel will be compiled on first use (20 B of code, which can take seconds)."
     );
+}
+
+#[test]
+fn compression_changes_no_count() {
+    let importer = spirv().with(names::IMPORTED_SYMBOLS, "f", PropertyValue::U32(1));
+    let exporter =
+        spirv().kernels(&["f"]).with(names::EXPORTED_SYMBOLS, "f", PropertyValue::U32(1));
+    let images = [
+        importer.padded_to(4000),
+        exporter.padded_to(600),
+        intel("dg1").kernels(&["native"]).padded_to(900),
+        spirv().kernels(&["wide"]).needs(&["fp64"]).padded_to(800),
+        spirv().kernels(&["stub"]).placeholder().padded_to(700),
+    ];
+    let scratch = Scratch::default();
+    for bytes in [object(&images), compressed_object(&images)] {
+        let path = scratch.write("images.o", bytes);
+        let it = Coverage::of_file(path, Some(&device("intel_gpu_dg1"))).unwrap();
+        assert_eq!([it.native(), it.jit(), it.unsupported(), it.no_image()], [1, 1, 1, 1]);
+        assert_eq!(it.jit_bytes(), 4600);
+    }
 }
 
 #[test]
