@@ -182,9 +182,9 @@ fn is_binary(head: &[u8]) -> bool {
 }
 
 fn may_hold_images(bytes: &[u8]) -> bool {
-    ["__sycl_register_lib", "__CLANG_OFFLOAD_BUNDLE__sycl"]
-        .iter()
-        .any(|mark| memmem::find(bytes, mark.as_bytes()).is_some())
+    let marks = ["__sycl_register_lib", "__CLANG_OFFLOAD_BUNDLE__sycl"];
+    Binary::is_syclbin(bytes)
+        || marks.iter().any(|mark| memmem::find(bytes, mark.as_bytes()).is_some())
 }
 
 fn head(path: &Path) -> Result<Vec<u8>> {

@@ -59,6 +59,13 @@ fn a_syclbin_file_is_inspected_checked_and_extracted() {
     scratch.fatlink().words("check k.syclbin --device pvc --native").succeeds();
     let problems = scratch.fatlink().words("check k.syclbin --device dg1").exits(1).stdout;
     assert!(problems.contains("halve") && !problems.contains("count"), "{problems}");
+    let whole = scratch.read("k.syclbin");
+    scratch.write("package/k.syclbin", &whole);
+    let audit = scratch.fatlink().words("audit package --json").succeeds().json();
+    let diff = scratch.fatlink().words("diff package k.syclbin --json").succeeds().json();
+    assert_eq!([&audit["kernel_count"], &diff["unchanged"]], [5, 5]);
+    scratch.write("package/cut.syclbin", &whole[..whole.len() / 2]);
+    assert!(scratch.fatlink().words("check package").exits(1).stderr.contains("cut.syclbin"));
     scratch.fatlink().words("extract k.syclbin -o images").succeeds();
     let modules = found(&scratch, &scratch.path("images"), "*.spv");
     assert_eq!(modules.len(), 3);
