@@ -82,7 +82,16 @@ pub struct KernelSize<'a> {
 impl<'a> Entry<'a> {
     /// With no kernels yet.
     fn new(index: usize, image: &'a Image<'a>, config: &DeviceConfig) -> Result<Self, ReadError> {
-        let (content, size) = (image.content()?, image.size()?);
+        image.read_code(|code| Self::with_code(index, image, code, config))
+    }
+
+    fn with_code(
+        index: usize,
+        image: &'a Image<'a>,
+        code: &[u8],
+        config: &DeviceConfig,
+    ) -> Result<Self, ReadError> {
+        let (content, size) = (Content::identify(code)?, code.len() as u64);
         let mut targets = internal::target_names(image, config);
         targets.iter_mut().filter(|name| name.is_empty()).for_each(|name| *name = "unknown".into());
         let several =
@@ -92,7 +101,7 @@ impl<'a> Entry<'a> {
         let mut entry =
             Self { index, image, content, targets, several, placeholder, size, kernels, absent };
         if matches!(entry.content, Content::IntelGpu(_)) && !placeholder {
-            entry.absent = image.read_code(|code| entry.find_absent(code, config))?;
+            entry.absent = entry.find_absent(code, config)?;
         }
         Ok(entry)
     }

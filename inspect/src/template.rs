@@ -9,13 +9,22 @@ const WRAPPERS: [&str; 4] = [
     "N4sycl3_V16detail18RoundedRangeKernelINS0_4itemILi3ELb1EEELi3E",
 ];
 
+/// Ends the launcher through which all of CUTLASS's kernels go, in `compat` or `syclcompat`.
+const CUTLASS_LAUNCHER: &str =
+    "12experimental6detail13KernelFunctorIXadL_ZN7cutlass13device_kernelI";
+
 /// Such as `ns::Gemm` for `ns::Gemm<float, 8>`, and `ns::run` for a lambda in `ns::run<int>()`.
 pub(crate) fn template(kernel: &str) -> String {
     let Some(name) = kernel.strip_prefix("_ZTS").or(kernel.strip_prefix("_Z")) else {
         return kernel.to_owned();
     };
+    let launched = ["N6compat", "N10syclcompat"]
+        .iter()
+        .find_map(|start| name.strip_prefix(start)?.strip_prefix(CUTLASS_LAUNCHER));
+    // After the launcher, the mangling refers back to its namespace by number.
+    let launched = launched.map(|rest| rest.replacen("NS3_", "N7cutlass", 1));
     let wrapped = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper));
-    wrapped
+    (launched.as_deref().or(wrapped))
         .and_then(leading_name)
         .or_else(|| leading_name(name))
         .unwrap_or_else(|| kernel.to_owned())
@@ -60,6 +69,10 @@ mod tests {
             (
                 "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperINS1_1KEEE",
                 "sycl::_V1::detail::__pf_kernel_wrapper",
+            ),
+            (
+                "_ZTSN6compat12experimental6detail13KernelFunctorIXadL_ZN7cutlass13device_kernelINS3_4gemm4GemmIfEEEEvvEEEE",
+                "cutlass::gemm::Gemm",
             ),
             ("saxpy", "saxpy"),
             ("_ZTS99x", "_ZTS99x"),

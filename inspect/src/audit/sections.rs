@@ -82,7 +82,8 @@ impl Audit {
         let mut shared: IndexMap<_, Vec<_>> = IndexMap::new();
         for device in &self.devices {
             for it in &device.reasons {
-                let key = (it.outcome, it.reason.replace(&device.device, "the device"));
+                let reason = it.reason.replace(&format!(" ({})", device.device), "");
+                let key = (it.outcome, reason.replace(&device.device, "the device"));
                 shared.entry(key).or_default().push((device.label(), it.kernels));
             }
         }

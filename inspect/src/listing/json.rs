@@ -26,7 +26,7 @@ pub struct Report<'a> {
     kernel_count: usize,
     targets: Vec<Value>,
     unlinked: Vec<Value>,
-    images: Vec<Image<'a>>,
+    images: Vec<ImageReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kernels: Option<Vec<Kernel<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +34,7 @@ pub struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Image<'a> {
+struct ImageReport<'a> {
     index: usize,
     target: &'a str,
     targets: &'a [String],
@@ -114,13 +114,13 @@ pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> 
     })
 }
 
-fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Image<'a>> {
+fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<ImageReport<'a>> {
     let (image, properties) = (entry.image, entry.image.properties());
     let members = decode::members(&entry.content).into_iter();
     let listed = entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]);
     let (kernels, absent_kernels) =
         listed.partition(|kernel| entry.placeholder || entry.has_code(kernel));
-    Ok(Image {
+    Ok(ImageReport {
         index: entry.index,
         target: entry.target(),
         targets: &entry.targets,
