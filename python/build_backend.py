@@ -2,6 +2,7 @@
 
 Maturin builds either an extension module or a program. The command must be a real program, because
 the shims are links to it and the compiler starts it many times in one link.
+`pip wheel -C command=FILE` takes one that is built already.
 """
 
 from __future__ import annotations
@@ -35,8 +36,7 @@ class UnsupportedOperation(Exception):
     """Tells a build front end to go straight to the wheel."""
 
 
-@contextlib.contextmanager
-def command_in_wheel(maturin_flags: list[str]) -> Iterator[None]:
+def build_command(maturin_flags: list[str]) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         build = ["maturin", "build", "--bindings", "bin", "--locked", "--strip", "--out", folder]
         if not any(flag.startswith("--profile") for flag in maturin_flags):
@@ -47,7 +47,11 @@ def command_in_wheel(maturin_flags: list[str]) -> Iterator[None]:
         (built,) = Path(folder).glob("*.whl")
         with zipfile.ZipFile(built) as wheel:
             (name,) = (name for name in wheel.namelist() if name.endswith("/scripts/fatlink"))
-            program = wheel.read(name)
+            return wheel.read(name)
+
+
+@contextlib.contextmanager
+def command_in_wheel(program: bytes) -> Iterator[None]:
     command = DATA / "scripts" / "fatlink"
     command.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -63,7 +67,11 @@ def build_wheel(
     config_settings: Mapping[str, Any] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    with command_in_wheel(maturin.get_maturin_pep517_args(config_settings)):
+    if given := (config_settings or {}).get("command"):
+        program = Path(given).read_bytes()
+    else:
+        program = build_command(maturin.get_maturin_pep517_args(config_settings))
+    with command_in_wheel(program):
         return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
 
 
