@@ -54,6 +54,13 @@ impl Scope {
             }
             decoder.slot(slot)?;
         }
+        // Text is long, and its characters need no checks.
+        if let [Slot::Literal] = shape.repeated
+            && decoder.numbers.as_slice().iter().all(|&number| number < INDEX_LIMIT)
+        {
+            let text = std::mem::take(&mut decoder.numbers);
+            decoder.module.operands.extend(text.map(|&number| Operand::small(number as u32)));
+        }
         while decoder.numbers.len() > 0 {
             let slots = match (shape.repeated, decoder.numbers.len()) {
                 ([], _) => {

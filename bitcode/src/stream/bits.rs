@@ -59,6 +59,31 @@ impl<'a> BitReader<'a> {
         }
     }
 
+    /// Appends `count` results of `vbr(6)`, loading a word for several at a time.
+    #[inline(always)]
+    pub fn vbr6_list(&mut self, count: usize, numbers: &mut Vec<u64>) {
+        const CHUNKS_IN_WORD: u32 = 9;
+        let (mut word, mut chunks_left) = (0, 0);
+        let mut chunk = || {
+            if chunks_left == 0 {
+                (word, chunks_left) = (self.peek(), CHUNKS_IN_WORD);
+            }
+            let chunk = word & 0x3f;
+            (word, chunks_left) = (word >> 6, chunks_left - 1);
+            self.position += 6;
+            chunk
+        };
+        for _ in 0..count {
+            let mut last = chunk();
+            let (mut value, mut shift) = (last & 0x1f, 0_u32);
+            while last & 0x20 != 0 {
+                (last, shift) = (chunk(), shift.wrapping_add(5));
+                value |= (last & 0x1f).wrapping_shl(shift);
+            }
+            numbers.push(value);
+        }
+    }
+
     pub(super) fn align(&mut self) {
         self.position = self.position.next_multiple_of(32);
     }

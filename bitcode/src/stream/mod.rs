@@ -35,3 +35,44 @@ pub fn decode_signed(encoded: u64) -> i64 {
         _ => -((encoded >> 1) as i64),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The operands of each record that `write` makes.
+    fn read_back(write: impl FnOnce(&mut StreamWriter)) -> Vec<Vec<u64>> {
+        let mut writer = StreamWriter::default();
+        writer.start_file();
+        writer.enter(8);
+        write(&mut writer);
+        writer.leave();
+        let mut reader = StreamReader::new(writer.finish());
+        let mut block = reader.next_top_level().unwrap().unwrap();
+        let next = || reader.next_record(&mut block).unwrap().map(|_| reader.operands.clone());
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn numbers_of_every_width_survive_at_every_position() {
+        let numbers: Vec<_> = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).collect();
+        let records: Vec<_> = (0..=numbers.len()).map(|skipped| &numbers[skipped..]).collect();
+        let read = read_back(|writer| {
+            (0..)
+                .zip(&records)
+                .for_each(|(code, record)| writer.record(code, record.iter().copied()));
+        });
+        assert_eq!(read, records);
+    }
+
+    #[test]
+    fn text_survives_whatever_its_length_and_characters() {
+        let texts = ["", "a", "four", "seven 7", "größer als ASCII"];
+        let read = read_back(|writer| {
+            texts.iter().for_each(|text| writer.text_record(1, &[300], text.as_bytes()));
+        });
+        let expected =
+            |text: &str| Vec::from_iter([300].into_iter().chain(text.bytes().map(u64::from)));
+        assert_eq!(read, texts.map(expected));
+    }
+}

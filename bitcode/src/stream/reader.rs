@@ -239,9 +239,7 @@ impl<'a> StreamReader<'a> {
         if id == UNABBREVIATED {
             code = bits.vbr(6);
             let count = length(bits, self.operands_left)?;
-            for _ in 0..count {
-                operands.push(bits.vbr(6));
-            }
+            bits.vbr6_list(count, operands);
         } else {
             let index = (id - FIRST_ABBREVIATION) as usize;
             let abbreviation = match index.checked_sub(block.inherited) {
@@ -258,9 +256,7 @@ impl<'a> StreamReader<'a> {
                 Tail::None => {}
                 Tail::Array(element) => {
                     let count = length(bits, self.operands_left)?;
-                    for _ in 0..count {
-                        operands.push(scalar(bits, element));
-                    }
+                    bits.position = array(*bits, element, count, operands);
                 }
                 Tail::Blob => {
                     let size = length(bits, usize::MAX)?;
@@ -284,6 +280,20 @@ fn length(bits: &mut BitReader, most: usize) -> Result<usize> {
         return Err(Error::damaged("a record is longer than the file"));
     }
     Ok(length)
+}
+
+/// Returns the position after it. Text gets loops of its own, with no choice in them.
+#[inline(never)]
+fn array(mut bits: BitReader, element: Scalar, count: usize, operands: &mut Vec<u64>) -> usize {
+    let start = operands.len();
+    operands.resize(start + count, 0);
+    let slots = operands[start..].iter_mut();
+    match element {
+        Scalar::Char6 => slots.for_each(|slot| *slot = scalar(&mut bits, Scalar::Char6)),
+        Scalar::Fixed(width) => slots.for_each(|slot| *slot = bits.fixed(width)),
+        _ => slots.for_each(|slot| *slot = scalar(&mut bits, element)),
+    }
+    bits.position
 }
 
 #[inline(always)]

@@ -108,13 +108,18 @@ impl StreamWriter {
     /// `count` calls of [`Self::vbr6`] follow.
     #[inline(always)]
     pub fn start_record(&mut self, code: u8, count: usize) {
+        let (code, count) = (u64::from(code), count as u64);
+        if code | count < 1 << 5 {
+            return self.fixed(UNABBREVIATED | (code | count << 6) << WIDTH, WIDTH + 12);
+        }
         self.fixed(UNABBREVIATED, WIDTH);
-        self.vbr6(code.into());
-        self.vbr6(count as u64);
+        self.vbr6(code);
+        self.vbr6(count);
     }
 
     /// Any record, in a form that takes eight bits for an ASCII character instead of twelve.
-    pub fn wordy_record(&mut self, code: u8, count: usize, operands: impl Iterator<Item = u64>) {
+    /// `count` calls of [`Self::vbr8`] follow, or as many bytes for [`Self::text`].
+    pub fn start_wordy_record(&mut self, code: u8, count: usize) {
         let known = self.innermost().text_abbreviation;
         let id = known.unwrap_or_else(|| {
             self.define(&[
@@ -124,15 +129,26 @@ impl StreamWriter {
             ])
         });
         self.innermost().text_abbreviation = Some(id);
-        self.fixed(id, WIDTH);
-        self.fixed(code.into(), 8);
+        self.fixed(id | u64::from(code) << WIDTH, WIDTH + 8);
         self.vbr(count as u64, 6);
-        operands.for_each(|operand| self.vbr(operand, 8));
+    }
+
+    #[inline(always)]
+    pub fn vbr8(&mut self, value: u64) {
+        self.vbr(value, 8);
+    }
+
+    /// [`Self::vbr8`] of each byte. An ASCII character is its own encoding.
+    pub fn text(&mut self, text: &[u8]) {
+        let (words, rest) = if text.is_ascii() { text.as_chunks() } else { (&[][..], text) };
+        words.iter().for_each(|&word| self.fixed(u32::from_le_bytes(word).into(), 32));
+        rest.iter().for_each(|&byte| self.vbr8(byte.into()));
     }
 
     pub fn text_record(&mut self, code: u8, numbers: &[u64], text: &[u8]) {
-        let operands = numbers.iter().copied().chain(text.iter().map(|&byte| byte.into()));
-        self.wordy_record(code, numbers.len() + text.len(), operands);
+        self.start_wordy_record(code, numbers.len() + text.len());
+        numbers.iter().for_each(|&number| self.vbr8(number));
+        self.text(text);
     }
 
     /// At most one for each block.

@@ -43,6 +43,16 @@ impl Encoder<'_> {
         }
     }
 
+    #[inline(never)]
+    fn write_wordy(&self, stream: &mut StreamWriter, operands: &[Operand]) {
+        for &operand in operands {
+            match operand.of_class(Class::Literal) {
+                Some(number) => stream.vbr8(number.into()),
+                None => stream.vbr8(self.encode(operand)),
+            }
+        }
+    }
+
     #[inline(always)]
     fn encode(&self, operand: Operand) -> u64 {
         let (numbering, id) = (self.numbering, operand.index());
@@ -130,11 +140,8 @@ impl Emitter<'_> {
 
     fn wordy_record(&mut self, record: Record) {
         let operands = self.module.operands(record);
-        self.stream.wordy_record(
-            record.code,
-            operands.len(),
-            operands.iter().map(|&operand| self.encoder.encode(operand)),
-        );
+        self.stream.start_wordy_record(record.code, operands.len());
+        self.encoder.write_wordy(self.stream, operands);
     }
 
     fn weak_record(&mut self, record: Record) {

@@ -9,6 +9,13 @@ use crate::ir::attributes::form;
 use crate::ir::symbols::Fields;
 use crate::operand::Class;
 
+/// Operands of an attribute group's record.
+enum Part<'a> {
+    Number(u64),
+    /// One for each byte, and a zero.
+    Text(&'a [u8]),
+}
+
 impl Emitter<'_> {
     pub fn types(&mut self, names: &Names) {
         let order = &self.numbering.types.order;
@@ -28,38 +35,42 @@ impl Emitter<'_> {
         if numbering.attribute_lists.order.is_empty() {
             return;
         }
-        let mut numbers = Vec::with_capacity(1024);
         self.stream.enter(block::PARAMATTR_GROUP);
+        let mut parts = Vec::new();
         for (number, &id) in (1..).zip(&numbering.attribute_groups.order) {
             let group = &self.module.attribute_groups[id as usize];
-            numbers.extend([number, group.slot]);
+            parts.extend([number, group.slot].map(Part::Number));
             for attribute in &group.attributes {
+                let mut add =
+                    |numbers: &[u64]| parts.extend(numbers.iter().map(|&it| Part::Number(it)));
                 match attribute {
-                    Attribute::Integer { key, value } => {
-                        numbers.extend([form::INTEGER, *key, *value])
-                    }
+                    Attribute::Integer { key, value } => add(&[form::INTEGER, *key, *value]),
                     Attribute::Type { key, ty } => {
-                        numbers.extend([form::TYPE, *key, numbering.types.number(ty.0).into()])
+                        add(&[form::TYPE, *key, numbering.types.number(ty.0).into()])
                     }
-                    Attribute::Other(spelling) => numbers.extend(spelling),
+                    Attribute::Other(spelling) => add(spelling),
                     Attribute::Text { key, value } => {
                         let value = numbering.slicer.attribute_value(key, value);
-                        numbers.push(if value.is_empty() {
-                            form::KEY
-                        } else {
-                            form::KEY_AND_VALUE
-                        });
-                        for text in [Some(&**key), Some(value).filter(|value| !value.is_empty())]
-                            .into_iter()
-                            .flatten()
-                        {
-                            numbers.extend(text.iter().map(|&byte| u64::from(byte)));
-                            numbers.push(0);
-                        }
+                        add(&[if value.is_empty() { form::KEY } else { form::KEY_AND_VALUE }]);
+                        parts.push(Part::Text(key));
+                        parts.extend((!value.is_empty()).then_some(Part::Text(value)));
                     }
                 }
             }
-            self.stream.wordy_record(attribute::GROUP, numbers.len(), numbers.drain(..));
+            let length = |part: &Part| match part {
+                Part::Number(_) => 1,
+                Part::Text(text) => text.len() + 1,
+            };
+            self.stream.start_wordy_record(attribute::GROUP, parts.iter().map(length).sum());
+            for part in parts.drain(..) {
+                match part {
+                    Part::Number(number) => self.stream.vbr8(number),
+                    Part::Text(text) => {
+                        self.stream.text(text);
+                        self.stream.vbr8(0);
+                    }
+                }
+            }
         }
         self.stream.leave();
 

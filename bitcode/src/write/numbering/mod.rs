@@ -191,21 +191,25 @@ impl<'m> Numbering<'m> {
         let is_made_external = matches!(keep, Keep::External | Keep::Declaration);
         let code = symbol.record.code;
         self.kept.push(KeptSymbol { code, operands, attachments, body, is_made_external });
-        let Some(body) = body else { return };
+        body.into_iter().for_each(|body| self.add_body(body));
+    }
+
+    #[inline(never)]
+    fn add_body(&mut self, body: Body) {
+        let module = self.module;
         for node in module.metadata[body.metadata.range()]
             .iter()
             .filter(|node| node.role == Role::FunctionLocal)
         {
             self.add_all(node.record.operands);
         }
-        for record in [body.instructions, body.attachments]
-            .into_iter()
-            .flat_map(|part| &module.body_records[part.range()])
-        {
-            if record.code == function::DEBUG_VALUE_SIMPLE {
-                self.add_weakly(*record);
-            } else {
-                self.add_all(record.operands);
+        for part in [body.instructions, body.attachments] {
+            for record in &module.body_records[part.range()] {
+                if record.code == function::DEBUG_VALUE_SIMPLE {
+                    self.add_weakly(*record);
+                } else {
+                    self.add_all(record.operands);
+                }
             }
         }
     }
@@ -214,7 +218,10 @@ impl<'m> Numbering<'m> {
     fn add_all(&mut self, operands: Span) {
         let module = self.module;
         for &operand in &module.operands[operands.range()] {
-            self.add(operand);
+            // Most operands are of these classes, and a test costs less than the jump in `add`.
+            if operand.of_class(Class::Literal).or(operand.of_class(Class::Local)).is_none() {
+                self.add(operand);
+            }
         }
     }
 
