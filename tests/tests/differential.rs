@@ -64,11 +64,16 @@ fn whole_links(program: &Program) -> Vec<Trial> {
 
 fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {
     let recorded = build.post_link();
+    // The stock tool goes by marks alone, and fatlink by what a kernel reaches. So the stock tool
+    // gets the missing marks, and must then do what fatlink does without them.
+    let folder = Scratch::default();
+    let marked = recorded.marking_fp64(&program.unmarked_fp64, &folder);
     let mut faults = Vec::new();
     for split in Split::ALL {
         let (call, scratch) = (recorded.split(split), Scratch::default());
         let ours = call.ours(&scratch);
-        let mut differences = call.differences(&ours);
+        let mut differences = marked.as_ref().unwrap_or(&recorded).split(split).differences(&ours);
+        differences.retain(|it| !program.unmarked_fp64.iter().any(|name| it.is_added_mark(name)));
         if program.right_output.is_some() {
             differences.retain(|it| matches!(it.topic, Topic::Groups | Topic::Validity));
         }

@@ -1,5 +1,6 @@
 // A kernel for each split key and launch requirement, and free-function and registered kernels.
 // targets: spir64 spir64_x86_64 nvidia_gpu_sm_86 amd_gpu_gfx90a
+// unmarked-fp64: _Z19__sycl_kernel_halvePd
 #include <cstdio>
 #include <sycl/sycl.hpp>
 using namespace sycl;

@@ -113,6 +113,30 @@ impl PostLink {
         call
     }
 
+    /// With each of `functions` marked as needing fp64. `None` if they all have marks already.
+    pub fn marking_fp64(&self, functions: &[String], scratch: &Scratch) -> Option<Self> {
+        if functions.is_empty() {
+            return None;
+        }
+        let text = scratch.command("llvm-dis").arg(&self.input).words("-o -").succeeds().stdout;
+        let mark = |line: &str| {
+            let is_named = functions.iter().any(|name| line.contains(&format!("@{name}(")));
+            match line
+                .strip_suffix('{')
+                .filter(|_| is_named && !line.contains("!sycl_used_aspects"))
+            {
+                Some(head) => format!("{head}!sycl_used_aspects !{{i32 6}} {{\n"),
+                None => format!("{line}\n"),
+            }
+        };
+        let marked: String = text.lines().map(mark).collect();
+        (marked != text).then(|| {
+            scratch.write("marked.ll", marked);
+            scratch.command("llvm-as").arg("marked.ll").succeeds();
+            Self { input: scratch.path("marked.bc"), ..self.clone() }
+        })
+    }
+
     /// `tool` with the flags and the input, but no `-o`.
     pub fn add_to<'a>(&self, tool: &'a mut Command) -> &'a mut Command {
         tool.args(&self.flags).arg(&self.input)

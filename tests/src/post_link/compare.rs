@@ -28,6 +28,15 @@ pub struct Difference {
     text: String,
 }
 
+impl Difference {
+    /// Whether it is only the mark that [`PostLink::marking_fp64`] gave `function`.
+    pub fn is_added_mark(&self, function: &str) -> bool {
+        let rest = self.text.split_once(&format!("{function}: stock has `!sycl_used_aspects="));
+        let mark = rest.and_then(|(_, rest)| rest.strip_suffix("`, ours ``"));
+        mark.is_some_and(|mark| !mark.contains(' '))
+    }
+}
+
 impl Display for Difference {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{:?}: {}", self.topic, self.text)

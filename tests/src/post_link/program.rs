@@ -9,6 +9,7 @@
 //! | `// link-flags: ...` | For linking |
 //! | `// link-only` | The CPU device cannot run it |
 //! | `// stock-is-wrong: TEXT` | The stock tool miscompiles it; it must print TEXT |
+//! | `// unmarked-fp64: A B` | These functions reach fp64 code, and the front end may not mark them |
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -24,6 +25,8 @@ pub struct Program {
     pub targets: Vec<String>,
     pub link_only: bool,
     pub right_output: Option<String>,
+    /// Mangled names.
+    pub unmarked_fp64: Vec<String>,
     sources: Vec<PathBuf>,
     flags: String,
     link_flags: String,
@@ -54,6 +57,9 @@ impl Program {
                 ("link-flags", flags) => program.link_flags = flags.to_owned(),
                 ("link-only", _) => program.link_only = true,
                 ("stock-is-wrong", output) => program.right_output = Some(format!("{output}\n")),
+                ("unmarked-fp64", all) => {
+                    program.unmarked_fp64 = all.split(' ').map(str::to_owned).collect()
+                }
                 _ => {}
             }
         }

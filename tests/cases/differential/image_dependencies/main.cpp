@@ -1,5 +1,6 @@
 // Images that import functions from each other, which the runtime links.
 // link-flags: -fsycl-allow-device-image-dependencies
+// unmarked-fp64: _Z14through_doublei _ZTSZ4mainE13Fp64Elsewhere
 #include <cstdio>
 #include <sycl/sycl.hpp>
 
