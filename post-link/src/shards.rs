@@ -2,25 +2,25 @@
 //! little again.
 //!
 //! The kernels are put in the order of their names, which keeps the instances of a template, and
-//! so most shared code, together. Each gap is ranked by a hash of the name after it. A run is cut
-//! at the best-ranked gap that leaves enough work on both sides and copies little, and each side
-//! is then treated the same way. Ranks never change, so an edit moves only cuts near it.
+//! so most shared code, together. Each gap is ranked by a hash of the name after it, and has two
+//! sides that end at the nearest better-ranked gaps. It is a cut if both sides are heavy enough and
+//! share little. That does not depend on which other gaps are cuts, so a change does not spread.
 
 use fatlink_bitcode::{SymbolId, SymbolKind, digest};
 
-use crate::annotations::{Storage, attribute};
+use crate::annotations::{Mark, Storage};
 use crate::groups::Group;
 use crate::reach::Reach;
 
-/// Weights are in instructions. A shard weighs between this and about twice this, for which
-/// `ocloc` takes several times as long as it does to start.
-const LEAST_WEIGHT: u64 = 2000;
+/// Weights are in instructions. The average shard weighs twice this, for which `ocloc` takes
+/// several times as long as it does to start.
+const LEAST_WEIGHT: u64 = 1300;
 /// What a back end spends on a kernel however small.
 const KERNEL_WEIGHT: u64 = 60;
 /// About what an instruction comes to in a back end's output.
 const BYTES_PER_INSTRUCTION: u64 = 64;
 /// What both sides of a cut need may be this part of the smaller side.
-const COPIED_PART: u64 = 20;
+const COPIED_PART: u64 = 13;
 
 pub struct Cutter<'r> {
     reach: &'r Reach<'r>,
@@ -50,7 +50,7 @@ impl<'r> Cutter<'r> {
         let binds = |&symbol: &SymbolId| match module.kind(symbol) {
             SymbolKind::Function => {
                 module.handles_function_pointers(symbol)
-                    || program.source.has(symbol, attribute::CALLS_INDIRECTLY)
+                    || program.source.has(symbol, Mark::CallsIndirectly)
             }
             _ => {
                 program.source.storage(symbol) == Storage::LibraryState
@@ -81,16 +81,10 @@ impl<'r> Cutter<'r> {
         let ranks: Vec<_> =
             units.iter().map(|it| digest(first_name(it).unwrap_or_default().as_bytes())).collect();
 
-        let (mut pending, mut lengths) = (vec![(0, units.len())], Vec::new());
-        while let Some((start, end)) = pending.pop() {
-            match self.best_gap(&units[start..end], &ranks[start..end]) {
-                Some(gap) => pending.extend([(start + gap, end), (start, start + gap)]),
-                None => lengths.push(end - start),
-            }
-        }
+        let cuts = self.cuts(&units, &ranks);
         let mut units = units.into_iter();
-        let mut shards: Vec<_> =
-            lengths.into_iter().map(|length| Group::of(units.by_ref().take(length))).collect();
+        let shard = |ends: &[usize]| Group::of(units.by_ref().take(ends[1] - ends[0]));
+        let mut shards: Vec<_> = cuts.windows(2).map(shard).collect();
         // The module's order can change with the code that launches other kernels.
         if shards.len() > 1 {
             shards.iter_mut().for_each(|shard| shard.entries.sort_by_key(name));
@@ -98,15 +92,27 @@ impl<'r> Cutter<'r> {
         shards
     }
 
-    fn best_gap(&mut self, units: &[Group], ranks: &[u64]) -> Option<usize> {
-        let from_start = self.running_weights(units.iter());
-        let from_end = self.running_weights(units.iter().rev());
-        let is_worth_it = |&gap: &usize| {
-            let (before, after) = (from_start[gap], from_end[units.len() - gap]);
-            let copied = before + after - from_start[units.len()];
-            before.min(after) >= LEAST_WEIGHT.max(copied * COPIED_PART)
-        };
-        (1..units.len()).filter(is_worth_it).min_by_key(|&gap| ranks[gap])
+    /// Ascending, with both ends. The sides of a run's best gap are the two parts of the run.
+    fn cuts(&mut self, units: &[Group], ranks: &[u64]) -> Vec<usize> {
+        let (mut cuts, mut runs) = (vec![0, units.len()], vec![(0, units.len())]);
+        while let Some((start, end)) = runs.pop() {
+            let Some(gap) = (start + 1..end).min_by_key(|&gap| ranks[gap]) else { continue };
+            let from_start = self.running_weights(units[start..end].iter());
+            let (first, before, whole) =
+                (from_start[1], from_start[gap - start], from_start[end - start]);
+            // Too little is left to make a shard of.
+            if whole - first < LEAST_WEIGHT / 2 {
+                continue;
+            }
+            let after = self.running_weights(units[gap..end].iter())[end - gap];
+            let copied = before + after - whole;
+            if before.min(after) >= LEAST_WEIGHT.max(copied * COPIED_PART) {
+                cuts.push(gap);
+            }
+            runs.extend([(start, gap), (gap, end)]);
+        }
+        cuts.sort_unstable();
+        cuts
     }
 
     /// The weight of an image of none of the units, of the first, of the first two, and so on.

@@ -50,10 +50,10 @@ fn only_a_big_group_of_the_default_mode_is_cut() {
     let bitcode = assemble(&all.concat());
     let sizes: Vec<_> = cut(&bitcode, sharded()).iter().map(|shard| shard.kernels.len()).collect();
     assert_eq!(sizes.iter().sum::<usize>(), KERNELS);
-    assert!(sizes.iter().all(|size| (6..=18).contains(size)), "{sizes:?}");
+    assert!(sizes.iter().all(|size| (4..=24).contains(size)), "{sizes:?}");
     assert_eq!(cut(&bitcode, Options { shards: false, ..sharded() }).len(), 1);
     assert_eq!(cut(&bitcode, Options { split: SplitMode::Off, ..sharded() }).len(), 1);
-    assert_eq!(shards(&all[..12]).len(), 1);
+    assert_eq!(shards(&all[..9]).len(), 1);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn an_edit_or_another_order_leaves_the_other_shards_as_they_were() {
 }
 
 #[test]
-fn a_kernel_more_or_less_mostly_disturbs_one_shard_or_two() {
+fn a_kernel_more_or_less_disturbs_one_shard_or_two() {
     let bitcode = assemble(&kernels(|_| "").concat());
     let with_all = cut(&bitcode, sharded());
     let disturbed = |number| {
@@ -75,12 +75,8 @@ fn a_kernel_more_or_less_mostly_disturbs_one_shard_or_two() {
         let without = cut(&bitcode, without);
         without.difference(&with_all).count().max(with_all.difference(&without).count())
     };
-    let counts: Vec<_> = (0..KERNELS).step_by(3).map(disturbed).collect();
-    assert!(
-        counts.iter().filter(|&&count| count <= 2).count() * 4 >= counts.len() * 3,
-        "{counts:?}"
-    );
-    assert!(counts.iter().all(|count| (1..=5).contains(count)), "{counts:?}");
+    let counts: Vec<_> = (0..KERNELS).map(disturbed).collect();
+    assert!(counts.iter().all(|count| (1..=2).contains(count)), "{counts:?}");
 }
 
 #[test]
