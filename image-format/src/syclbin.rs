@@ -1,14 +1,14 @@
 //! SYCLBIN files, which `icpx -fsyclbin` writes: device images with no host code around them.
 //!
 //! The file is one of LLVM's offload binaries. It holds abstract modules, each a list of property
-//! sets with the code that they describe. Version 1 keeps them in tables inside the only entry;
-//! version 2 gives each part an entry of its own.
+//! sets with the code that they describe. DPC++ 2025.3 to 2026.2 keep them in tables inside the
+//! only entry. The design of SYCLBIN version 2 gives each part an entry of its own.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::error::{Fields, ReadError, Result, part};
-use crate::{Image, MAX_EXPANSION, PropertySets, names};
+use crate::{Image, MAX_EXPANSION, PropertySets, Releases, names};
 
 pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const TABLES_MAGIC: &[u8] = b"IBYS";
@@ -115,7 +115,8 @@ pub(crate) fn images(bytes: &[u8]) -> Result<Vec<Image<'_>>> {
             reader.add(module, properties, piece.rest(skipped.saturating_add(8), "an image")?)?;
         }
     }
-    Ok(reader.images)
+    let container = Releases::with_offload_binary(header.u32_at(4));
+    Ok(reader.images.into_iter().map(|image| Image { container, ..image }).collect())
 }
 
 impl<'a> Reader<'a> {

@@ -31,6 +31,10 @@ impl Releases {
         Self::matching(|release| release.image_record.version == version.max(2))
     }
 
+    pub(crate) fn with_offload_binary(version: u32) -> Self {
+        Self::matching(|release| release.offload_binary >= version)
+    }
+
     /// For a file that needs `libsycl.so.MAJOR`. Older runtimes than the table's number aspects as
     /// its first row does.
     pub fn with_runtime(major: u32) -> Self {

@@ -13,6 +13,8 @@ pub struct Conventions {
     /// The `N` of `libsycl.so.N`.
     pub runtime: u32,
     pub image_record: ImageLayout,
+    /// The newest version of LLVM's offload binary that may hold its SYCLBIN files.
+    pub(super) offload_binary: u32,
     /// The runtime reads images that are compressed with zstd.
     pub decompresses: bool,
     /// It also finds a function that another image imports in a compressed image.
@@ -43,6 +45,7 @@ const DPCPP_2024_2: Conventions = Conventions {
     llvm: 19,
     runtime: 7,
     image_record: ImageLayout::V2,
+    offload_binary: 1,
     decompresses: false,
     links_compressed_images: false,
     aspects: Numbering::Since2024,
@@ -83,6 +86,7 @@ const DPCPP_2026_0: Conventions = Conventions {
     llvm: 22,
     runtime: 9,
     image_record: ImageLayout::V3,
+    offload_binary: 2,
     aspects: Numbering::Since2026,
     has_device_library_mask: false,
     lists_asserting_kernels: false,

@@ -1,9 +1,9 @@
 //! Bitcode of DPC++ 2026.2 and LLVM 23, judged by LLVM 23 and by the runtime's own split.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_bitcode::Module;
-use fatlink_image_format::{AspectId, PropertySets, Requirements, names, spirv_kernels};
+use fatlink_image_format::{AspectId, Binary, PropertySets, Requirements, names};
 
 use crate::*;
 
@@ -51,25 +51,47 @@ fn the_device_libraries_of_2026_round_trip_and_split() {
     }
 }
 
+/// The `SYCL/` sets in any order, less the names, which a SYCLBIN file makes from the entry points.
+fn comparable(sets: &PropertySets) -> BTreeMap<String, BTreeMap<String, String>> {
+    let sets =
+        sets.iter().filter(|(name, _)| name.starts_with("SYCL/") && *name != names::KERNEL_NAMES);
+    let keys = |set: &fatlink_image_format::PropertySet| {
+        set.iter().map(|(key, value)| (key.clone(), format!("{value:?}"))).collect()
+    };
+    sets.map(|(name, set)| (name.to_owned(), keys(set))).collect()
+}
+
 #[test]
-fn modules_of_2026_give_the_groups_of_its_own_split() {
-    for options in ["", "-g", "-g -O0"] {
+fn modules_of_2026_give_the_groups_and_properties_of_its_own_split() {
+    let kernels_only = "-emit-only-kernels-as-entry-points";
+    for (options, flag, count) in [
+        ("", kernels_only, 4),
+        ("-g", kernels_only, 4),
+        ("-g -O0", kernels_only, 4),
+        (
+            "-DMORE_PROPERTIES -fsycl-allow-device-image-dependencies",
+            "-allow-device-image-dependencies",
+            5,
+        ),
+    ] {
         let (scratch, compiled) = (Scratch::default(), compiled_by_2026(options));
         assert_round_trip(&scratch, &compiled.join("input.bc"));
-        let flags = "-split=auto -emit-only-kernels-as-entry-points";
-        let ours = split(&scratch, &compiled.join("input.bc"), flags);
-        let kernels_of = |path: &PathBuf| {
-            let kernels = spirv_kernels(&fs::read(path).unwrap()).unwrap();
-            kernels.into_iter().map(|kernel| kernel.name).collect::<BTreeSet<_>>()
-        };
-        let stock: BTreeSet<_> =
-            found(&scratch, &compiled, "*.spv").iter().map(kernels_of).collect();
-        assert_eq!(stock.len(), 4);
-        assert_eq!(
-            ours.into_iter().map(|image| image.0).collect::<BTreeSet<_>>(),
-            stock,
-            "{options}"
+        let flags = format!(
+            "-split=auto -emit-param-info -emit-program-metadata -emit-exported-symbols \
+             -emit-imported-symbols -device-globals {flag}"
         );
+        let ours = split(&scratch, &compiled.join("input.bc"), &flags).into_iter();
+        let ours = BTreeMap::from_iter(ours.map(|(symbols, sets)| (symbols, comparable(&sets))));
+
+        let file = fs::read(compiled.join("stock.syclbin")).unwrap();
+        let describe = |image: &fatlink_image_format::Image| {
+            // The runtime lists each name once more, after a prefix that ends in `$`.
+            let symbols = image.entries.iter().filter(|name| !name.contains('$'));
+            (symbols.map(|name| name.to_string()).collect(), comparable(&image.properties()))
+        };
+        let stock = BTreeMap::from_iter(Binary::read(&file).unwrap().images.iter().map(describe));
+        assert_eq!(stock.len(), count);
+        assert_eq!(ours, stock, "{options}");
     }
 }
 

@@ -25,14 +25,15 @@ fn found(scratch: &Scratch, folder: &Path, pattern: &str) -> Vec<PathBuf> {
     list.lines().map(PathBuf::from).collect()
 }
 
-/// A folder with the bitcode that 2026.2 makes of `kernels.cpp`, as `input.bc`, and the SPIR-V of
-/// each image of its own split.
+/// A folder with the bitcode that 2026.2 makes of `kernels.cpp`, as `input.bc`, and the images of
+/// its own split, as `stock.syclbin`.
 fn compiled_by_2026(options: &str) -> PathBuf {
-    let source = fixture("kernels.cpp");
-    let key = [RUNTIME.as_bytes(), options.as_bytes(), &fs::read(&source).unwrap()];
+    let [source, program] = ["kernels.cpp", "compile.cpp"].map(fixture);
+    let texts = [&source, &program].map(|path| fs::read(path).unwrap());
+    let key = [RUNTIME.as_bytes(), options.as_bytes(), &texts[0], &texts[1]];
     stored("compiled", Path::new("kernels.2026"), &key, |folder| {
         let scratch = Scratch::default();
-        link_for_2026(&scratch, &fixture("compile.cpp"), "", "compile");
+        link_for_2026(&scratch, &program, "", "compile");
         let cache = scratch.path("sycl-cache");
         let mut compile = under_2026(&scratch, "compile");
         compile.env("SYCL_CACHE_PERSISTENT", "1").env("SYCL_CACHE_DIR", &cache);
@@ -40,21 +41,12 @@ fn compiled_by_2026(options: &str) -> PathBuf {
         // The runtime crashes on scratch memory, but only after it has stored the bitcode.
         assert!(ran.status == Some(0) || options == "-DSCRATCH", "{ran:?}");
 
-        // The cache puts each piece's length before it.
-        let piece = |path: &Path, magic: &[u8]| {
-            let bytes = fs::read(path).unwrap();
-            let start = bytes.windows(magic.len()).position(|window| window == magic)?;
-            let length = u64::from_le_bytes(*bytes[..start].last_chunk()?);
-            Some(bytes[start..][..length as usize].to_vec())
-        };
         fs::create_dir(folder).unwrap();
-        let module = piece(&found(&scratch, &cache, "ir.bin")[0], b"BC\xc0\xde").unwrap();
-        fs::write(folder.join("input.bc"), module).unwrap();
-        let keys = found(&scratch, &cache, "[0-9]*.src");
-        for (number, image) in
-            keys.iter().filter_map(|it| piece(it, b"\x03\x02\x23\x07")).enumerate()
-        {
-            fs::write(folder.join(format!("{number}.spv")), image).unwrap();
+        // The cache puts a count and a length before the module.
+        let cached = fs::read(&found(&scratch, &cache, "ir.bin")[0]).unwrap();
+        fs::write(folder.join("input.bc"), &cached[16..]).unwrap();
+        if ran.status == Some(0) {
+            fs::copy(scratch.path("stock.syclbin"), folder.join("stock.syclbin")).unwrap();
         }
     })
 }

@@ -73,6 +73,15 @@ fn a_syclbin_file_is_inspected_checked_and_extracted() {
 }
 
 #[test]
+fn a_syclbin_file_of_2026_tells_what_its_aspect_numbers_mean() {
+    let scratch = Scratch::default();
+    let mut inspect = scratch.fatlink();
+    inspect.words("inspect --requirements").arg(compiled_by_2026("").join("stock.syclbin"));
+    let summary = inspect.succeeds().stdout;
+    assert!(summary.contains("4 images") && summary.contains("Needs atomic64"), "{summary}");
+}
+
+#[test]
 fn every_gpu_name_that_is_printed_is_taken() {
     let scratch = crate::writing::with_kernels();
     scratch.stock("llvm-spirv").words("k.bc -o k.spv").succeeds();
