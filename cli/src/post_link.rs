@@ -30,7 +30,8 @@ pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
         let program = post_link::parse(&flags, &input);
         (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), program)
     });
-    let (config, observer) = (&config?, &Terminal::quiet());
+    let (config, observer) = (&mut config?, &Terminal::quiet());
+    post_link::admit_targets(&flags, config, observer);
     let printed = PostLink { flags: &flags, explain, input: &input, config, observer }.run(program);
     console::print(printed.map_err(|cause| match &flags.unknown {
         Some(unknown) => Error::Usage(unknown.refused(&cause)),

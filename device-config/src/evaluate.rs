@@ -187,16 +187,42 @@ impl Device {
     }
 
     /// Intel's back ends refuse a whole image over one kernel's sub-group size. Any other size
-    /// that is unmet fails only the launches of its own kernel, so the rest may still run.
+    /// that is unmet fails only the launches of its own kernel, so it is a no only if it leaves none.
     fn check_other_kernels(&self, needs: &Requirements, tally: &mut Tally) {
-        let mut at_launch = Tally::default();
-        let builds = matches!(self.family(), Family::Nvidia | Family::Amd);
-        let sub_groups = if builds { &mut at_launch } else { &mut *tally };
-        self.check_sub_groups(&needs.other_sub_group_sizes, needs, sub_groups);
-        for size in &needs.other_work_group_sizes {
-            self.check_work_group(size, &mut at_launch);
+        if !self.builds_any_sub_group_size() {
+            self.check_sub_groups(&needs.other_sub_group_sizes, needs, tally);
         }
+        let is_unmet = |size: &[u64; 3]| {
+            let mut own = Tally::default();
+            self.check_work_group(size, &mut own);
+            !own.unmet.is_empty()
+        };
+        if needs.other_work_group_sizes.iter().all(is_unmet) {
+            needs.other_work_group_sizes.iter().for_each(|size| self.check_work_group(size, tally));
+        }
+        let at_launch = self.check_launches(needs);
         tally.unknown |= at_launch.unknown || !at_launch.unmet.is_empty();
+    }
+
+    fn builds_any_sub_group_size(&self) -> bool {
+        matches!(self.family(), Family::Nvidia | Family::Amd)
+    }
+
+    fn check_launches(&self, needs: &Requirements) -> Tally {
+        let mut tally = Tally::default();
+        if self.builds_any_sub_group_size() {
+            self.check_sub_groups(&needs.other_sub_group_sizes, needs, &mut tally);
+        }
+        needs
+            .other_work_group_sizes
+            .iter()
+            .for_each(|size| self.check_work_group(size, &mut tally));
+        tally
+    }
+
+    /// What fails the launches of some of an image's kernels, though the image itself loads.
+    pub fn unmet_at_launch(&self, needs: &Requirements) -> Vec<Unmet> {
+        self.check_launches(needs).unmet
     }
 
     fn check_matrices(&self, needs: &Requirements, tally: &mut Tally) {

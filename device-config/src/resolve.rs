@@ -229,15 +229,15 @@ fn identify(device: &mut Device, entry: &Entry, parents: &[&Device]) {
         parents.map(|parent| field(parent)).find_map(Clone::clone)
     };
     // A new Intel GPU that extends an older one must not be compiled as the older one.
-    let product = device.name.strip_prefix("intel_gpu_");
+    let product = device.intel_product().map(str::to_owned);
     device.aot_toolchain = inherit(|it| &it.aot_toolchain, product.is_some());
     device.aot_toolchain_options = inherit(|it| &it.aot_toolchain_options, product.is_some());
     let Some(product) = product else { return };
-    let version = IpVersion::parse(product);
+    let version = IpVersion::parse(&product);
     device.ip_versions.extend(version);
     let toolchain = device.aot_toolchain.get_or_insert_with(|| "ocloc".to_owned());
     if entry.aot_toolchain.as_ref().unwrap_or(toolchain) == "ocloc" {
-        let product = version.map_or_else(|| product.to_owned(), |version| version.to_string());
+        let product = version.map_or(product, |version| version.to_string());
         device.aot_toolchain_options.get_or_insert_with(|| format!("-device {product}"));
     }
 }

@@ -170,7 +170,23 @@ fn another_kernels_size_is_a_no_only_where_the_back_end_refuses_the_image() {
     let narrow = Requirements { other_sub_group_sizes: vec![8], ..Requirements::default() };
     assert!(verdict("intel_gpu_pvc", &narrow).is_no());
     assert_eq!(verdict("nvidia_gpu_sm_86", &narrow), Verdict::Unknown);
-    let huge =
-        Requirements { other_work_group_sizes: vec![[4096, 1, 1]], ..Requirements::default() };
-    assert_eq!(verdict("nvidia_gpu_sm_86", &huge), Verdict::Unknown);
+    let with = |sizes: &[_]| Requirements {
+        other_work_group_sizes: sizes.into(),
+        ..Requirements::default()
+    };
+    let [huge, small] = [[4096, 1, 1], [1, 1, 1]];
+    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small])), Verdict::Yes);
+    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small, huge])), Verdict::Unknown);
+    assert!(verdict("nvidia_gpu_sm_86", &with(&[huge, [2048, 2, 1]])).is_no());
+}
+
+#[test]
+fn a_compiler_may_name_a_gpu_that_is_newer_than_the_table() {
+    let mut config = DeviceConfig::builtin();
+    assert!(!config.admit_from_compiler("intel_gpu_pvc") && !config.admit_from_compiler("other"));
+    for name in ["intel_gpu_future", "intel_cpu_future", "nvidia_gpu_sm_990", "amd_gpu_gfx9900"] {
+        assert!(config.admit_from_compiler(name), "{name}");
+        let verdict = config.evaluate_image(config.get(name).unwrap(), &aspects(&["fp64", "fp16"]));
+        assert!(!verdict.is_no(), "{name}");
+    }
 }

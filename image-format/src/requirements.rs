@@ -23,6 +23,7 @@ pub struct Requirements {
     /// The runtime's properties hold one size of each kind. These are the sizes that other kernels
     /// of the image require, where it is unsplit or they share state.
     pub other_sub_group_sizes: Vec<u32>,
+    /// If there are any, every kernel's is among them, with 1x1x1 for one that requires none.
     pub other_work_group_sizes: Vec<[u64; 3]>,
     /// Each `type,use,rows,cols`.
     pub joint_matrix: Vec<String>,

@@ -1,57 +1,76 @@
 //! The attributes and metadata that the SYCL front end leaves on functions and variables.
 
 use fatlink_bitcode::{
-    AttributeSlot, KindId, Linkage, Metadata, MetadataId, Module, SymbolId, SymbolKind, Value,
+    Attribute, AttributeSlot, KindId, Linkage, Metadata, MetadataId, Module, SymbolId, SymbolKind,
+    Value,
 };
 use fatlink_device_config::aspect_by_name;
 use fatlink_image_format::{AspectId, Releases};
-use rustc_hash::FxHashSet;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-pub mod attribute {
-    /// The source file; only kernels and `SYCL_EXTERNAL` functions have it.
-    pub const MODULE_ID: &str = "sycl-module-id";
-    /// On a virtual function; the value names its set.
-    pub const INDIRECTLY_CALLABLE: &str = "indirectly-callable";
-    pub const CALLS_INDIRECTLY: &str = "calls-indirectly";
-    pub const REFERENCED_INDIRECTLY: &str = "referenced-indirectly";
-    pub const REGISTER_ALLOC_MODE: &str = "sycl-register-alloc-mode";
-    pub const GRF_SIZE: &str = "sycl-grf-size";
-    pub const OPT_LEVEL: &str = "sycl-optlevel";
-    pub const ENTRY_POINT: &str = "sycl-entry-point";
-    pub const UNIQUE_ID: &str = "sycl-unique-id";
-    pub const DEVICE_GLOBAL_SIZE: &str = "sycl-device-global-size";
-    pub const IMAGE_SCOPE: &str = "sycl-device-image-scope";
-}
-
-macro_rules! notes {
-    ($($variant:ident = $name:literal),* $(,)?) => {
-        /// A kind of metadata on a function.
+/// An enum whose variants stand for names in the IR.
+macro_rules! names {
+    ($(#[$doc:meta])* $kind:ident { $($(#[$own:meta])* $variant:ident = $name:literal),* $(,)? }) => {
+        $(#[$doc])*
         #[derive(Clone, Copy)]
-        pub enum Note { $($variant),* }
-        const NOTE_NAMES: &[&str] = &[$($name),*];
+        pub enum $kind { $($(#[$own])* $variant),* }
+
+        impl $kind {
+            const NAMES: &[&str] = &[$($name),*];
+
+            pub const fn name(self) -> &'static str {
+                Self::NAMES[self as usize]
+            }
+        }
     };
 }
 
-notes! {
-    UsedAspects = "sycl_used_aspects",
-    DeclaredAspects = "sycl_declared_aspects",
-    FixedTargets = "sycl_fixed_targets",
-    WorkGroupSize = "reqd_work_group_size",
-    WorkGroupDimensions = "work_group_num_dim",
-    MaxWorkGroupSize = "max_work_group_size",
-    MaxLinearWorkGroupSize = "max_linear_work_group_size",
-    SubGroupSize = "intel_reqd_sub_group_size",
-    Matrix = "sycl_joint_matrix",
-    MatrixMultiplyAdd = "sycl_joint_matrix_mad",
-    OmittedArguments = "sycl_kernel_omit_args",
-    ExplicitSimd = "sycl_explicit_simd",
-}
-
-impl Note {
-    pub fn name(self) -> &'static str {
-        NOTE_NAMES[self as usize]
+names! {
+    /// The key of a text attribute on a function or variable.
+    Mark {
+        /// The source file; only kernels and `SYCL_EXTERNAL` functions have it.
+        ModuleId = "sycl-module-id",
+        /// On a virtual function; the value names its set.
+        IndirectlyCallable = "indirectly-callable",
+        CallsIndirectly = "calls-indirectly",
+        ReferencedIndirectly = "referenced-indirectly",
+        RegisterAllocMode = "sycl-register-alloc-mode",
+        GrfSize = "sycl-grf-size",
+        OptLevel = "sycl-optlevel",
+        EntryPoint = "sycl-entry-point",
+        UniqueId = "sycl-unique-id",
+        DeviceGlobalSize = "sycl-device-global-size",
+        ImageScope = "sycl-device-image-scope",
+        HostPipeSize = "sycl-host-pipe-size",
+        WorkGroupScratch = "sycl-work-group-scratch",
+        TargetCpu = "target-cpu",
     }
 }
+
+pub const MODULE_ID: &str = Mark::ModuleId.name();
+pub const OPT_LEVEL: &str = Mark::OptLevel.name();
+
+names! {
+    /// A kind of metadata on a function.
+    Note {
+        UsedAspects = "sycl_used_aspects",
+        DeclaredAspects = "sycl_declared_aspects",
+        FixedTargets = "sycl_fixed_targets",
+        WorkGroupSize = "reqd_work_group_size",
+        WorkGroupDimensions = "work_group_num_dim",
+        MaxWorkGroupSize = "max_work_group_size",
+        MaxLinearWorkGroupSize = "max_linear_work_group_size",
+        SubGroupSize = "intel_reqd_sub_group_size",
+        Matrix = "sycl_joint_matrix",
+        MatrixMultiplyAdd = "sycl_joint_matrix_mad",
+        OmittedArguments = "sycl_kernel_omit_args",
+        ExplicitSimd = "sycl_explicit_simd",
+    }
+}
+
+/// For each [`Mark`], its position among a symbol's attributes.
+type MarkPositions = [Option<usize>; Mark::NAMES.len()];
 
 pub struct AspectUse<'m> {
     /// Negative for the front end's internal aspects, which split images but ask for nothing.
@@ -76,11 +95,22 @@ pub enum Storage {
     State,
 }
 
+impl Storage {
+    /// Whether the program expects all of its kernels to see one value.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::State | Self::Pointer)
+    }
+}
+
 /// A module, read as SYCL.
 pub struct Annotated {
     pub module: Module,
     pub releases: Releases,
     kinds: Vec<Option<KindId>>,
+    /// One for each distinct list of attributes, of which there are few.
+    mark_positions: Vec<MarkPositions>,
+    /// By symbol: an index into `mark_positions`.
+    marks: Vec<u32>,
     /// Older releases mark NVIDIA kernels in a list instead of by their calling convention.
     listed_kernels: FxHashSet<SymbolId>,
 }
@@ -104,8 +134,23 @@ impl Annotated {
             .iter()
             .filter_map(kernel_in)
             .collect();
+        let mut lists = IndexMap::<_, MarkPositions, FxBuildHasher>::default();
+        let index_of_list = |symbol| {
+            let list = module.attributes(symbol, AttributeSlot::Own);
+            let position = |mark: usize| {
+                let wanted = Mark::NAMES[mark].as_bytes();
+                list.iter()
+                    .position(|it| matches!(it, Attribute::Text { key, .. } if **key == *wanted))
+            };
+            let entry = lists.entry(list.as_ptr());
+            let index = entry.index() as u32;
+            entry.or_insert_with(|| std::array::from_fn(position));
+            index
+        };
         Self {
-            kinds: NOTE_NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
+            marks: module.symbols().map(index_of_list).collect(),
+            mark_positions: lists.into_values().collect(),
+            kinds: Note::NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
             listed_kernels,
             releases: crate::releases_of(&module).unwrap_or_else(|unknown| unknown.releases()),
             module,
@@ -116,31 +161,38 @@ impl Annotated {
         self.module.convention(function).is_kernel() || self.listed_kernels.contains(&function)
     }
 
-    pub fn attribute(&self, symbol: SymbolId, key: &str) -> Option<&[u8]> {
-        self.module.text_attribute(symbol, AttributeSlot::Own, key)
+    /// A function that a rewrite has declared since has no marks.
+    fn position(&self, symbol: SymbolId, mark: Mark) -> Option<usize> {
+        self.mark_positions[*self.marks.get(symbol.index())? as usize][mark as usize]
     }
 
-    pub fn has(&self, symbol: SymbolId, key: &str) -> bool {
-        self.attribute(symbol, key).is_some()
+    pub fn attribute(&self, symbol: SymbolId, mark: Mark) -> Option<&[u8]> {
+        let position = self.position(symbol, mark)?;
+        match &self.module.attributes(symbol, AttributeSlot::Own)[position] {
+            Attribute::Text { value, .. } => Some(value),
+            _ => None,
+        }
     }
 
-    pub fn text(&self, symbol: SymbolId, key: &str) -> Option<&str> {
-        str::from_utf8(self.attribute(symbol, key)?).ok()
+    pub fn has(&self, symbol: SymbolId, mark: Mark) -> bool {
+        self.position(symbol, mark).is_some()
     }
 
-    pub fn number(&self, symbol: SymbolId, key: &str) -> Option<u32> {
-        self.text(symbol, key)?.parse().ok()
+    pub fn text(&self, symbol: SymbolId, mark: Mark) -> Option<&str> {
+        str::from_utf8(self.attribute(symbol, mark)?).ok()
+    }
+
+    pub fn number(&self, symbol: SymbolId, mark: Mark) -> Option<u32> {
+        self.text(symbol, mark)?.parse().ok()
     }
 
     pub fn is_device_global(&self, symbol: SymbolId) -> bool {
-        self.has(symbol, attribute::DEVICE_GLOBAL_SIZE)
+        self.has(symbol, Mark::DeviceGlobalSize)
     }
 
     pub fn has_image_scope(&self, variable: SymbolId) -> bool {
         self.is_device_global(variable)
-            && self
-                .attribute(variable, attribute::IMAGE_SCOPE)
-                .is_some_and(|value| value != b"false")
+            && self.attribute(variable, Mark::ImageScope).is_some_and(|value| value != b"false")
     }
 
     pub fn storage(&self, symbol: SymbolId) -> Storage {
@@ -149,7 +201,7 @@ impl Annotated {
             return Storage::Copyable;
         }
         match module.name(symbol) {
-            "RandNext" if self.has(symbol, attribute::UNIQUE_ID) => Storage::LibraryState,
+            "RandNext" if self.has(symbol, Mark::UniqueId) => Storage::LibraryState,
             // Only the fallback for devices without asserts of their own ever reads it.
             "SPIR_AssertHappenedMem" => match module.find_symbol("__devicelib_assert_read") {
                 Some(_) => Storage::LibraryState,
@@ -165,12 +217,12 @@ impl Annotated {
 
     /// Whether a SYCL front end compiled the function, and so has marked what it needs.
     pub fn is_sycl(&self, function: SymbolId) -> bool {
-        self.has(function, attribute::OPT_LEVEL) || self.has(function, attribute::MODULE_ID)
+        self.has(function, Mark::OptLevel) || self.has(function, Mark::ModuleId)
     }
 
     /// Whether a call through a pointer may reach it, though no code here takes its address.
     pub fn is_indirect_callee(&self, symbol: SymbolId) -> bool {
-        self.has(symbol, attribute::REFERENCED_INDIRECTLY)
+        self.has(symbol, Mark::ReferencedIndirectly)
             && self.module.kind(symbol) == SymbolKind::Function
             && self.module.is_defined(symbol)
             && self.module.linkage(symbol) == Linkage::Retained

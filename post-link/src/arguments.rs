@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use fatlink_bitcode::{Attribute, AttributeSlot, SymbolId, Type};
+use fatlink_bitcode::{Attribute, AttributeSlot, SymbolId, Type, TypeId};
 
 use crate::Program;
 use crate::annotations::Note;
@@ -28,38 +28,37 @@ impl Program {
 
     /// Searches all symbols.
     pub fn largest_arguments(&self, kernel: &str) -> Vec<Argument> {
-        let kernel = self.module().find_symbol(kernel);
-        let mut arguments = kernel.map(|kernel| self.arguments(kernel)).unwrap_or_default();
+        let module = self.module();
+        let describe = |(position, ty)| Argument {
+            position,
+            bytes: self.layout.size(ty).unwrap_or(0),
+            type_name: module.type_name(ty).to_owned(),
+        };
+        let types = module.find_symbol(kernel).into_iter().flat_map(|it| self.argument_types(it));
+        let mut arguments: Vec<_> = types.enumerate().map(describe).collect();
         arguments.sort_by_key(|argument| Reverse(argument.bytes));
         arguments
     }
 
-    fn arguments(&self, kernel: SymbolId) -> Vec<Argument> {
+    /// What the launch copies: for a struct that is passed by a pointer, the struct.
+    fn argument_types(&self, kernel: SymbolId) -> impl Iterator<Item = TypeId> {
         let module = self.module();
-        let Type::Function { parameters, .. } = module.ty(module.symbol_type(kernel)) else {
-            return Vec::new();
+        let parameters = match module.ty(module.symbol_type(kernel)) {
+            Type::Function { parameters, .. } => parameters,
+            _ => Vec::new(),
         };
-        let describe = |(position, direct)| {
+        parameters.into_iter().enumerate().map(move |(position, direct)| {
             let copied =
                 |key| module.type_attribute(kernel, AttributeSlot::Parameter(position), key);
-            let ty = copied(Attribute::BY_VALUE)
+            copied(Attribute::BY_VALUE)
                 .or_else(|| copied(Attribute::BY_REFERENCE))
-                .unwrap_or(direct);
-            Argument {
-                position,
-                bytes: self.layout.size(ty).unwrap_or(0),
-                type_name: module.type_name(ty).to_owned(),
-            }
-        };
-        parameters.into_iter().enumerate().map(describe).collect()
+                .unwrap_or(direct)
+        })
     }
 
     /// Without padding between arguments, so it never overstates what a back end counts.
     pub(crate) fn argument_bytes(&self, kernel: SymbolId) -> u32 {
-        let total = self
-            .arguments(kernel)
-            .iter()
-            .fold(0, |total: u64, argument| total.saturating_add(argument.bytes));
-        u32::try_from(total).unwrap_or(u32::MAX)
+        let sizes = self.argument_types(kernel).filter_map(|ty| self.layout.size(ty));
+        u32::try_from(sizes.fold(0, u64::saturating_add)).unwrap_or(u32::MAX)
     }
 }

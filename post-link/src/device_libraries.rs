@@ -40,7 +40,7 @@ impl Program {
     pub(crate) fn device_library_mask(&self, functions: &[SymbolId]) -> u32 {
         let module = self.module();
         let undefined = functions.iter().filter(|&&function| !module.is_defined(function));
-        let spir = undefined.filter(|_| module.triple().starts_with("spir"));
+        let spir = undefined.filter(|_| self.parsed_triple().is_spir());
         spir.filter_map(|&function| self.library_of(function))
             .fold(0, |mask, library| mask | 1 << library as u32)
     }

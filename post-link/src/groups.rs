@@ -1,18 +1,19 @@
 //! Which entry points share an image, and where the variables go that none of them reaches.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use fatlink_bitcode::{Linkage, MetadataId, SymbolId, SymbolKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::annotations::{Note, Storage, attribute};
+use crate::annotations::{Mark, Note, Storage};
 use crate::needs::{Need, Needs};
 use crate::program::USED_LIST;
 use crate::reach::Reach;
 use crate::shards::Cutter;
 use crate::sharing::Sharing;
 use crate::{ArgumentLimits, Options, Program, SplitMode};
+
+type FxIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 
 #[derive(Default)]
 pub struct Group {
@@ -41,12 +42,12 @@ impl Group {
     }
 }
 
-const KEY_ATTRIBUTES: [&str; 5] = [
-    attribute::MODULE_ID,
-    attribute::INDIRECTLY_CALLABLE,
-    attribute::REGISTER_ALLOC_MODE,
-    attribute::GRF_SIZE,
-    attribute::OPT_LEVEL,
+const KEY_ATTRIBUTES: [Mark; 5] = [
+    Mark::ModuleId,
+    Mark::IndirectlyCallable,
+    Mark::RegisterAllocMode,
+    Mark::GrfSize,
+    Mark::OptLevel,
 ];
 const KEY_NOTES: [Note; 5] = [
     Note::WorkGroupSize,
@@ -57,7 +58,7 @@ const KEY_NOTES: [Note; 5] = [
 ];
 
 /// Entry points with equal keys share an image.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Key<'p> {
     /// As the stock tool spells it, because the order of the rows follows from that.
     stock: Rc<[u8]>,
@@ -75,7 +76,7 @@ impl<'p> Reach<'p> {
     pub fn groups(&self, needs: &'p Needs<'p>) -> (Vec<Group>, Vec<Sharing>) {
         let (kept, live) = self.kept_and_live();
         let (mut partition, mut causes) = self.ties(&live);
-        let mut units = BTreeMap::<_, Group>::new();
+        let mut units = FxIndexMap::<_, Group>::default();
         for &entry in &self.entries {
             let is_tied = live[entry.index()];
             let set =
@@ -89,7 +90,7 @@ impl<'p> Reach<'p> {
         }
 
         // A unit of unlike entry points needs what any of them does, so it takes no others in.
-        let (mut by_keys, mut sharings) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let (mut by_keys, mut sharings) = (FxIndexMap::<_, Vec<_>>::default(), Vec::new());
         let mut spellings = Spellings::default();
         for (set, unit) in units {
             let key = |&entry| self.key(entry, needs.of(entry), &mut spellings);
@@ -101,6 +102,7 @@ impl<'p> Reach<'p> {
             }
             by_keys.entry(keys).or_default().push(unit);
         }
+        by_keys.sort_unstable_keys();
         let alike = by_keys.into_values().rev();
         let mut groups: Vec<_> =
             match self.options.shards && self.options.split == SplitMode::Source {

@@ -7,7 +7,7 @@ use fatlink_bitcode::{
 use fatlink_image_format::AspectId;
 use rustc_hash::FxHashSet;
 
-use crate::annotations::{Annotated, Note, attribute, is_library_name, plain_name};
+use crate::annotations::{Annotated, Mark, Note, is_library_name, plain_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
@@ -204,7 +204,7 @@ impl Inferred {
 /// This gives the `SYCL_EXTERNAL` functions of the files that show neither a kernel nor a mark.
 fn functions_of_unmarked_files(source: &Annotated) -> impl Iterator<Item = SymbolId> {
     let defined = source.module.symbols().filter(|&symbol| source.module.is_defined(symbol));
-    let file = |symbol| source.attribute(symbol, attribute::MODULE_ID);
+    let file = |symbol| source.attribute(symbol, Mark::ModuleId);
     let shows_marking = |&symbol: &SymbolId| {
         source.is_kernel(symbol) || source.note(symbol, Note::UsedAspects).is_some()
     };

@@ -27,9 +27,11 @@ mod sharing;
 mod spec_constants;
 mod split;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod undefined;
 
-pub use annotations::attribute::{MODULE_ID, OPT_LEVEL};
+pub use annotations::{MODULE_ID, OPT_LEVEL};
 pub use arguments::Argument;
 pub use device_libraries::Bfloat16Library;
 pub use error::Error;
@@ -39,7 +41,7 @@ pub use infer::Fp64Use;
 pub use options::{ArgumentLimits, Emit, IdRange, Options, SpecConstantMode, SplitMode};
 pub use program::Program;
 pub use release::{releases_of, state_release_of_stock_row};
-pub use sharing::{Partition, Shared, Sharing};
+pub use sharing::{ExportedState, Partition, Shared, Sharing};
 pub use spec_constants::{Scalar, SpecConstant, SpecMember};
 pub use split::{Split, SplitImage, Variant};
 pub use summary::{Definition, DefinitionKind, Fingerprint, ModuleSummary, Strength, Tie};

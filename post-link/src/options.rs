@@ -53,6 +53,8 @@ pub struct Options {
     pub only_kernels: bool,
     /// Calls to `SYCL_EXTERNAL` functions may cross images.
     pub image_dependencies: bool,
+    /// The link makes a shared library with image dependencies, so other links may import from it.
+    pub is_library: bool,
     pub emit: Emit,
     pub id_range: IdRange,
     pub debug_info: DebugInfo,

@@ -7,7 +7,7 @@ use fatlink_device_config::{Family, Triple, target_for_cpu};
 use fatlink_image_format::{Release, Releases};
 use rustc_hash::FxHashMap;
 
-use crate::annotations::{Annotated, Storage};
+use crate::annotations::{Annotated, Mark, Storage};
 use crate::infer::Inferred;
 use crate::reach::add_indirect_calls;
 use crate::release::{releases_of, written_for};
@@ -40,7 +40,7 @@ impl Program {
         let mut protected = unlist_variables(&mut source);
         // The front end lists device globals to protect them from the optimizer, which SPIR has
         // left behind.
-        if source.module.triple().starts_with("spir") {
+        if Triple::parse(source.module.triple()).is_spir() {
             protected.retain(|&variable, _| !source.is_device_global(variable));
         }
         let mut graph = Graph::new(&source.module);
@@ -70,14 +70,18 @@ impl Program {
         self.source.module.triple()
     }
 
+    pub(crate) fn parsed_triple(&self) -> Triple<'_> {
+        Triple::parse(self.triple())
+    }
+
     /// The `-fsycl-targets` name, as exactly as the module itself tells it.
     pub fn target(&self) -> Option<String> {
         let source = &self.source;
         let by_cpu = || {
             let kernel = self.kernels().next()?;
-            target_for_cpu(source.text(kernel, "target-cpu")?)
+            target_for_cpu(source.text(kernel, Mark::TargetCpu)?)
         };
-        let family = Triple::parse(source.module.triple()).family()?;
+        let family = self.parsed_triple().family()?;
         let exact = matches!(family, Family::Nvidia | Family::Amd).then(by_cpu).flatten();
         exact.or_else(|| Some(family.runtime_target().to_owned()))
     }

@@ -6,7 +6,7 @@ use fatlink_bitcode::{AttributeSlot, Binding, CallingConvention, Keep, SymbolId,
 use fatlink_image_format::{ByteArray, PropertySets, PropertyValue, Requirements, names};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::annotations::{Note, attribute};
+use crate::annotations::{Mark, Note};
 use crate::contents::Contents;
 use crate::requirements::ascending;
 use crate::{IdRange, Options, Program, Variant};
@@ -87,7 +87,7 @@ impl<'p> Describer<'p> {
         }
         self.implicit_local_arguments();
         if program.release.lists_scratch_kernels {
-            let uses_scratch = |&it: &SymbolId| program.source.has(it, "sycl-work-group-scratch");
+            let uses_scratch = |&it: &SymbolId| program.source.has(it, Mark::WorkGroupScratch);
             for kernel in self.kernels().filter(uses_scratch) {
                 self.put(names::DYNAMIC_LOCAL_MEMORY, kernel, YES);
             }
@@ -151,7 +151,7 @@ impl<'p> Describer<'p> {
         let (program, options) = (self.program, self.options);
         // Virtual functions are linked by their sets instead.
         let is_direct =
-            |&function: &SymbolId| !program.source.has(function, attribute::INDIRECTLY_CALLABLE);
+            |&function: &SymbolId| !program.source.has(function, Mark::IndirectlyCallable);
         if options.emit.exported_symbols {
             let is_plain = |&entry: &SymbolId| {
                 program.module().convention(entry) == CallingConvention::SPIR_FUNCTION
@@ -231,7 +231,7 @@ impl<'p> Describer<'p> {
         for &variable in
             self.variables.iter().filter(|&&variable| source.is_device_global(variable))
         {
-            if let Some(id) = source.text(variable, attribute::UNIQUE_ID) {
+            if let Some(id) = source.text(variable, Mark::UniqueId) {
                 let name = PropertyValue::bytes(program.module().name(variable));
                 self.sets.insert(PROGRAM_METADATA, format!("{id}@global_id_mapping"), name);
             }
@@ -239,11 +239,10 @@ impl<'p> Describer<'p> {
     }
 
     fn compile_options(&mut self, variant: Variant) {
-        use attribute::{GRF_SIZE, OPT_LEVEL, REGISTER_ALLOC_MODE};
         for (from, key) in [
-            (REGISTER_ALLOC_MODE, REGISTER_ALLOC_MODE),
-            (GRF_SIZE, GRF_SIZE),
-            (OPT_LEVEL, "optLevel"),
+            (Mark::RegisterAllocMode, Mark::RegisterAllocMode.name()),
+            (Mark::GrfSize, Mark::GrfSize.name()),
+            (Mark::OptLevel, "optLevel"),
         ] {
             if let Some(number) = self
                 .contents
@@ -290,7 +289,7 @@ impl<'p> Describer<'p> {
         }
         let any_kernel_may = asserting
             .iter()
-            .any(|&function| program.source.has(function, attribute::REFERENCED_INDIRECTLY));
+            .any(|&function| program.source.has(function, Mark::ReferencedIndirectly));
         for kernel in
             self.spir_kernels().filter(|kernel| any_kernel_may || asserting.contains(kernel))
         {
@@ -320,9 +319,9 @@ impl<'p> Describer<'p> {
         // The runtime sets up only the device globals that the kernel's own image lists.
         let imported = self.contents.imported.iter().filter(|&&it| source.is_device_global(it));
         for &variable in self.variables.iter().chain(imported) {
-            let Some(id) = source.text(variable, attribute::UNIQUE_ID) else { continue };
+            let Some(id) = source.text(variable, Mark::UniqueId) else { continue };
             if let Some(size) = source
-                .number(variable, attribute::DEVICE_GLOBAL_SIZE)
+                .number(variable, Mark::DeviceGlobalSize)
                 .filter(|_| self.options.emit.device_globals)
             {
                 self.sets.insert(
@@ -331,7 +330,7 @@ impl<'p> Describer<'p> {
                     PropertyValue::u32s([size, source.has_image_scope(variable).into()]),
                 );
             }
-            if let Some(size) = source.number(variable, "sycl-host-pipe-size") {
+            if let Some(size) = source.number(variable, Mark::HostPipeSize) {
                 self.sets.insert("SYCL/host pipes", id, PropertyValue::u32s([size]));
             }
         }
@@ -342,7 +341,7 @@ impl<'p> Describer<'p> {
         let mut used = BTreeSet::new();
         // As in the stock tool, an unsplit image states the set of its first virtual function.
         for &function in self.functions.iter().filter(|&&function| module.is_defined(function)) {
-            if let Some(set) = source.attribute(function, attribute::INDIRECTLY_CALLABLE)
+            if let Some(set) = source.attribute(function, Mark::IndirectlyCallable)
                 && self.contents.entries.binary_search(&function).is_ok()
             {
                 self.sets.insert(
@@ -352,7 +351,7 @@ impl<'p> Describer<'p> {
                 );
                 break;
             }
-            let sets = source.text(function, attribute::CALLS_INDIRECTLY).unwrap_or_default();
+            let sets = source.text(function, Mark::CallsIndirectly).unwrap_or_default();
             used.extend(sets.split(',').filter(|set| !set.is_empty()));
         }
         if !used.is_empty() {

@@ -8,7 +8,7 @@ use fatlink_bitcode::{Graph, Instruction, Linkage, SymbolId, SymbolKind, TypeId}
 use fatlink_image_format::demangle;
 use rustc_hash::FxHashMap;
 
-use crate::annotations::{Annotated, Storage, attribute, is_builtin, is_mangled_builtin};
+use crate::annotations::{Annotated, Mark, is_builtin, is_mangled_builtin};
 use crate::device_libraries::is_bfloat16_conversion;
 use crate::{Options, Program};
 
@@ -58,7 +58,8 @@ impl<'p> Reach<'p> {
         let entries = module.symbols().filter(|symbol| roles[symbol.index()].is_entry).collect();
         let users = program.graph.reversed();
         let mut reach = Self { program, options, entries, links_virtual: true, roles, users };
-        reach.links_virtual = program.is_jit(options) && !reach.virtual_functions_have_state();
+        let is_jit = !options.ahead_of_time && program.parsed_triple().is_portable_spir();
+        reach.links_virtual = is_jit && !reach.virtual_functions_have_state();
         reach
     }
 
@@ -110,10 +111,8 @@ impl<'p> Reach<'p> {
     /// Each link at run time gets its own copy of a variable, and sets up only the device globals
     /// of the kernel's image. So virtual functions that use either cannot be linked by their sets.
     fn virtual_functions_have_state(&self) -> bool {
-        let is_state = |symbol| {
-            matches!(self.program.source.storage(symbol), Storage::State | Storage::Pointer)
-        };
-        self.from(self.virtual_functions()).into_iter().any(is_state)
+        let reached = self.from(self.virtual_functions());
+        reached.into_iter().any(|symbol| self.program.source.storage(symbol).is_shared())
     }
 }
 
@@ -124,9 +123,9 @@ impl Program {
             return Role::default();
         }
         let is_kernel = source.is_kernel(symbol);
-        let is_virtual = source.has(symbol, attribute::INDIRECTLY_CALLABLE);
+        let is_virtual = source.has(symbol, Mark::IndirectlyCallable);
         let is_external = || {
-            source.has(symbol, attribute::MODULE_ID)
+            source.has(symbol, Mark::ModuleId)
                 && !is_mangled_builtin(name)
                 && !name.starts_with("__builtin_")
         };
@@ -137,7 +136,7 @@ impl Program {
             },
             is_kernel,
             is_virtual,
-            is_address_taken: source.has(symbol, attribute::REFERENCED_INDIRECTLY),
+            is_address_taken: source.has(symbol, Mark::ReferencedIndirectly),
             is_importable: !is_kernel && self.is_importable(symbol, options),
             is_aliased: false,
         }
@@ -150,16 +149,10 @@ impl Program {
             return self.release.imports_bfloat16;
         }
         options.image_dependencies
-            && (!is_defined || self.source.has(function, attribute::MODULE_ID))
+            && (!is_defined || self.source.has(function, Mark::ModuleId))
             && self.module().linkage(function) != Linkage::Local
             && !is_builtin(name)
             && !demangle(name).starts_with("__")
-    }
-
-    /// Whether the images stay SPIR-V until they run.
-    fn is_jit(&self, options: &Options) -> bool {
-        let architecture = fatlink_device_config::Triple::parse(self.triple()).architecture;
-        !options.ahead_of_time && architecture.starts_with("spir") && !architecture.contains('_')
     }
 }
 

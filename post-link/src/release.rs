@@ -6,15 +6,14 @@ use fatlink_image_format::{
 };
 
 use crate::Program;
-use crate::annotations::attribute;
+use crate::annotations::MODULE_ID;
 
 /// The releases that `module` may come from. Code that is not SYCL, from a compiler that is not
 /// Intel's, suits them all.
 pub fn releases_of(module: &Module) -> Result<Releases, UnknownRelease> {
     let producer = String::from_utf8_lossy(module.producer());
     let is_sycl = || {
-        let names_source =
-            |symbol| module.text_attribute(symbol, AttributeSlot::Own, attribute::MODULE_ID);
+        let names_source = |symbol| module.text_attribute(symbol, AttributeSlot::Own, MODULE_ID);
         module.symbols().any(|symbol| names_source(symbol).is_some())
     };
     // What is left of a module that could not be read may well have been SYCL.

@@ -54,13 +54,19 @@ impl Program {
             options.split != SplitMode::Off || self.release.states_work_group_size_without_split;
         let stated = if states_size && sizes.len() == 1 { sizes.remove(0) } else { Vec::new() };
         let axes = |size: Vec<u64>| [0, 1, 2].map(|axis| size.get(axis).copied().unwrap_or(1));
+        let is_free = |&entry: &SymbolId| {
+            source.is_kernel(entry) && source.note(entry, Note::WorkGroupSize).is_none()
+        };
+        if !sizes.is_empty() && entries.iter().any(is_free) {
+            sizes.push(Vec::new());
+        }
         Requirements {
             aspects: ascending(aspects),
             fixed_targets: ascending(fixed_targets),
             sub_group_size: sub_groups.next(),
             other_sub_group_sizes: sub_groups.collect(),
             work_group_size: stated,
-            other_work_group_sizes: sizes.into_iter().map(axes).collect(),
+            other_work_group_sizes: ascending(sizes.into_iter().map(axes)),
             work_group_dimensions: first(entries, Note::WorkGroupDimensions),
             joint_matrix: shapes(Note::Matrix),
             joint_matrix_mad: shapes(Note::MatrixMultiplyAdd),

@@ -3,9 +3,10 @@
 use fatlink_bitcode::{Linkage, SymbolId};
 use rustc_hash::FxHashMap;
 
-use crate::annotations::{Storage, attribute};
+use crate::annotations::{Mark, Storage};
 use crate::groups::Group;
 use crate::reach::Reach;
+use crate::requirements::ascending;
 
 /// Entry points that the split mode would have kept apart, and that share an image.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -13,6 +14,16 @@ pub struct Sharing {
     pub cause: Shared,
     /// Mangled names.
     pub entries: Vec<String>,
+}
+
+/// A variable that the exported `functions` of a library reach. The runtime sets up only the device
+/// globals that a kernel's own image lists, and copies any other variable into each program that it
+/// links. So no kernel of another link sees the library's value.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct ExportedState {
+    /// Mangled, as are the functions.
+    pub variable: String,
+    pub functions: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -88,8 +99,8 @@ impl Reach<'_> {
     fn members_of_sets(&self, live: &[bool]) -> Vec<(&str, SymbolId)> {
         let source = &self.program.source;
         let sets = |entry| {
-            let own = source.text(entry, attribute::INDIRECTLY_CALLABLE);
-            let called = source.text(entry, attribute::CALLS_INDIRECTLY).into_iter();
+            let own = source.text(entry, Mark::IndirectlyCallable);
+            let called = source.text(entry, Mark::CallsIndirectly).into_iter();
             called.flat_map(|sets| sets.split(',')).chain(own).map(move |set| (set, entry))
         };
         self.entries.iter().copied().filter(|entry| live[entry.index()]).flat_map(sets).collect()
@@ -164,7 +175,7 @@ impl Reach<'_> {
                 pairs.extend(defined[at].iter().map(with_first).filter(|it| it.1 != it.2));
             }
         };
-        meet(&crate::requirements::ascending(homes.values().copied()));
+        meet(&ascending(homes.values().copied()));
         for at in (0..groups.len()).filter(|&at| !defined[at].is_empty()) {
             let (mut linked, mut next) = (indexmap::IndexSet::from([at]), 0);
             while let Some(&group) = linked.get_index(next) {
@@ -174,6 +185,24 @@ impl Reach<'_> {
             meet(&Vec::from_iter(linked));
         }
         pairs
+    }
+
+    /// Ordered by variable.
+    pub fn exported_state(&self) -> Vec<ExportedState> {
+        let (module, source) = (self.program.module(), &self.program.source);
+        if !self.options.is_library {
+            return Vec::new();
+        }
+        let name = |symbol| module.name(symbol).to_owned();
+        let describe = |variable| {
+            let users = self.to([variable]).into_iter();
+            let functions = users.filter(|&user| self.role(user).is_exported()).map(name);
+            ExportedState { variable: name(variable), functions: ascending(functions) }
+        };
+        let variables = module.symbols().filter(|&symbol| source.storage(symbol).is_shared());
+        let mut all = Vec::from_iter(variables.map(describe).filter(|it| !it.functions.is_empty()));
+        all.sort_by(|one, other| one.variable.cmp(&other.variable));
+        all
     }
 
     pub fn sharing(&self, cause: Shared, entries: &[SymbolId]) -> Sharing {

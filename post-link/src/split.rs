@@ -7,14 +7,14 @@ use fatlink_image_format::{PropertySets, Requirements};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::annotations::attribute;
+use crate::annotations::Mark;
 use crate::contents::Contents;
 use crate::device_libraries::is_bfloat16_conversion;
 use crate::needs::Needs;
 use crate::properties::Describer;
 use crate::reach::Reach;
 use crate::requirements::ascending;
-use crate::{Error, Fp64Use, Options, Program, Sharing, Undefined, spec_constants};
+use crate::{Error, ExportedState, Fp64Use, Options, Program, Sharing, Undefined, spec_constants};
 
 const REGISTERED_KERNELS: &str = "sycl_registered_kernels";
 /// Holds 0 for plain SYCL code, as opposed to ESIMD.
@@ -61,6 +61,7 @@ pub struct Split {
     plans: Vec<Plan>,
     undefined: Vec<Undefined>,
     sharings: Vec<Sharing>,
+    exported_state: Vec<ExportedState>,
     status: MetadataId,
     /// What an entry point has in its own image.
     entry_attributes: FxHashMap<SymbolId, AttributeListId>,
@@ -73,8 +74,9 @@ impl Program {
         let needs = Needs::new(&reach, &missing);
         let (groups, sharings) = reach.groups(&needs);
         let (images, undefined) = (reach.contents(&groups), reach.undefined(&missing));
+        let exported_state = reach.exported_state();
         let entries = if options.image_dependencies { Vec::new() } else { reach.entries };
-        let marked = self.source.module.marked_attributes(&entries, attribute::ENTRY_POINT);
+        let marked = self.source.module.marked_attributes(&entries, Mark::EntryPoint.name());
         let entry_attributes = entries.into_iter().zip(marked).collect();
         let constant_users = self.spec_constant_users(&options)?;
         let registrations = self.registrations();
@@ -121,7 +123,16 @@ impl Program {
         let plain_sycl = module.integer_constant(8, 0);
         let plain_sycl = module.add_metadata_constant(plain_sycl);
         let status = module.add_metadata_tuple(&[plain_sycl]);
-        Ok(Split { program: self, options, plans, undefined, sharings, status, entry_attributes })
+        Ok(Split {
+            program: self,
+            options,
+            plans,
+            undefined,
+            sharings,
+            exported_state,
+            status,
+            entry_attributes,
+        })
     }
 
     /// The pairs that name each kernel; `None` if the module registers none.
@@ -207,7 +218,7 @@ impl Split {
             pairs.iter().filter_map(|&pair| program.registration(pair)).collect();
 
         let levels = plan.contents.entries.iter();
-        let levels = levels.filter_map(|&entry| program.source.number(entry, attribute::OPT_LEVEL));
+        let levels = levels.filter_map(|&entry| program.source.number(entry, Mark::OptLevel));
         let opt_level = match ascending(levels)[..] {
             [level] => Some(level),
             _ => None,
@@ -248,6 +259,11 @@ impl Split {
     /// Where shared state overrode the split mode.
     pub fn sharings(&self) -> &[Sharing] {
         &self.sharings
+    }
+
+    /// Empty unless [`Options::is_library`] is set.
+    pub fn exported_state(&self) -> &[ExportedState] {
+        &self.exported_state
     }
 
     /// Reads all the code of the image with this [`SplitImage::number`], and what it imports.

@@ -7,7 +7,7 @@ use fatlink_bitcode::{Binding, Graph, Module, SymbolId, SymbolKind, digest};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::annotations::{Annotated, Storage, attribute};
+use crate::annotations::{Annotated, Mark};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleSummary {
@@ -95,12 +95,11 @@ impl ModuleSummary {
                     DefinitionKind::Kernel(fingerprint(symbol))
                 }
                 SymbolKind::Function
-                    if is_entry(attribute::MODULE_ID)
-                        || is_entry(attribute::INDIRECTLY_CALLABLE) =>
+                    if is_entry(Mark::ModuleId) || is_entry(Mark::IndirectlyCallable) =>
                 {
                     DefinitionKind::EntryPoint
                 }
-                _ if matches!(source.storage(symbol), Storage::State | Storage::Pointer) => {
+                _ if source.storage(symbol).is_shared() => {
                     summary.ties.insert(Tie::Variable(name.to_owned()));
                     DefinitionKind::WritableVariable
                 }
@@ -113,8 +112,7 @@ impl ModuleSummary {
 }
 
 fn takes_part_in_indirect_calls(source: &Annotated, symbol: SymbolId) -> bool {
-    use attribute::{CALLS_INDIRECTLY, INDIRECTLY_CALLABLE, REFERENCED_INDIRECTLY};
-    [CALLS_INDIRECTLY, INDIRECTLY_CALLABLE, REFERENCED_INDIRECTLY]
+    [Mark::CallsIndirectly, Mark::IndirectlyCallable, Mark::ReferencedIndirectly]
         .into_iter()
         .any(|key| source.has(symbol, key))
         || source.module.handles_function_pointers(symbol)

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use fatlink_bitcode::{Binding, SymbolId};
+use fatlink_device_config::Family;
 
-use crate::annotations::{WORK_GROUP_MEMORY, attribute, is_library_name, plain_name};
+use crate::annotations::{Mark, WORK_GROUP_MEMORY, is_library_name, plain_name};
 use crate::device_libraries::MATH;
 use crate::reach::Reach;
 use crate::{Options, Program};
@@ -60,7 +61,7 @@ impl Reach<'_> {
     pub fn undefined_symbols(&self) -> Vec<SymbolId> {
         let module = self.program.module();
         // That target's device code is linked with the host's, and with its libraries.
-        if module.triple().starts_with("native_cpu") {
+        if self.program.parsed_triple().family() == Some(Family::NativeCpu) {
             return Vec::new();
         }
         module.symbols().filter(|&it| !module.is_defined(it) && !self.is_supplied(it)).collect()
@@ -93,7 +94,7 @@ impl Reach<'_> {
         let is_reserved = is_library_name(name) || name.starts_with("_ZTVN10__cxxabiv1");
         // Another library's image may hold it.
         let is_linked = self.options.image_dependencies
-            || (self.links_virtual && program.source.has(symbol, attribute::INDIRECTLY_CALLABLE));
+            || (self.links_virtual && program.source.has(symbol, Mark::IndirectlyCallable));
         is_reserved
             || is_linked
             || module.binding(symbol) == Binding::Weak
@@ -110,12 +111,12 @@ impl Reach<'_> {
         let Some(plain) = plain_name(name) else { return false };
         if plain == name {
             return name == "printf"
-                || (program.triple().starts_with("nvptx") && lists(CUDA_NAMES, name));
+                || (program.parsed_triple().is_nvptx() && lists(CUDA_NAMES, name));
         }
         // In OpenCL C only overloaded functions are mangled, and each vendor adds its own.
         let is_called_from_sycl = self.users(function).any(|user| program.source.is_sycl(user));
         !is_called_from_sycl
-            || (program.triple().starts_with("spir")
+            || (program.parsed_triple().is_spir()
                 && (OPENCL_PREFIXES.split(' ').any(|prefix| plain.starts_with(prefix))
                     || lists(OPENCL_NAMES, plain)
                     || lists(MATH, plain)))

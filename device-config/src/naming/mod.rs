@@ -50,6 +50,21 @@ impl<'a> Triple<'a> {
         };
         Family::ALL.into_iter().find(|family| family.runtime_target() == architecture)
     }
+
+    /// SPIR or SPIR-V of any width, for any back end.
+    pub fn is_spir(self) -> bool {
+        self.architecture.starts_with("spir")
+    }
+
+    /// SPIR that names no back end, and so may be left for the runtime to compile.
+    pub fn is_portable_spir(self) -> bool {
+        self.is_spir() && !self.architecture.contains('_')
+    }
+
+    /// Of any width.
+    pub fn is_nvptx(self) -> bool {
+        self.architecture.starts_with("nvptx")
+    }
 }
 
 impl Family {
@@ -216,17 +231,29 @@ impl DeviceConfig {
         } else if is_device_name(&key) && version.is_none() && key != canonical {
             return None;
         }
-        let architecture = Architecture::from_target_name(&canonical)?;
+        self.add_to_family(&canonical, version)?;
+        self.add_alias(key, &canonical);
+        Some(canonical)
+    }
+
+    /// As [`Self::admit`], for a name that a compiler has taken and that so is no slip. It may also
+    /// be an Intel product that is newer than the table. Returns whether it adds an entry.
+    pub fn admit_from_compiler(&mut self, name: &str) -> bool {
+        self.admit(name).is_some()
+            || (self.find(name).is_none() && self.add_to_family(name, None).is_some())
+    }
+
+    fn add_to_family(&mut self, name: &str, version: Option<IpVersion>) -> Option<()> {
+        let architecture = Architecture::from_target_name(name)?;
         let family = self.find_exactly(architecture.family().runtime_target())?;
         self.put(Device {
-            name: canonical.clone(),
+            name: name.to_owned(),
             architecture,
             aliases: Vec::new(),
             ip_versions: Vec::from_iter(version),
             ..family.clone()
         });
-        self.add_alias(key, &canonical);
-        Some(canonical)
+        Some(())
     }
 
     /// For an entry such as `intel_gpu_bmg`, which is one binary for several GPUs: those GPUs. No

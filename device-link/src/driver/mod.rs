@@ -55,6 +55,7 @@ pub struct Link {
     diagnostics: Vec<u8>,
     built_for: Releases,
     is_jit_asked_for: bool,
+    is_library: bool,
 }
 
 fn scratch_folder() -> Result<ScratchFolder> {
@@ -121,6 +122,7 @@ impl Link {
             diagnostics,
             built_for,
             is_jit_asked_for: asks_for_jit(&whole),
+            is_library: whole.has("-shared"),
         }))
     }
 
@@ -129,6 +131,7 @@ impl Link {
         let whole = Job { arguments: syntax::expand_response_files(&job.arguments)?, ..job };
         let Some(output) = whole.output().map(Path::to_owned) else { return Ok(None) };
         let built_for = release::of_tool(&whole.program);
+        let is_library = whole.has("-shared");
         let (stages, diagnostics) = (Ok(vec![Stage::Run(whole)]), Vec::new());
         Ok(Some(Self {
             stages,
@@ -137,6 +140,7 @@ impl Link {
             diagnostics,
             built_for,
             is_jit_asked_for: true,
+            is_library,
         }))
     }
 
@@ -146,11 +150,12 @@ impl Link {
         strict: bool,
         placement: Option<Placement>,
     ) -> Result<Ending> {
-        let Self { built_for, is_jit_asked_for, ref output, .. } = self;
+        let Self { built_for, is_jit_asked_for, is_library, ref output, .. } = self;
         if built_for.is_outside_table() {
             return Ok(Ending::HandOver("is by a compiler that is newer than this fatlink".into()));
         }
-        let settings = Settings { strict, placement, built_for, is_jit_asked_for, output };
+        let settings =
+            Settings { strict, placement, built_for, is_jit_asked_for, is_library, output };
         let ended = self.stages.as_ref().map_err(|it| it.clone().into()).and_then(|stages| {
             linker.observer.relay(&self.diagnostics);
             self.run_stages(stages, linker, &settings)

@@ -24,6 +24,7 @@ pub struct Settings<'a> {
     pub built_for: Releases,
     /// The driver adds `spir64` by itself if some object has code for it.
     pub is_jit_asked_for: bool,
+    pub is_library: bool,
     /// What the user asked for, for messages.
     pub output: &'a Path,
 }
@@ -32,7 +33,7 @@ pub struct Settings<'a> {
 struct Files<'p>(HashMap<&'p Path, Vec<Object>>);
 
 pub fn link(objects: &[ObjectPlan], settings: &Settings, linker: &Linker) -> Result<(), Stop> {
-    let &Settings { strict, placement, built_for, is_jit_asked_for, output } = settings;
+    let &Settings { strict, placement, built_for, is_jit_asked_for, is_library, output } = settings;
     let plans: Vec<_> = objects.iter().flat_map(|object| &object.targets).collect();
     let phase = linker.runner.timeline().phase("reading the inputs");
     let (files, toolchain) = (Files::read(&plans)?, Toolchain::default());
@@ -42,6 +43,8 @@ pub fn link(objects: &[ObjectPlan], settings: &Settings, linker: &Linker) -> Res
         if !is_jit_asked_for && plan.description.target == Family::Spirv.runtime_target() {
             target.absent.clear();
         }
+        let options = &mut target.split.options;
+        options.is_library = is_library && options.image_dependencies;
         request.strict |= strict;
         request.targets.push(target);
     }
@@ -158,7 +161,11 @@ impl TargetPlan {
 
         let config = linker.config;
         let judge = match &flags.outputs()[0].target {
-            Some(name) => Some(Judge::stated(config, config.get(name)?)),
+            Some(name) => {
+                let unknown =
+                    || NotUnderstood(format!("is for {name}, which the device table lacks"));
+                Some(Judge::stated(config, config.find(name).ok_or_else(unknown)?))
+            }
             None => {
                 config.find(&self.implied_target()).map(|device| Judge::implied(config, device))
             }

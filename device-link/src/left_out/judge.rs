@@ -21,6 +21,8 @@ pub struct Ruling {
     pub unmet: Vec<Unmet>,
     /// What it lacks too, unless the user's emulation or higher limit holds when the program runs.
     pub waived: Vec<Unmet>,
+    /// What it lacks for only some kernels of the image.
+    pub at_launch: Vec<Unmet>,
 }
 
 impl Ruling {
@@ -64,7 +66,7 @@ impl<'c> Judge<'c> {
                 *limit = self.raised(*limit);
             }
         }
-        Ruling { unmet, waived }
+        Ruling { unmet, waived, at_launch: self.device.unmet_at_launch(needs) }
     }
 
     /// Adds the target's name to an image's properties, and marks a placeholder.

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use fatlink_device_config::Unmet;
 use fatlink_image_format::words::{count, join, short_name};
 use fatlink_image_format::{PropertySets, names};
-use fatlink_post_link::{Shared, Sharing, SplitMode, Undefined};
+use fatlink_post_link::{ExportedState, Shared, Sharing, SplitMode, Undefined};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Ruling;
@@ -79,6 +79,14 @@ pub struct Report {
 impl Report {
     /// Once for each image and device.
     pub fn add(&mut self, target: &str, entries: &ImageEntries, ruling: &Ruling) {
+        if ruling.keeps_code() && !ruling.at_launch.is_empty() {
+            let message = format!(
+                "{target}: some of {} cannot be launched, as they need {}; their image is kept for the others",
+                name_kernels(&Vec::from_iter(entries.names.iter().map(|(name, _)| name))),
+                join(&ruling.at_launch, " or ")
+            );
+            self.add_fault(Level::Warning, message, format!("kernels that {target} cannot launch"));
+        }
         let report = self.targets.entry(target.to_owned()).or_default();
         let names = entries.names.iter().cloned();
         if ruling.keeps_code() {
@@ -150,6 +158,16 @@ impl Report {
             Level::Note,
             format!("{entries} are in one image despite the split mode: {cause}"),
         );
+    }
+
+    pub fn add_exported_state(&mut self, ExportedState { variable, functions }: &ExportedState) {
+        let (variable, functions) = (short_name(variable), list_names(functions));
+        let message = format!(
+            "the library exports {functions}, which use the variable {variable}; the runtime does \
+             not share it with kernels outside the library, so those crash or get a copy if they \
+             call them; pass the data as an argument, or link the code statically"
+        );
+        self.add_fault(Level::Warning, message, "exporting the users of a variable".into());
     }
 
     pub fn add_clash(&mut self, kernel: &str, [first, second]: [&str; 2]) {

@@ -12,7 +12,7 @@ pub use explain::Wanted;
 
 use crate::flags::post_link::{Flags, Output};
 use crate::left_out::{Judge, Report, argument_limits};
-use crate::messages::Observer;
+use crate::messages::{Level, Observer};
 use crate::shims::Caller;
 use crate::split::{bfloat16_libraries, largest_arguments};
 use publish::{ImageFiles, Publisher};
@@ -60,6 +60,20 @@ pub fn parse(flags: &Flags, input: &[u8]) -> Result<Program, Error> {
     Program::parse(input)
 }
 
+/// A compiler may know GPUs that the table does not. Typed by hand, such a name stays an error.
+pub fn admit_targets(flags: &Flags, config: &mut DeviceConfig, observer: &dyn Observer) {
+    let caller = Caller::default();
+    for name in flags.outputs().iter().filter_map(|output| output.target.as_deref()) {
+        if config.find(name).is_none() && caller.is_compiler() && config.admit_from_compiler(name) {
+            let note = format!(
+                "{name} is not in the device table, so it is judged by what its whole family has; \
+                 FATLINK_DEVICE_CONFIG can describe it"
+            );
+            observer.say(Level::Note, &note);
+        }
+    }
+}
+
 impl<'a> PostLink<'a> {
     /// Returns what goes to standard output, for an output that is named `-`.
     pub fn run(&self, program: Result<Program, Error>) -> Result<Vec<u8>> {
@@ -101,7 +115,9 @@ impl<'a> PostLink<'a> {
         let argument_limits = argument_limits(judges.iter().copied());
         let publisher =
             Publisher::new(flags, judges, flags.properties || program.implies_properties());
-        let split = program.split(Options { argument_limits, ..flags.options.clone() })?;
+        let is_library = flags.options.image_dependencies && caller.makes_library();
+        let split =
+            program.split(Options { argument_limits, is_library, ..flags.options.clone() })?;
         let mut written =
             split.build(|SplitImage { number, code, symbols, properties, needs, .. }| {
                 let (label, properties, needs) = (number.to_string(), &properties, &needs);
@@ -117,6 +133,7 @@ impl<'a> PostLink<'a> {
         let mut report = Report::default();
         split.undefined().iter().for_each(|undefined| report.add_undefined(undefined));
         split.sharings().iter().for_each(|sharing| report.add_sharing(sharing));
+        split.exported_state().iter().for_each(|state| report.add_exported_state(state));
         if let Some(folder) = flags.device_lib_dir.as_deref().filter(|_| split.imports_bfloat16()) {
             for library in bfloat16_libraries(folder, &mut report)? {
                 written.push(publisher.write_whole(written.len().to_string(), &library)?);

@@ -43,6 +43,14 @@ impl Caller {
         Allowances::new(pairs.filter_map(|pair| pair[1].to_str()))
     }
 
+    pub fn is_compiler(&self) -> bool {
+        !self.command().arguments.is_empty()
+    }
+
+    pub fn makes_library(&self) -> bool {
+        self.command().has("-shared")
+    }
+
     pub fn is_strict(&self) -> bool {
         let passes_strict = |pair: &[OsString]| {
             let mut words = pair[1].to_str().unwrap_or_default().split(' ');

@@ -8,8 +8,8 @@ use fatlink_back_ends::Blob;
 use fatlink_image_format::words::join;
 use fatlink_image_format::{AspectId, PropertySets, PropertyValue, Requirements, names};
 use fatlink_post_link::{
-    Argument, Bfloat16Library, Error, Fp64Use, Options, Program, Sharing, SplitImage, SplitMode,
-    Undefined, Variant,
+    Argument, Bfloat16Library, Error, ExportedState, Fp64Use, Options, Program, Sharing,
+    SplitImage, SplitMode, Undefined, Variant,
 };
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +46,7 @@ pub struct UnitImages {
     pub imports_bfloat16: bool,
     undefined: Vec<Undefined>,
     sharings: Vec<Sharing>,
+    exported_state: Vec<ExportedState>,
     largest_arguments: BTreeMap<String, String>,
 }
 
@@ -88,6 +89,7 @@ impl UnitImages {
             imports_bfloat16: split.imports_bfloat16(),
             undefined: split.undefined().to_vec(),
             sharings: split.sharings().to_vec(),
+            exported_state: split.exported_state().to_vec(),
             largest_arguments,
         })
     }
@@ -119,6 +121,7 @@ impl UnitImages {
     pub fn add_findings_to(&self, report: &mut Report) {
         self.undefined.iter().for_each(|undefined| report.add_undefined(undefined));
         self.sharings.iter().for_each(|sharing| report.add_sharing(sharing));
+        self.exported_state.iter().for_each(|state| report.add_exported_state(state));
         report.largest_arguments.extend(self.largest_arguments.clone());
     }
 }

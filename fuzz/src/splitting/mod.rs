@@ -15,9 +15,11 @@ use model::{Choices, Kind, MISSING, Model};
 
 pub fn splitting(input: &[u8]) {
     let (mut choices, scratch) = (Choices(input.iter()), Scratch::default());
+    let (only_kernels, image_dependencies) = (choices.one_in(2), choices.one_in(3));
     let options = Options {
-        only_kernels: choices.one_in(2),
-        image_dependencies: choices.one_in(3),
+        only_kernels,
+        image_dependencies,
+        is_library: image_dependencies,
         ahead_of_time: choices.one_in(4),
         shards: choices.one_in(2),
         ..Options::default()
@@ -45,6 +47,7 @@ pub fn splitting(input: &[u8]) {
         check.variables();
         check.needs();
         check.undefined();
+        check.exported_state();
     }
     verifier.succeeds();
 }
@@ -220,6 +223,23 @@ impl Check<'_> {
                 assert!(options.split != SplitMode::Kernel || home.entries == [kernel]);
             }
         }
+    }
+
+    /// A library is warned of each variable that is state or a device global behind an export.
+    fn exported_state(&self) {
+        let symbols = &self.model.symbols;
+        let is_exported = |&id: &usize| match symbols[id].kind {
+            Kind::Kernel { .. } => false,
+            Kind::Virtual { .. } => true,
+            _ => !symbols[id].is_local,
+        };
+        let entries = self.images.iter().flat_map(|image| &image.entries).copied();
+        let reached = entries.filter(is_exported).flat_map(|id| self.model.reach(id, |_| true));
+        let is_shared =
+            |&id: &usize| matches!(symbols[id].kind, Kind::Writable | Kind::DeviceGlobal { .. });
+        let expected =
+            BTreeSet::from_iter(reached.filter(is_shared).filter(|_| self.options.is_library));
+        assert_eq!(self.split.exported_state().len(), expected.len(), "{:?}", self.options);
     }
 
     fn undefined(&self) {

@@ -84,15 +84,40 @@ fn the_inputs_tell_the_release_and_pruning_keeps_it() {
 }
 
 /// A copy of the shell stands in for a compiler that is installed with these headers.
-fn wrap_under_compiler(scratch: &Scratch, runtime: u32) -> Command {
+fn under_compiler(scratch: &Scratch, runtime: u32) -> Command {
     let header = format!("#define __LIBSYCL_MAJOR_VERSION {runtime}\n");
     scratch.write("future/include/sycl/version.hpp", header);
     scratch.command("install").words("-D /bin/sh future/bin/icpx").succeeds();
-    scratch.write("image", "code");
     let mut compiler = scratch.program("future/bin/icpx");
-    compiler.args(["-c", "\"$0\" wrap -kind=sycl -target=spir64 image \"$@\"; exit $?"]);
-    compiler.arg(fatlink_tests::fatlink_binary());
+    compiler.args(["-c", "\"$0\" \"$@\"; exit $?"]).arg(fatlink_tests::fatlink_binary());
     compiler
+}
+
+fn wrap_under_compiler(scratch: &Scratch, runtime: u32) -> Command {
+    scratch.write("image", "code");
+    let mut compiler = under_compiler(scratch, runtime);
+    compiler.words("wrap -kind=sycl -target=spir64 image");
+    compiler
+}
+
+#[test]
+fn a_gpu_that_only_the_compiler_knows_keeps_its_kernels_and_gets_a_note() {
+    let scratch = with_kernels();
+    let line =
+        "post-link -split=kernel -symbols -properties -strict -o intel_gpu_future,t.table k.bc";
+    assert!(scratch.fatlink().words(line).exits(1).stderr.contains("unknown target"));
+    let note = under_compiler(&scratch, 9).words(line).succeeds().stderr;
+    assert!(note.contains("note: intel_gpu_future is not in the device table"), "{note}");
+    let images = fatlink_tests::post_link::Image::read_table(&scratch.path("t.table"));
+    assert_eq!(images.len(), 2);
+    for image in images {
+        let target = image.properties.get(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
+        assert_eq!(target, Some(&PropertyValue::bytes("intel_gpu_future")));
+        assert!(!image.is_placeholder());
+    }
+    under_compiler(&scratch, 9)
+        .words("wrap -kind=sycl -target=spir64_gen -batch t.table -o k.o")
+        .succeeds();
 }
 
 #[test]

@@ -40,6 +40,22 @@ fn an_unsplit_image_needs_the_sub_group_size_of_each_kernel() {
 }
 
 #[test]
+fn a_work_group_size_in_an_unsplit_image_is_a_no_only_if_it_leaves_no_kernel() {
+    let scratch = Scratch::default();
+    let huge = "__attribute__((reqd_work_group_size(4096, 1, 1))) kernel void huge(global int *p) { *p = 1; }";
+    let flags = "--split off --targets intel_gpu_pvc";
+    opencl(&scratch, huge);
+    assert!(bundle(&scratch, flags).succeeds().stderr.contains("left out 1 kernel"));
+    assert!(!can_run(&scratch, "intel_gpu_pvc", "huge"));
+
+    opencl(&scratch, &format!("{huge} kernel void free_size(global int *p) {{ *p = 2; }}"));
+    let warning = bundle(&scratch, flags).succeeds().stderr;
+    assert!(warning.contains("cannot be launched, as they need work-group size 4096"), "{warning}");
+    assert!(can_run(&scratch, "intel_gpu_pvc", "free_size"));
+    bundle(&scratch, flags).arg("--strict").exits(1);
+}
+
+#[test]
 fn a_kernel_does_not_take_on_the_sizes_of_a_kernel_that_it_calls() {
     let scratch = Scratch::default();
     opencl(

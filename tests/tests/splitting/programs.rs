@@ -74,3 +74,27 @@ fn default_value_images_need_no_other_flag() {
 fn a_virtual_function_may_use_a_device_global() {
     prints("virtual_state.cpp", "spir64", "-O2", "6 11\n");
 }
+
+/// The kernel of another link crashes on such a call, after the stock tools too.
+#[test]
+fn a_library_that_exports_the_users_of_a_device_global_is_warned_of() {
+    let source = fatlink_tests::case("splitting/imported_globals/library.cpp");
+    let (object, scratch) = (Dpcpp::default().compile(&source, "-c -fPIC"), Scratch::default());
+    for way in [Scratch::icpx_with_fatlink, |scratch: &Scratch| scratch.link("")] {
+        let link = |flags: &str| {
+            let mut link = way(&scratch);
+            link.env("FATLINK_STRICT", "1")
+                .words("-shared -o library.so")
+                .words(flags)
+                .arg(&object);
+            link
+        };
+        let exporting = || link("-fsycl-allow-device-image-dependencies");
+        let warning = exporting().env_remove("FATLINK_STRICT").succeeds().stderr;
+        let named = ["warning", "restock", "worth", "variable stock"];
+        assert!(named.iter().all(|it| warning.contains(it)), "{warning}");
+        assert!(warning.lines().count() == 1 && !warning.contains("prices"), "{warning}");
+        assert!(exporting().exits(1).stderr.contains("strict mode"));
+        assert_eq!(link("").succeeds().stderr, "");
+    }
+}

@@ -2,13 +2,14 @@
 
 use fatlink_bitcode::{Graph, Module};
 use fatlink_image_format::{AspectId, Requirements};
-use fatlink_post_link::{
+
+use crate::{
     DefinitionKind, Error, Fp64Use, ModuleSummary, Options, Program, Shared, Split, SplitMode,
     Strength, Tie, UndefinedKind,
 };
 
-const PROGRAM: &[u8] = include_bytes!("fixtures/program.bc");
-const OTHER: &[u8] = include_bytes!("fixtures/other.bc");
+const PROGRAM: &[u8] = include_bytes!("../tests/fixtures/program.bc");
+const OTHER: &[u8] = include_bytes!("../tests/fixtures/other.bc");
 
 fn options(split: SplitMode) -> Options {
     Options { split, only_kernels: true, ..Options::default() }
@@ -21,7 +22,7 @@ fn split(options: Options) -> Split {
 /// Each image's entry points, with what `describe` says of it; sorted.
 fn images<T: Ord + Send>(
     split: &Split,
-    describe: impl Fn(&fatlink_post_link::SplitImage) -> T + Sync,
+    describe: impl Fn(&crate::SplitImage) -> T + Sync,
 ) -> Vec<(String, T)> {
     let images = split.build(|it| Ok::<_, Error>((it.symbols.join(" "), describe(&it))));
     let mut images = images.unwrap();
@@ -67,7 +68,7 @@ fn only_lasting_writable_memory_overrides_the_mode() {
 fn a_protected_variable_is_defined_and_listed_in_one_image() {
     let split = split(options(SplitMode::Kernel));
     for name in ["counter", "only_host"] {
-        let is_listed = |image: &fatlink_post_link::SplitImage| {
+        let is_listed = |image: &crate::SplitImage| {
             let module = Module::parse(image.code).unwrap();
             let variable = module.find_symbol(name)?;
             let list = module.find_symbol("llvm.compiler.used");
@@ -101,7 +102,7 @@ fn an_importer_needs_what_it_imports() {
     let with_imports =
         Options { image_dependencies: true, only_kernels: false, ..options(SplitMode::Kernel) };
     let split = split(with_imports);
-    let describe = |image: &fatlink_post_link::SplitImage| {
+    let describe = |image: &crate::SplitImage| {
         let module = Module::parse(image.code).unwrap();
         let has_body = module.find_symbol("in_double").map(|it| module.is_defined(it));
         (has_body, image.needs.aspects.clone(), split.fp64_use(image.number))
@@ -145,4 +146,13 @@ fn a_summary_tells_what_ties_modules_together() {
     let common = Vec::from_iter(program.ties.intersection(&other.ties));
     assert_eq!(common, [&Tie::Variable("counter".into())]);
     assert!(other.ties.contains(&Tie::IndirectCalls));
+}
+
+#[test]
+fn the_toolchains_names_are_told_from_the_users() {
+    use crate::annotations::{is_library_name, plain_name};
+    let names = ["f", "_Z1fi", "_ZN2ns1fEi", "_Z9short"];
+    assert_eq!(names.map(plain_name), [Some("f"), Some("f"), None, None]);
+    let names = ["llvm.fabs.f32", "_Z11__spirv_Dotv", "_Z5__ownv", "_Z3ownv", "_ZN2ns3__fEv"];
+    assert_eq!(names.map(is_library_name), [true, true, true, false, false]);
 }
