@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_bitcode::Module;
-use fatlink_image_format::{AspectId, Binary, PropertySets, Requirements, names};
+use fatlink_image_format::{AspectId, Binary, PropertySets, PropertyValue, Requirements, names};
 
 use crate::*;
 
@@ -52,11 +52,16 @@ fn the_device_libraries_of_2026_round_trip_and_split() {
 }
 
 /// The `SYCL/` sets in any order, less the names, which a SYCLBIN file makes from the entry points.
-fn comparable(sets: &PropertySets) -> BTreeMap<String, BTreeMap<String, String>> {
+fn comparable(sets: &PropertySets) -> BTreeMap<String, BTreeMap<String, Vec<u8>>> {
     let sets =
         sets.iter().filter(|(name, _)| name.starts_with("SYCL/") && *name != names::KERNEL_NAMES);
+    // The file also rounds a count of bits up to whole bytes.
+    let bytes = |value: &PropertyValue| match value {
+        PropertyValue::U32(number) => number.to_le_bytes().to_vec(),
+        PropertyValue::Bytes(array) => array.payload().to_vec(),
+    };
     let keys = |set: &fatlink_image_format::PropertySet| {
-        set.iter().map(|(key, value)| (key.clone(), format!("{value:?}"))).collect()
+        set.iter().map(|(key, value)| (key.clone(), bytes(value))).collect()
     };
     sets.map(|(name, set)| (name.to_owned(), keys(set))).collect()
 }
@@ -66,7 +71,7 @@ fn modules_of_2026_give_the_groups_and_properties_of_its_own_split() {
     let kernels_only = "-emit-only-kernels-as-entry-points";
     for (options, flag, count) in [
         ("", kernels_only, 4),
-        ("-g", kernels_only, 4),
+        ("-g -O2", kernels_only, 4),
         ("-g -O0", kernels_only, 4),
         (
             "-DMORE_PROPERTIES -fsycl-allow-device-image-dependencies",
