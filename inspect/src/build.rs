@@ -14,7 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::catalog::{Catalog, Entry};
 use crate::compare::Fingerprints;
-use crate::input::{DeviceCode, Inputs, check_work};
+use crate::input::{DeviceCode, Inputs, Purpose, check_work};
 use crate::sizes::{FileSizes, ImageSizes};
 use crate::symbols::{self, Unresolved};
 use crate::{KernelFilter, TargetFilter};
@@ -78,7 +78,8 @@ impl Build {
             let (facts, summary) = rayon::join(|| FileFacts::new(code, config, detail), summarize);
             Ok((facts?, summary))
         };
-        let (mut files, summaries): (Vec<_>, Vec<_>) = inputs.map(read)?.into_iter().unzip();
+        let (mut files, summaries): (Vec<_>, Vec<_>) =
+            inputs.map(Purpose::Verdicts, read)?.into_iter().unzip();
         if files.iter().all(|file| file.images.is_empty()) {
             let advice = crate::input::never_linked(&files[0].unlinked).map(|it| format!(": {it}"));
             bail!("{}: no device images{}", files[0].path.display(), advice.unwrap_or_default());

@@ -21,14 +21,23 @@ pub struct HostCode<'a> {
 impl<'a> HostCode<'a> {
     /// `binary` is what [`Binary::read`] made of the same bytes.
     pub fn read(bytes: &'a [u8], binary: &Binary) -> Result<Self> {
+        Self::gather(bytes, Some(&binary.images))
+    }
+
+    /// As [`Self::read`] with no launches, which take a search of all read-only data.
+    pub fn without_launches(bytes: &'a [u8]) -> Result<Self> {
+        Self::gather(bytes, None)
+    }
+
+    fn gather(bytes: &'a [u8], images: Option<&[Image]>) -> Result<Self> {
         let mut host = Self::default();
         if bytes.starts_with(elf::MAGIC) {
-            host.add(bytes, None, 0, &binary.images)?;
+            host.add(bytes, None, 0, images)?;
         } else if bytes.starts_with(archive::MAGIC) {
             for member in archive::members(bytes)? {
                 let is_object = |it: &&[u8]| it.starts_with(elf::MAGIC) && Binary::is_host_file(it);
                 if let Some(object) = member.bytes.filter(is_object) {
-                    host.add(object, Some(text(member.name)), member.offset, &binary.images)
+                    host.add(object, Some(text(member.name)), member.offset, images)
                         .map_err(|error| error.within(member.offset))?;
                 }
             }
@@ -36,21 +45,24 @@ impl<'a> HostCode<'a> {
         Ok(host)
     }
 
-    /// `bytes` start at `offset` of the file, and `images` are those of the whole file.
+    /// `bytes` start at `offset` of the file, and `images` are those of the whole file. Without
+    /// them, launches are not looked for.
     fn add(
         &mut self,
         bytes: &'a [u8],
         member: Option<Cow<'a, str>>,
         offset: u64,
-        images: &[Image],
+        images: Option<&[Image]>,
     ) -> Result<()> {
         let file = Elf::parse(bytes)?;
-        let code = images.iter().filter_map(|image| {
-            let start = image.offset.checked_sub(offset)?;
-            Some(start..start.saturating_add(image.stored.len() as u64))
-        });
-        let kernels = launches::find(&file, code)?;
-        self.launches.extend(kernels.into_iter().map(|kernel| (member.clone(), kernel)));
+        if let Some(images) = images {
+            let code = images.iter().filter_map(|image| {
+                let start = image.offset.checked_sub(offset)?;
+                Some(start..start.saturating_add(image.stored.len() as u64))
+            });
+            let kernels = launches::find(&file, code)?;
+            self.launches.extend(kernels.into_iter().map(|kernel| (member.clone(), kernel)));
+        }
         let mut bytes_left = bytes.len();
         for section in unlinked::wrapped_objects(&file) {
             let (start, object) = (section.sh_offset(LE), file.data(section)?);

@@ -67,6 +67,13 @@ struct Row {
     symbols: Option<String>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    /// Launches are looked for only where they explain a lack of images.
+    Listing,
+    Verdicts,
+}
+
 /// What an [`Input`] holds.
 pub struct DeviceCode<'a> {
     pub path: &'a Path,
@@ -75,9 +82,9 @@ pub struct DeviceCode<'a> {
     pub images: Vec<Image<'a>>,
     pub unlinked: Vec<Unlinked>,
     /// Kernels that the host code launches and no image lists, after their archive member.
-    pub unlisted_kernels: Vec<(Option<String>, &'a str)>,
+    pub(crate) unlisted_kernels: Vec<(Option<String>, &'a str)>,
     /// It links `libsycl`, or is an object that launches kernels through it.
-    pub uses_sycl_runtime: bool,
+    pub(crate) uses_sycl_runtime: bool,
     pub file_bytes: u64,
 }
 
@@ -110,6 +117,10 @@ impl Input {
     }
 
     pub fn device_code(&self) -> Result<DeviceCode<'_>> {
+        self.read(Purpose::Listing)
+    }
+
+    fn read(&self, purpose: Purpose) -> Result<DeviceCode<'_>> {
         let mut held = DeviceCode {
             path: &self.path,
             kind: "",
@@ -120,7 +131,7 @@ impl Input {
             file_bytes: 0,
         };
         let filled = match &self.form {
-            Form::Host(bytes, members) => held.add_host(bytes, members),
+            Form::Host(bytes, members) => held.add_host(bytes, members, purpose),
             Form::Bare(bytes) => held.add_bare(bytes),
             Form::Table(rows) => {
                 held.add_rows(rows);
@@ -141,7 +152,12 @@ impl Input {
 }
 
 impl<'a> DeviceCode<'a> {
-    fn add_host(&mut self, bytes: &'a [u8], members: &'a [(PathBuf, Contents)]) -> Result<()> {
+    fn add_host(
+        &mut self,
+        bytes: &'a [u8],
+        members: &'a [(PathBuf, Contents)],
+        purpose: Purpose,
+    ) -> Result<()> {
         let binary = Binary::read(bytes)?;
         self.kind = match binary.kind {
             BinaryKind::Program => "program",
@@ -150,15 +166,17 @@ impl<'a> DeviceCode<'a> {
             BinaryKind::Archive => "archive",
             BinaryKind::Syclbin => "SYCLBIN file",
         };
-        self.add_binary(bytes, binary, None)?;
+        self.add_binary(bytes, binary, None, purpose)?;
         for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
-            let added =
-                Binary::read(bytes).and_then(|member| self.add_binary(bytes, member, Some(path)));
+            let added = Binary::read(bytes)
+                .and_then(|member| self.add_binary(bytes, member, Some(path), purpose));
             added.with_context(|| path.display().to_string())?;
         }
-        let listed: FxHashSet<&str> =
-            self.images.iter().flat_map(|it| &it.entries).map(|it| &**it).collect();
-        self.unlisted_kernels.retain(|(_, kernel)| !listed.contains(kernel));
+        if !self.unlisted_kernels.is_empty() {
+            let listed: FxHashSet<&str> =
+                self.images.iter().flat_map(|it| &it.entries).map(|it| &**it).collect();
+            self.unlisted_kernels.retain(|(_, kernel)| !listed.contains(kernel));
+        }
         // Sets of virtual functions are named as kernels are, in properties that lie among the host's strings.
         if !self.unlisted_kernels.is_empty() {
             let keys = ["virtual-functions-set", "uses-virtual-functions-set"];
@@ -183,8 +201,13 @@ impl<'a> DeviceCode<'a> {
         bytes: &'a [u8],
         binary: Binary<'a>,
         file: Option<&'a Path>,
+        purpose: Purpose,
     ) -> Result<(), fatlink_image_format::ReadError> {
-        let host = HostCode::read(bytes, &binary)?;
+        let is_linked = !binary.images.is_empty() && binary.unlinked.is_empty();
+        let host = match purpose {
+            Purpose::Listing if is_linked => HostCode::without_launches(bytes)?,
+            _ => HostCode::read(bytes, &binary)?,
+        };
         let file = file.map(Path::to_string_lossy);
         self.file_bytes += bytes.len() as u64;
         self.uses_sycl_runtime |= binary.links_sycl_runtime() || !host.launches.is_empty();

@@ -13,7 +13,7 @@ use memchr::memmem;
 use rustc_hash::FxHashSet;
 
 use super::wheel::{self, Member, Wheel};
-use super::{DeviceCode, Input, SharedBytes};
+use super::{DeviceCode, Input, Purpose, SharedBytes};
 use crate::words::join;
 
 /// Enough for an ELF header.
@@ -74,14 +74,18 @@ impl Inputs {
     }
 
     /// Runs `work` on each file that has or needs device code, and on a single file in any case.
-    pub fn map<T: Send>(&self, work: impl Fn(&DeviceCode) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub(crate) fn map<T: Send>(
+        &self,
+        purpose: Purpose,
+        work: impl Fn(&DeviceCode) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let mut waiting = Vec::from_iter(self.sources.iter().enumerate());
         waiting.sort_by_key(|(_, source)| source.size);
         let (queue, room) = (Mutex::new(Queue { waiting, in_flight: 0 }), Condvar::new());
         let worker = || {
             let mut done = Vec::new();
             while let Some(turn) = Turn::take(&queue, &room) {
-                done.push((turn.index, turn.source.read(self.is_single_file(), &work)));
+                done.push((turn.index, turn.source.read(self.is_single_file(), purpose, &work)));
             }
             done
         };
@@ -150,6 +154,7 @@ impl Source {
     fn read<T>(
         &self,
         is_single: bool,
+        purpose: Purpose,
         work: impl Fn(&DeviceCode) -> Result<T>,
     ) -> Result<Option<T>> {
         let bytes = match &self.origin {
@@ -166,7 +171,7 @@ impl Source {
             return Ok(None);
         }
         let input = Input::new(&self.path, bytes.clone())?;
-        match input.device_code() {
+        match input.read(purpose) {
             Ok(code) if is_single || !code.is_host_only() => work(&code).map(Some),
             Err(error) if is_named || may_hold_images(bytes.as_ref()) => Err(error),
             // Packages also carry binaries for other machines, and damaged ones as test data.

@@ -7,6 +7,7 @@ mod text;
 use anyhow::{Error, Result, anyhow};
 use fatlink_device_config::DeviceConfig;
 
+use crate::input::Purpose;
 use crate::render::page::Page;
 use crate::{Catalog, DeviceCode, Inputs, KernelFilter, Style, TargetFilter};
 
@@ -39,7 +40,7 @@ pub struct Listing {
 }
 
 pub fn list(inputs: &Inputs, options: &Options, config: &DeviceConfig) -> Result<Listing> {
-    let mut files = inputs.map(|code| list_file(code, options, config))?;
+    let mut files = inputs.map(Purpose::Listing, |code| list_file(code, options, config))?;
     if inputs.is_single_file() {
         return Ok(files.remove(0));
     }
