@@ -20,9 +20,9 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tonic::transport::Channel;
 
-const SMALL_KERNELS: usize = 30;
+const SMALL_KERNELS: usize = 20;
 const TARGETS: &str = "-fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21,intel_gpu_lnl_m";
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn median(mut round: impl FnMut(usize) -> f64) -> f64 {
     let mut figures: Vec<_> = (0..ROUNDS).map(&mut round).collect();
@@ -30,9 +30,19 @@ fn median(mut round: impl FnMut(usize) -> f64) -> f64 {
     figures[ROUNDS / 2]
 }
 
-/// Milliseconds on top of a local run for each of a row of small actions, one at a time: a hit in
-/// the remote cache, a remote run, and a remote run that brings its own fatlink.
-fn overheads() -> [f64; 3] {
+/// Milliseconds for each of a row of small actions, one at a time.
+struct Overheads {
+    hit: f64,
+    /// On top of a local run.
+    run: f64,
+    /// The same where the action brings its own fatlink.
+    run_with_program: f64,
+    servers_share: f64,
+}
+
+/// Each round measures all of them, so that the machine's drift touches them alike.
+fn overheads() -> Vec<Overheads> {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let (farm, scratch) = (Farm::default(), Scratch::default());
     let bundle = |variables: &[(&str, &str)]| {
         let _ = fs::remove_dir_all(scratch.path("cache/back-ends"));
@@ -52,13 +62,16 @@ fn overheads() -> [f64; 3] {
     };
     let executor = ("FATLINK_REMOTE_EXECUTOR", &*farm.address());
     let installed = ("FATLINK_REMOTE_WORKER_FATLINK", fatlink_binary().to_str().unwrap());
-    let [sent, run] = [&[executor][..], &[executor, installed]].map(|variables| {
-        median(|_| {
+    let round = |_| {
+        let [run_with_program, run] = [&[executor][..], &[executor, installed]].map(|variables| {
             new_kernels();
             bundle(variables) - bundle(&[])
-        })
-    });
-    [median(|_| bundle(&[("FATLINK_REMOTE_CACHE", &farm.address())])), run, sent]
+        });
+        let servers_share = runtime.block_on(servers_share()).unwrap();
+        let hit = bundle(&[("FATLINK_REMOTE_CACHE", &farm.address())]);
+        Overheads { hit, run, run_with_program, servers_share }
+    };
+    (0..ROUNDS).map(round).collect()
 }
 
 /// Milliseconds that the server takes for an action that only copies a file, with the inputs in its
@@ -145,15 +158,18 @@ fn span_on(workers: usize, mut actions: Vec<f64>) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let [hit, run, sent] = overheads();
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let server = median(|_| runtime.block_on(servers_share()).unwrap());
+    let rounds = overheads();
     println!("| Each action, one at a time | Milliseconds |\n|---|---|");
-    println!("| A remote hit, in all | {hit:.1} |");
-    println!("| A remote run, over a local one | {run:.1} |");
-    println!("| The same, with fatlink as an input | {sent:.1} |");
-    println!("| The server's share of a run | {server:.1} |");
-    println!("| fatlink's share, as client and on the worker | {:.1} |", run - server);
+    let row = |name: &str, figure: fn(&Overheads) -> f64| {
+        let figure = median(|round| figure(&rounds[round]));
+        println!("| {name} | {figure:.1} |");
+        figure
+    };
+    let hit = row("A remote hit, in all", |it| it.hit);
+    let run = row("A remote run, over a local one", |it| it.run);
+    row("Of that, the server's share", |it| it.servers_share);
+    row("Of that, fatlink's share, here and on the worker", |it| it.run - it.servers_share);
+    let sent = row("A remote run that brings its own fatlink", |it| it.run_with_program);
 
     let (farm, first, fresh) = (Farm::default(), Checkout::new(), Checkout::new());
     let stock = first.0.icpx().arg(TARGETS).arg("app.o").cost().seconds;
@@ -185,9 +201,10 @@ fn main() -> ExitCode {
         println!("| {copies} | {} |", seconds.join(" | "));
     }
 
-    let overhead = hit.max(run).max(sent);
+    let overhead = run.max(sent);
     let goals = [
-        ("Overhead for each action, in ms (goal: under 25)", overhead, overhead < 25.0),
+        ("A remote hit, in ms (goal: under 25)", hit, hit < 25.0),
+        ("Overhead of a remote run, in ms (goal: under 25)", overhead, overhead < 25.0),
         (
             "Fresh checkout, times faster than stock (goal: 20)",
             stock / from_remote,
