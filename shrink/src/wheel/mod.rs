@@ -99,15 +99,16 @@ pub fn shrink(
 fn growth_of_download(report: &Report) -> Option<String> {
     let Tally { size_before, size_after, compressed, .. } = report.total;
     let saved = report.members.iter().map(|(_, it)| it.size_before.saturating_sub(it.size_after));
-    (size_after > size_before && compressed > 0).then(|| {
-        format!(
-            "the wheel installs {} smaller, but its download grows from {} to {}, because zip \
-             packs similar images together only while they are plain; --level 19 narrows that, \
-             and --no-compress avoids it",
-            bytes(saved.sum()),
-            bytes(size_before),
-            bytes(size_after),
-        )
+    let [saved, before, after] = [saved.sum(), size_before, size_after].map(bytes);
+    let why = match compressed {
+        0 => "",
+        _ => {
+            ", because zip packs plain images together better; --level 19 narrows that, and \
+             --no-compress avoids it"
+        }
+    };
+    (size_after > size_before).then(|| {
+        format!("the wheel installs {saved} smaller, but its download grows from {before} to {after}{why}")
     })
 }
 
