@@ -15,7 +15,8 @@ use crate::services::{Service, Services};
 
 /// These say where this machine has room, which means nothing on another.
 const OF_THIS_MACHINE: [&str; 2] = ["HOME", "TMPDIR"];
-const SECRET_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS", "KEY"];
+/// How a word of a secret's name ends, as in `API_TOKEN` and `PGPASSWORD`.
+const SECRET_WORDS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "KEY"];
 const PROGRAM_FILE: &str = "fatlink";
 
 pub(crate) struct Dispatcher {
@@ -152,9 +153,7 @@ impl Dispatcher {
         variables.retain(|(name, _)| OF_THIS_MACHINE.iter().all(|it| name != it));
         let variable = |(name, value): &(std::ffi::OsString, std::ffi::OsString)| {
             let (name, value) = (self.on_worker(name)?, self.on_worker(value)?);
-            let is_secret =
-                |word: &str| SECRET_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it));
-            if name.split('_').any(is_secret) || self.settings.holds_secret(&value) {
+            if names_a_secret(&name) || self.settings.holds_secret(&value) {
                 let tool = command.tool.name();
                 return Err(Fault::Refused(format!(
                     "is not sent {name}, which {tool} may read and which looks like a secret"
@@ -170,6 +169,12 @@ impl Dispatcher {
             || Fault::Refused("cannot be sent a path or a variable that is not UTF-8".into());
         Ok(map_paths(text.to_str().ok_or_else(not_text)?, &self.settings.path_map))
     }
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let is_secret =
+        |word: &str| SECRET_WORDS.iter().any(|it| word.trim_end_matches('S').ends_with(it));
+    name.to_ascii_uppercase().split('_').any(is_secret)
 }
 
 fn own_program() -> Result<Blob> {
@@ -204,6 +209,13 @@ fn map_paths(text: &str, map: &[(String, String)]) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_secret_is_known_by_the_end_of_a_word() {
+        let secrets = ["PGPASSWORD", "apiKey", "AWS_CREDENTIALS_FILE", "TOKEN"];
+        assert!(secrets.into_iter().all(super::names_a_secret));
+        assert!(!["IGC_SWSBTokenNum", "KEYMAP"].into_iter().any(super::names_a_secret));
+    }
+
     #[test]
     fn only_whole_folders_at_the_start_of_a_path_are_mapped() {
         let map = [("/my sdk", "/opt"), ("/my sdk/gpu", "/usr")].map(|(a, b)| (a.into(), b.into()));
