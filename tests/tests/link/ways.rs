@@ -180,15 +180,22 @@ fn older_releases_link_with_an_archive() {
 fn nvidia_and_amd_targets_get_the_stock_links_kernels() {
     let nvidia = format!("-fsycl-targets=nvidia_gpu_sm_86 {}", cuda_flag());
     let amd = "-fsycl-targets=amd_gpu_gfx90a -nogpulib";
-    // For AMD the new driver needs ROCm's libraries, whatever it is told.
-    for (flags, code, drivers) in
-        [(&*nvidia, "cubin sm_86", &["", NEW_DRIVER][..]), (amd, "gfx90a", &[""])]
-    {
+    // The new driver needs ROCm's libraries, whatever it is told.
+    let rocm = fatlink_tests::toolchain_part("rocm").join("lib/amdgcn/bitcode");
+    let with_rocm =
+        format!("-fsycl-targets=amd_gpu_gfx90a --rocm-device-lib-path={}", rocm.display());
+    for (flags, code, drivers) in [
+        (&*nvidia, "cubin sm_86", &["", NEW_DRIVER][..]),
+        (amd, "gfx90a", &[""]),
+        (&with_rocm, "gfx90a", &["", NEW_DRIVER]),
+    ] {
         for driver in drivers {
             let (scratch, flags) = (Scratch::default(), format!("{flags} {driver}"));
             compile_kernels(&scratch, "k", &flags, &[("One", "*p = 1;"), ("Two", "*p = 2;")]);
-            link(&scratch, &flags).words("-shared k.o").succeeds();
-            scratch.icpx().words(&flags).words("-shared k.o -o stock").succeeds();
+            for (mut command, output) in [(scratch.link(""), "a.out"), (scratch.icpx(), "stock")] {
+                command.words(&flags).words("-shared k.o -o").arg(output);
+                command.env("HIP_DEVICE_LIB_PATH", &rocm).succeeds();
+            }
             assert_eq!(kernels(&scratch, "a.out"), kernels(&scratch, "stock"), "{flags}");
             assert_eq!(kernels(&scratch, "a.out").len(), 2);
             assert_says(&scratch.fatlink().words("inspect a.out").succeeds().stdout, &[code]);
