@@ -3,7 +3,7 @@
 //! program prints the same, through the shims and through `fatlink link`. A new source there is a
 //! new case.
 //!
-//! `FATLINK_TEST_RELEASES=2025.1.0,2025.2.0` adds whole links with those releases. That takes
+//! `FATLINK_TEST_RELEASES=2024.2.1,2025.1.0,2025.2.0` adds whole links with those releases. That takes
 //! minutes for each, so `link::ways` otherwise covers them with one program.
 
 use fatlink_tests::post_link::{Build, Image, Program, Split, Topic};
@@ -12,6 +12,17 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 const LEVELS: [(&str, &str); 2] = [("optimized", "-O2"), ("debug", "-O0 -g")];
 const CPU_TARGETS: [&str; 2] = ["spir64", "spir64_x86_64"];
+/// The first release that builds each of these programs. Earlier ones lack a feature or, for the
+/// specialization constants, crash in the stock `sycl-post-link`.
+const FIRST_RELEASES: [(&str, &str); 7] = [
+    ("device_libraries", "2025.1"),
+    ("globals", "2025.1"),
+    ("image_dependencies", "2025.1"),
+    ("private_alloca", "2025.1"),
+    ("requirements", "2025.2"),
+    ("spec_constants", "2025.2"),
+    ("virtual_functions", "2025.1"),
+];
 
 type Check = fn(&Program, &Build) -> Result<(), Failed>;
 
@@ -38,7 +49,8 @@ fn whole_links(program: &Program) -> Vec<Trial> {
     let current = Dpcpp::default();
     let mut ways = LEVELS.map(|(level, flags)| (level, current, flags)).to_vec();
     let older = std::env::var("FATLINK_TEST_RELEASES").unwrap_or_default().leak();
-    let older = older.split(',').filter(|release| !release.is_empty());
+    let first = FIRST_RELEASES.iter().find(|it| it.0 == program.name).map_or("2024", |it| it.1);
+    let older = older.split(',').filter(|&release| release >= first);
     let further = older.map(|release| (release, Dpcpp(release), "-O2"));
     ways.extend(further.chain([("new_driver", current, "-O2 --offload-new-driver")]));
 
