@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use fatlink_image_format::{
-    Content, CpuIsa, PropertySets, ReadError, Requirements, SpecConstants, intel_gpu_members,
-    kernel_code, names, spirv_fingerprints_with,
+    Content, CpuIsa, IntelGpuArch, IntelGpuMember, PropertySets, ReadError, Requirements,
+    SpecConstants, intel_gpu_members, kernel_code, names, spirv_fingerprints_with,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -31,6 +31,8 @@ pub(crate) enum Likeness {
 /// Hashes of what one image tells of each kernel in it.
 pub(crate) struct Fingerprints {
     bytes: blake3::Hash,
+    /// Of each Intel GPU's binary, less the SPIR-V and debug info that `shrink` can take out.
+    binaries: Vec<(IntelGpuArch, u64)>,
     entries: u64,
     cpu: Option<CpuIsa>,
     is_for_one_device: bool,
@@ -70,9 +72,15 @@ impl Fingerprints {
         };
         let steering = ["optLevel", "sycl-register-alloc-mode", "sycl-grf-size", "sanUsed"];
         let steering = steering.map(|key| hash(names::MISC_PROPERTIES, key));
-        let back_end_options = Vec::from_iter(members.iter().map(|it| it.build_options()));
+        let native_members = members.iter().filter(|it| it.arch.is_some());
+        let back_end_options = Vec::from_iter(native_members.map(|it| it.build_options()));
+        let binary = |it: &IntelGpuMember| {
+            let arch = it.arch.clone()?;
+            Some(it.native_sections().map(|sections| (arch, FxBuildHasher.hash_one(sections))))
+        };
         Ok(Self {
             bytes: blake3::hash(code),
+            binaries: members.iter().filter_map(binary).collect::<Result<_, _>>()?,
             entries: FxBuildHasher.hash_one(&image.entries),
             cpu: if let Content::Cpu(isa) = entry.content { Some(isa) } else { None },
             is_for_one_device: properties
@@ -91,6 +99,14 @@ impl Fingerprints {
             // Only fatlink records the arguments' bytes, and the SYCL runtime ignores them.
             requirements: Requirements { argument_bytes: None, ..image.requirements() },
         })
+    }
+
+    /// Whether they have binaries for some GPU in common, and all of those are equal.
+    fn has_binaries_of(&self, other: &Self) -> bool {
+        let pairs =
+            self.binaries.iter().flat_map(|own| other.binaries.iter().map(move |it| (own, it)));
+        let mut common = pairs.filter(|(own, other)| own.0 == other.0).peekable();
+        common.peek().is_some() && common.all(|(own, other)| own.1 == other.1)
     }
 
     fn arguments_differ(&self, other: &Self, kernel: &str) -> bool {
@@ -176,6 +192,7 @@ impl Definition<'_> {
             Some((ours, theirs)) if ours == theirs => Likeness::Same,
             Some(_) => Likeness::OtherCode,
             None if native.is_some_and(|(ours, theirs)| ours != theirs) => Likeness::OtherCode,
+            None if ours.has_binaries_of(theirs) => Likeness::Same,
             None => in_image,
         };
         let other_options = ours.runtime_options != theirs.runtime_options

@@ -4,7 +4,7 @@ use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
 use super::spirv::CallGraph;
-use super::{Content, DeviceElf, KernelCode, NvidiaContainer, NvidiaKind};
+use super::{Content, DeviceElf, IntelGpuMember, KernelCode, NvidiaContainer, NvidiaKind};
 use super::{intel_gpu, kernel_code, nvidia};
 use crate::elf::{Elf, Section};
 use crate::error::Result;
@@ -74,15 +74,41 @@ fn native(bytes: &[u8]) -> Result<CodePart<'_>> {
     for section in file.sections.iter() {
         // Sections may overlap.
         let length = (file.data(section)?.len() as u64).min(left);
-        if let Some(total) = total_for(&mut part, &file, section) {
-            *total += length;
-            left -= length;
-        }
+        *match kind_of(&file, section) {
+            SectionKind::MachineCode => &mut part.machine_code,
+            SectionKind::PortableCode => &mut part.portable_code,
+            SectionKind::DebugInfo => &mut part.debug_info,
+            SectionKind::Metadata => continue,
+        } += length;
+        left -= length;
     }
     Ok(part)
 }
 
-fn total_for<'p>(part: &'p mut CodePart, file: &Elf, section: &Section) -> Option<&'p mut u64> {
+impl<'a> IntelGpuMember<'a> {
+    /// The name, size and bytes of each section that the GPU needs: all but SPIR-V and debug info.
+    pub fn native_sections(&self) -> Result<Vec<(&'a [u8], u64, &'a [u8])>> {
+        let file = Elf::parse(self.bytes)?;
+        let is_native = |section: &&Section| {
+            section.sh_type(LE) != object::elf::SHT_NULL
+                && matches!(
+                    kind_of(&file, section),
+                    SectionKind::MachineCode | SectionKind::Metadata
+                )
+        };
+        let describe = |it| Ok((file.name(it), it.sh_size(LE), file.data(it)?));
+        file.sections.iter().filter(is_native).map(describe).collect()
+    }
+}
+
+enum SectionKind {
+    MachineCode,
+    PortableCode,
+    DebugInfo,
+    Metadata,
+}
+
+fn kind_of(file: &Elf, section: &Section) -> SectionKind {
     const DEBUG: [&str; 6] = [
         ".debug",
         ".rel.debug",
@@ -96,10 +122,12 @@ fn total_for<'p>(part: &'p mut CodePart, file: &Elf, section: &Section) -> Optio
     let name = file.name(section);
     let is = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
     if section.sh_type(LE).0 == intel_gpu::SPIRV_SECTION_TYPE || is(&[".ocl.ir"]) {
-        Some(&mut part.portable_code)
+        SectionKind::PortableCode
     } else if is(&DEBUG) {
-        Some(&mut part.debug_info)
+        SectionKind::DebugInfo
+    } else if is(&MACHINE) {
+        SectionKind::MachineCode
     } else {
-        is(&MACHINE).then_some(&mut part.machine_code)
+        SectionKind::Metadata
     }
 }

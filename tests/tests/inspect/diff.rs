@@ -14,6 +14,26 @@ fn kernels(diff: &Value) -> Value {
 }
 
 #[test]
+fn dropping_the_spirv_beside_native_code_changes_no_kernel() {
+    let scratch = Scratch::default();
+    scratch.write("k.sym", "small\nshared\n");
+    for devices in ["pvc", "pvc,dg1"] {
+        for (stem, flags) in [("old", ""), ("new", "-DVALUE=2")] {
+            spirv(&scratch, stem, flags);
+            ocloc(&scratch, stem, "code", &format!("-device {devices}"));
+            let wrap = "wrap -kind=sycl -target=spir64_gen -entries=k.sym code -o";
+            scratch.fatlink().words(wrap).arg(format!("{stem}.o")).succeeds();
+            scratch
+                .fatlink()
+                .words(&format!("shrink --drop-spirv {stem}.o -o {stem}-less.o"))
+                .succeeds();
+        }
+        assert_eq!(kernels(&diff(&scratch, "old.o old-less.o")), json!([[], [], [], []]));
+        assert_ne!(kernels(&diff(&scratch, "old.o new-less.o")), json!([[], [], [], []]));
+    }
+}
+
+#[test]
 fn a_kernel_changes_with_what_it_reaches_and_not_with_its_neighbours() {
     let scratch = Scratch::default();
     for (stem, flags) in [("old", ""), ("new", "-DNEIGHBOUR -DVALUE=2")] {
