@@ -48,7 +48,9 @@ impl BackEnd for OpenclAot {
     fn machine_facts(&self, arguments: &[Argument]) -> Option<(String, String)> {
         let mut flags = arguments.iter().filter_map(Argument::as_text);
         let names_one = flags.any(|flag| flag.trim_start_matches('-').starts_with("march="));
-        (!names_one).then(|| ("this machine's processor; give -march".into(), host_processor()))
+        (!names_one).then(|| {
+            ("this machine's processor, which counts without -march".into(), host_processor())
+        })
     }
 
     fn add_build_options(&self, words: &mut Vec<String>, options: &str) {

@@ -20,7 +20,7 @@ use crate::{Outcome, UsageError};
 pub struct SelectArgs {
     /// A program, shared library, object or archive
     file: PathBuf,
-    /// Choose for this entry of the device table; may be repeated [default: this machine's devices]
+    /// Choose for this target or product; may be repeated [default: this machine's devices]
     #[arg(long = "device", value_name = "NAME", value_delimiter = ',')]
     devices: Vec<String>,
     /// Only kernels whose name, mangled or not, holds this text
@@ -44,8 +44,9 @@ struct Answer<'a> {
 
 pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     let table = Arc::new(config.load()?);
-    let named =
-        |name: &String| internal::device(name, &table).map_err(|it| UsageError(it.to_string()));
+    let named = |name: &String| {
+        fatlink_inspect::device(name, &table).map_err(|it| UsageError(it.to_string()))
+    };
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
     let summary = [Summary::of_host_file(&args.file, files::read(&args.file)?, &table)?];
 

@@ -280,7 +280,7 @@ impl TargetReport {
             let kernels = name_kernels(&Vec::from_iter(kernels));
             say(
                 Level::Warning,
-                format!("{file} was not compiled for this target, which so lacks {kernels}"),
+                format!("{file} was not compiled for this target, which therefore lacks {kernels}"),
             );
         }
         if let Some(more @ 1..) = self.absent.len().checked_sub(MAX_LINES) {

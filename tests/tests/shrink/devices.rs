@@ -77,7 +77,7 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
     let refusal = shrink(&scratch, "big -o none --device nvidia_gpu_sm_86").exits(1).stderr;
     assert_says(&refusal, "big: it holds no code that nvidia_gpu_sm_86 can use");
     assert_says(
-        &shrink(&scratch, "big -o none --device intel_gpu_pcv").exits(1).stderr,
+        &shrink(&scratch, "big -o none --device intel_gpu_pcv").exits(2).stderr,
         "intel_gpu_pvc",
     );
     assert!(!scratch.path("none").exists());
