@@ -76,7 +76,7 @@ impl Fingerprints {
         let back_end_options = Vec::from_iter(native_members.map(|it| it.build_options()));
         let binary = |it: &IntelGpuMember| {
             let arch = it.arch.clone()?;
-            Some(it.native_sections().map(|sections| (arch, FxBuildHasher.hash_one(sections))))
+            Some(it.native_digest().map(|digest| (arch, digest)))
         };
         Ok(Self {
             bytes: blake3::hash(code),

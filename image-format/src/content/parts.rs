@@ -1,5 +1,7 @@
 //! Where the bytes of an image go: which device each part is for, and what kind of data it holds.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
@@ -85,9 +87,9 @@ fn native(bytes: &[u8]) -> Result<CodePart<'_>> {
     Ok(part)
 }
 
-impl<'a> IntelGpuMember<'a> {
-    /// The name, size and bytes of each section that the GPU needs: all but SPIR-V and debug info.
-    pub fn native_sections(&self) -> Result<Vec<(&'a [u8], u64, &'a [u8])>> {
+impl IntelGpuMember<'_> {
+    /// A hash of the sections that the GPU needs, which are all but SPIR-V and debug info.
+    pub fn native_digest(&self) -> Result<u64> {
         let file = Elf::parse(self.bytes)?;
         let is_native = |section: &&Section| {
             section.sh_type(LE) != object::elf::SHT_NULL
@@ -96,8 +98,11 @@ impl<'a> IntelGpuMember<'a> {
                     SectionKind::MachineCode | SectionKind::Metadata
                 )
         };
-        let describe = |it| Ok((file.name(it), it.sh_size(LE), file.data(it)?));
-        file.sections.iter().filter(is_native).map(describe).collect()
+        let mut hasher = DefaultHasher::new();
+        for section in file.sections.iter().filter(is_native) {
+            (file.name(section), section.sh_size(LE), file.data(section)?).hash(&mut hasher);
+        }
+        Ok(hasher.finish())
     }
 }
 
