@@ -4,13 +4,14 @@ use std::process::ExitCode;
 
 use fatlink_device_config::{SCHEMA, report, to_yaml};
 use fatlink_image_selector::internal;
+use fatlink_inspect::target_of_product;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};
 
 #[derive(clap::Args)]
 pub struct DevicesArgs {
-    /// Show this target, with all that it inherits, as YAML
+    /// Show this target or product, with all that it inherits, as YAML
     name: Option<String>,
     /// Show how this target differs from the first
     other: Option<String>,
@@ -43,7 +44,9 @@ pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
     for added in args.name.iter().chain(&args.other).filter_map(|name| config.admit(name)) {
         console::note(format!("{added} is not in the table; these are the facts of its family"));
     }
-    let named = args.name.iter().chain(&args.other).map(|name| config.get(name));
+    let named = args.name.iter().chain(&args.other).map(|name| {
+        config.get(name).or_else(|unknown| config.get(target_of_product(name).ok_or(unknown)?))
+    });
     let named = named.collect::<Result<Vec<_>, _>>()?;
     match (named.as_slice(), args.json) {
         ([], true) => console::print_json(&report::as_json(config.iter())),

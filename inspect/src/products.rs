@@ -35,17 +35,21 @@ pub(crate) fn product(device: &Device) -> Option<&'static str> {
     PRODUCTS.iter().find(|(target, _)| *target == device.name()).map(|(_, names)| names[0])
 }
 
-/// Takes a name of the device table, or a product such as `Arc B580`, `arc-b580` or `B580`.
-pub fn device(name: &str, config: &DeviceConfig) -> fatlink_image_selector::Result<Device> {
+/// Takes `Arc B580`, `arc-b580` or `B580`.
+pub fn target_of_product(name: &str) -> Option<&'static str> {
     let words =
         |text: &str| Vec::from_iter(text.to_lowercase().split([' ', '-', '_']).map(str::to_owned));
     let wanted = words(name);
     let is_model = name.len() > 3 && name.contains(|it: char| it.is_ascii_digit());
     let matches =
         |product: &&str| words(product) == wanted || is_model && words(product).ends_with(&wanted);
-    let target = PRODUCTS.iter().find(|(_, names)| names.iter().any(matches));
+    PRODUCTS.iter().find(|(_, names)| names.iter().any(matches)).map(|(target, _)| *target)
+}
+
+/// Takes a name of the device table, or a product.
+pub fn device(name: &str, config: &DeviceConfig) -> fatlink_image_selector::Result<Device> {
     internal::device(name, config)
-        .or_else(|unknown| internal::device(target.ok_or(unknown)?.0, config))
+        .or_else(|unknown| internal::device(target_of_product(name).ok_or(unknown)?, config))
 }
 
 /// The common GPUs of each vendor that the builds have code for, then their other targets.

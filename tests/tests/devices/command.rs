@@ -52,6 +52,7 @@ fn a_comparison_holds_only_differences() {
     let text = compare("intel_gpu_pvc").stdout;
     assert_eq!(row(&text, "aspect fp64"), ["no", "yes"]);
     assert_eq!(row(&text, "sub-group-sizes"), ["8,16,32", "16,32"]);
+    assert_eq!(compare("data-center-gpu-max").stdout, text);
     assert!(!text.contains("aspect fp16") && !text.contains("max-argument-bytes"), "{text}");
     let report = compare("spir64_gen --json").json();
     let differences = report["differences"].as_array().unwrap();
