@@ -1,5 +1,6 @@
 //! What a packager can do about an audit, each with what it would save.
 
+use fatlink_device_config::Family;
 use serde::Serialize;
 
 use super::{Audit, DeviceCoverage};
@@ -39,9 +40,14 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
     let names = |devices: &[&DeviceCoverage]| join(devices.iter().map(|it| &it.device), ",");
 
     let missing = devices(|it| it.counts.no_image > 0);
-    if let Some(worst) = missing.iter().max_by_key(|it| it.counts.no_image) {
+    // Of equals, the one that the report lists first.
+    if let Some(worst) = missing.iter().rev().max_by_key(|it| it.counts.no_image) {
+        let others = match missing.len() - 1 {
+            0 => String::new(),
+            others => format!(", and those on {}", count(others, "more device")),
+        };
         let text = format!(
-            "Fix the {} with no image on {}:",
+            "Fix the {} with no image on {}{others}:",
             count(worst.counts.no_image, "kernel"),
             worst.label()
         );
@@ -94,7 +100,8 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
             "If no other GPU matters, drop the SPIR-V copies to save {}:",
             bytes(once + again)
         );
-        if audit.devices.iter().all(|it| it.device.starts_with("intel_gpu")) {
+        let is_intel_gpu = |name| Family::of_target_name(name) == Some(Family::IntelGpu);
+        if audit.devices.iter().all(|it| is_intel_gpu(&it.device)) {
             add("drop-spirv", Some(once + again), text, shrink(" --drop-spirv"));
         }
     }

@@ -70,6 +70,10 @@ fn kernels_and_bytes_are_counted_as_a_plain_reading_of_the_files_does() {
         );
     }
     assert_eq!(find(&audit["advice"], "action", "remove-duplicates")["saving"], again.len());
+    assert_eq!(
+        find(&audit["advice"], "action", "fix-missing")["text"],
+        "Fix the 1 kernel with no image on Arc B580, and those on 8 more devices:"
+    );
 }
 
 #[test]
