@@ -61,6 +61,11 @@ impl<'a> Triple<'a> {
         self.is_spir() && !self.architecture.contains('_')
     }
 
+    /// `spir64` itself, which the driver leaves for the runtime to compile.
+    pub fn is_spir64(self) -> bool {
+        self.architecture == SPIRV
+    }
+
     /// Of any width.
     pub fn is_nvptx(self) -> bool {
         self.architecture.starts_with("nvptx")

@@ -26,6 +26,8 @@ pub struct Input {
     entry_points: BTreeSet<String>,
     /// The triple's first part.
     architecture: String,
+    /// [`Family::Spirv`] for all SPIR code.
+    pub family: Family,
     /// Such as `sm_86` or `pvc`.
     processor: Option<String>,
     pub ptx_version: Option<String>,
@@ -102,13 +104,14 @@ impl Input {
             Err(fatlink_bitcode::Error::Unsupported(_)) => (Module::parse_emptied(bitcode)?, false),
             module => (module?, true),
         };
-        let architecture = Triple::parse(module.triple()).architecture.to_owned();
-        ensure!(
-            code_family(&architecture).is_some(),
-            "its triple is \"{}\"; device code is for spir64, nvptx64 or amdgcn \
-             (icpx -fsycl -fsycl-device-only, or clang -target spir64 -emit-llvm)",
-            module.triple()
-        );
+        let triple = Triple::parse(module.triple());
+        let Some(family) = triple.family().filter(|&it| it != Family::NativeCpu) else {
+            bail!(
+                "its triple is \"{}\"; device code is for spir64, nvptx64 or amdgcn \
+                 (icpx -fsycl -fsycl-device-only, or clang -target spir64 -emit-llvm)",
+                module.triple()
+            );
+        };
         let functions = module.symbols().filter(|&it| module.kind(it) == SymbolKind::Function);
         let (defined, declared): (Vec<_>, Vec<_>) =
             functions.partition(|&it| module.is_defined(it));
@@ -124,7 +127,7 @@ impl Input {
         // SPIR's back ends supply OpenCL C's mangled functions, but not those of C++'s library.
         let is_built_in = |name: &str| {
             name.starts_with("llvm.")
-                || architecture.starts_with("spir")
+                || triple.is_spir()
                     && (name.contains("__spirv_")
                         || source_file.is_none() && name.starts_with("_Z"))
         };
@@ -137,7 +140,8 @@ impl Input {
             reads_constants: CONSTANT_READERS.iter().any(|name| mentions(bitcode, name)),
             calls_libraries: !is_whole || !declared.iter().all(|&it| is_built_in(module.name(it))),
             source_file,
-            architecture,
+            architecture: triple.architecture.to_owned(),
+            family: family.bitcode_family(),
             file,
             module: whole.clone(),
         })
@@ -145,11 +149,6 @@ impl Input {
 
     pub fn is_sycl(&self) -> bool {
         self.source_file.is_some()
-    }
-
-    /// [`Family::Spirv`] for all SPIR code.
-    pub fn family(&self) -> Family {
-        code_family(&self.architecture).unwrap_or(Family::Spirv)
     }
 
     /// The error says why the front end's output rules the target out.
@@ -166,17 +165,18 @@ impl Input {
         if is_ruled_out {
             return Err(format!("was compiled for {}", built_for.unwrap_or_default()));
         }
-        if self.architecture == "spir64" && self.reads_constants && is_native(device) {
+        let is_for_jit = Triple::parse(&self.architecture).is_spir64();
+        if is_for_jit && self.reads_constants && is_native(device) {
             let cause = "so its kernels take no buffer of specialization constants";
             return Err(format!("was compiled for JIT, {cause}"));
         }
         let gpu_names = [device.intel_product(), device.ocloc_device()];
         let closeness = match built_for {
-            _ if self.family() != Family::Spirv => Closeness::SameFamily,
+            _ if self.family != Family::Spirv => Closeness::SameFamily,
             Some(_) if gpu_names.contains(&built_for) => Closeness::SameDevice,
             Some(_) => Closeness::OtherDevice,
             None if self.architecture == device.runtime_target() => Closeness::SameFamily,
-            None if self.architecture == "spir64" => Closeness::AnyDevice,
+            None if is_for_jit => Closeness::AnyDevice,
             None => Closeness::OtherFamily,
         };
         Ok((closeness, capability, &self.architecture, built_for))
@@ -204,11 +204,6 @@ pub fn is_native(device: &Device) -> bool {
     device.family() != Family::Spirv || device.aot_toolchain.is_some()
 }
 
-fn code_family(architecture: &str) -> Option<Family> {
-    let family = Triple::parse(architecture).family()?.bitcode_family();
-    (architecture != "spir" && family != Family::NativeCpu).then_some(family)
-}
-
 /// The inputs to link for `device`: of each source file, the best suited.
 /// Those that suit best come first, as the first of two inline definitions wins.
 pub fn serving<'a>(device: &Device, inputs: &'a [Input]) -> Result<Vec<&'a Input>> {
@@ -218,7 +213,7 @@ pub fn serving<'a>(device: &Device, inputs: &'a [Input]) -> Result<Vec<&'a Input
         _ => (Family::Spirv, "SPIR", device.runtime_target()),
     };
     let cure = format!("compile with icpx -fsycl -fsycl-targets={flag}");
-    let own = inputs.iter().enumerate().filter(|(_, input)| input.family() == family);
+    let own = inputs.iter().enumerate().filter(|(_, input)| input.family == family);
     let mut ranked: Vec<_> = own.map(|(position, it)| (position, it, it.rank(device))).collect();
     ensure!(
         !ranked.is_empty(),

@@ -25,7 +25,7 @@ pub fn for_inputs(inputs: &[&Input], toolchain: &Toolchain) -> Result<Vec<Device
     let is_used =
         |(table, _): &(&str, _)| inputs.iter().any(|it| mentions(&it.module.bitcode, table));
     let sanitizer = SANITIZERS.into_iter().find(is_used).map(|(_, library)| library);
-    let (family, mut libraries) = (caller.family(), Vec::new());
+    let (family, mut libraries) = (caller.family, Vec::new());
     for path in paths(toolchain, family, sanitizer)?.iter().filter(|path| path.exists()) {
         for object in input::read(path)? {
             // DPC++ 2024 keeps its libraries inside host objects.

@@ -54,9 +54,8 @@ impl<'a> Bundle<'a> {
         }
 
         let warn = |message: String| linker.observer.say(Level::Warning, &message);
-        let is_used = |input: &&Input| {
-            devices.iter().any(|it| it.family().bitcode_family() == input.family())
-        };
+        let is_used =
+            |input: &&Input| devices.iter().any(|it| it.family().bitcode_family() == input.family);
         for input in inputs.iter().filter(|input| !is_used(input)) {
             warn(format!("{} serves none of the targets", input.module.name));
         }
@@ -84,7 +83,7 @@ impl<'a> Bundle<'a> {
         inputs: &[Input],
         linker: &Linker<'a>,
     ) -> Result<Vec<&'a Device>, UsageError> {
-        let has_spir = inputs.iter().any(|input| input.family() == Family::Spirv);
+        let has_spir = inputs.iter().any(|input| input.family == Family::Spirv);
         let fallback = (self.fallback && has_spir).then_some(FALLBACK);
         let mut devices = IndexMap::new();
         for name in self.targets.iter().map(String::as_str).chain(fallback) {
@@ -125,7 +124,7 @@ impl<'a> Bundle<'a> {
             Compilation::new(device.name.clone(), judge, Box::new(recipe), description, linker)?;
 
         let family = device.family().bitcode_family();
-        let others = all.iter().filter(|input| input.family() != family);
+        let others = all.iter().filter(|input| input.family != family);
         Ok(TargetRequest {
             modules: inputs.iter().map(|input| input.module.clone()).collect(),
             absent: others.map(|input| input.module.clone()).collect(),

@@ -72,7 +72,7 @@ fn post_link_flags(job: &Job) -> Result<post_link::Flags, NotUnderstood> {
 /// Whether `-fsycl-targets` is absent, or names `spir64`.
 pub(crate) fn asks_for_jit(command: &Job) -> bool {
     let lists: Vec<_> = command.values("-fsycl-targets=").map(|it| it.to_string_lossy()).collect();
-    let is_jit = |name: &str| fatlink_device_config::Triple::parse(name).architecture == "spir64";
+    let is_jit = |name: &str| fatlink_device_config::Triple::parse(name).is_spir64();
     lists.is_empty() || lists.iter().flat_map(|list| list.split(',')).any(is_jit)
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use fatlink_device_config::{Family, Triple};
 
 use super::{BITCODE_MAGIC, Part};
 
@@ -74,7 +75,8 @@ fn offload_binary(binary: &Bytes) -> Result<Option<Part>> {
     let code = binary.slice_ref(range(binary, field(24)?, field(32)?)?);
     let kind = number(entry, 2, 2)?;
     let triple = value("triple");
-    let is_sycl = kind == SYCL_KINDS[0] || kind == SYCL_KINDS[1] && !triple.starts_with("amdgcn");
+    let could_be_hip = Triple::parse(&triple).family() == Some(Family::Amd);
+    let is_sycl = kind == SYCL_KINDS[0] || kind == SYCL_KINDS[1] && !could_be_hip;
     let target = match value("arch").as_str() {
         "" | "generic" => triple,
         processor => format!("{triple}-{processor}"),
@@ -111,6 +113,20 @@ mod tests {
         let modules = concatenated_modules(module.repeat(3).into());
         assert_eq!(modules, [&module[..]; 3]);
         assert_eq!(concatenated_modules("other".into()), ["other"]);
+    }
+
+    #[test]
+    fn kind_4_is_sycl_unless_it_is_for_an_amd_gpu_by_any_spelling() {
+        let is_sycl = |triple: &str| {
+            let strings = format!("triple\0{triple}\0");
+            let size = 88 + strings.len() as u64;
+            let header = [u64::from_le_bytes(*b"\x10\xff\x10\xad\x01\0\0\0"), size, 32, 40];
+            let (entry, pair) = ([4 << 16, 72, 1, 0, 0], [88, 95]);
+            let words = header.into_iter().chain(entry).chain(pair).flat_map(u64::to_le_bytes);
+            offload_binaries(&words.chain(strings.bytes()).collect()).unwrap()[0].is_some()
+        };
+        let triples = ["spir64-unknown-unknown", "amdgcn-amd-amdhsa", "amdgpu9.42-amd-amdhsa"];
+        assert_eq!(triples.map(is_sycl), [true, false, false]);
     }
 
     #[test]

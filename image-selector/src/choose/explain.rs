@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_device_config::{Unmet, aspect_label};
+use fatlink_device_config::{Family, Unmet, aspect_label};
 use fatlink_image_format::demangle;
 
 use super::assess::Refusal;
@@ -154,7 +154,9 @@ impl<'a> Question<'a> {
                     Form::Embedded => {
                         format!("the SPIR-V inside the {} image", choice.image().target())
                     }
-                    _ if target.starts_with("nvidia") => format!("PTX for {target}"),
+                    _ if Family::of_target_name(target) == Some(Family::Nvidia) => {
+                        format!("PTX for {target}")
+                    }
                     _ => format!("SPIR-V for {target}"),
                 };
                 let present = Self::present(plan);

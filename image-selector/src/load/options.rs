@@ -46,7 +46,7 @@ pub fn compile_options(image: &Image, device: &Description) -> String {
 }
 
 fn is_named(device: &Description, gpu: &str) -> bool {
-    device.entry.name.strip_prefix("intel_gpu_").is_some_and(|name| name.starts_with(gpu))
+    device.entry.intel_product().is_some_and(|name| name.starts_with(gpu))
 }
 
 #[cfg(test)]

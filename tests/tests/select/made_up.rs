@@ -136,10 +136,10 @@ pub fn outcome(images: &[MadeUp], device_name: &str) -> String {
         assert_eq!(selector.is_compatible(KERNEL, &device, None), answer.is_ok());
         assert_eq!(selector.kernel(KERNEL).unwrap().is_compatible(&device, None), answer.is_ok());
         let best = selector.best(&selector.images(), &device, None);
-        let gist = |it: &Result<Choice, Error>| {
+        let outcome = |it: &Result<Choice, Error>| {
             it.as_ref().map(|it| it.image().clone()).map_err(Error::kind)
         };
-        assert_eq!(gist(&best), gist(&answer));
+        assert_eq!(outcome(&best), outcome(&answer));
         match answer {
             Ok(choice) => format!("{:?} {}", choice.route(), choice.target()),
             Err(error) => format!("{:?}", error.kind()),
