@@ -16,11 +16,12 @@ int main() {
   sycl::queue q{sycl::property::queue::in_order{}};
   int *out = sycl::malloc_shared<int>(4, q);
   std::fill_n(out, 4, 3);
-  q.single_task<class CallsOut>([=] { total = out[0] = scaled(local(out[0])); });
-  q.single_task<class Divides>([=] { out[1] = divided(in_every_unit(out[1])); });
+  // The runtime can free an event twice if a kernel is submitted while device globals are being set up.
+  q.single_task<class CallsOut>([=] { total = out[0] = scaled(local(out[0])); }).wait();
+  q.single_task<class Divides>([=] { out[1] = divided(in_every_unit(out[1])); }).wait();
   q.submit([&](sycl::handler &h) {
     h.single_task<class Offset>([=](sycl::kernel_handler k) { out[2] = k.get_specialization_constant<offset>(); });
-  });
+  }).wait();
   add_in_other_unit(q, out + 3);
   q.wait();
   std::printf("%d %d %d %d\n", out[0], out[1], out[2], out[3]);
