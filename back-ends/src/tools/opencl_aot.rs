@@ -66,6 +66,11 @@ impl BackEnd for OpenclAot {
         line.finish(InputFormat { magic: whole::SPIRV_MAGIC, side_files: &[] })
     }
 
+    /// A release that is older than the processor says this for each image, even with `-march`.
+    fn is_chatter(&self, line: &str) -> bool {
+        line.contains("Unknown host CPU")
+    }
+
     fn check_output(&self, _: &Action, output: &[u8]) -> Result<(), String> {
         whole::check(output, &[whole::ELF_MAGIC])
     }
