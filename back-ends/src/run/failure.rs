@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::process::ExitStatus;
 
-use crate::{Action, Messages, Names, RemoteError};
+use crate::{Action, Kind, Messages, Names, RemoteError};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Failure {
@@ -16,6 +16,7 @@ pub struct Failure {
 #[derive(Clone, Debug)]
 struct Context {
     tool: String,
+    kind: Kind,
     names: Names,
     /// A shell command that repeats the run.
     repeat: Option<String>,
@@ -35,8 +36,9 @@ pub enum Cause {
 
 impl Failure {
     pub(super) fn new(action: &Action, cause: Cause) -> Self {
+        let tool = &action.command.tool;
         let context =
-            Context { tool: action.command.tool.name(), names: action.names(), repeat: None };
+            Context { tool: tool.name(), kind: tool.kind(), names: action.names(), repeat: None };
         Self { cause, messages: Messages::default(), context: Box::new(context) }
     }
 
@@ -48,7 +50,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Context { tool, names, repeat } = self.context.deref();
+        let Context { tool, kind, names, repeat } = self.context.deref();
         match &self.cause {
             Cause::NotStarted(reason) => write!(out, "cannot run {tool}: {reason}"),
             Cause::Exit(status) => write!(out, "{tool} failed ({status})"),
@@ -58,7 +60,9 @@ impl fmt::Display for Failure {
             }
             Cause::Remote(error) => write!(out, "{error}"),
         }?;
-        write!(out, "{}", self.messages.indented(names, |_| true))?;
+        let messages = self.messages.indented(names, |_| true);
+        write!(out, "{messages}")?;
+        kind.back_end().advice(&messages).iter().try_for_each(|it| write!(out, "\n  {it}"))?;
         repeat.iter().try_for_each(|command| write!(out, "\n  To repeat: {command}"))
     }
 }

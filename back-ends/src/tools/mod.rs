@@ -99,6 +99,11 @@ pub(crate) trait BackEnd {
         false
     }
 
+    /// What the user can do about a failure with these `messages`.
+    fn advice(&self, _messages: &str) -> Option<&'static str> {
+        None
+    }
+
     /// Fails if `output` is only the start of what the tool writes.
     fn check_output(&self, action: &Action, output: &[u8]) -> Result<(), String>;
 }

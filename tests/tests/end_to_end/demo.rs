@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use fatlink_tests::post_link::Listing;
-use fatlink_tests::{Run, Scratch, fatlink_binary, repository, toolchain_part};
+use fatlink_tests::{OLD_OCLOC, Run, Scratch, fatlink_binary, repository, toolchain_part};
 
 use crate::assert_mentions;
 
@@ -51,6 +51,18 @@ fn without_ocloc_it_leaves_out_the_intel_gpus() {
     let ran = demo.env("FATLINK_TOOLCHAIN", scratch.path("toolchain")).succeeds();
     assert_mentions(&ran.stdout, &RESULTS);
     assert_mentions(&ran.stdout, &["Left out: the Intel GPU targets", "intel-opencl-icd"]);
+}
+
+#[test]
+fn it_works_with_the_old_ocloc_that_it_names() {
+    let scratch = Scratch::default();
+    fs::create_dir(scratch.path("toolchain")).unwrap();
+    symlink(toolchain_part("dpcpp-2025.3.2"), scratch.path("toolchain/dpcpp-2025.3.2")).unwrap();
+    let mut demo = demo(&scratch, &["ocloc", "apt-get", "micromamba", "mamba", "conda"]);
+    symlink(OLD_OCLOC, scratch.path("bin/ocloc")).unwrap();
+    let ran = demo.env("FATLINK_TOOLCHAIN", scratch.path("toolchain")).succeeds();
+    assert_mentions(&ran.stdout, &RESULTS);
+    assert_mentions(&ran.stdout, &["intel_gpu_pvc", "pvc:default"]);
 }
 
 #[test]

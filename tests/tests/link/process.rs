@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{env, fs};
 
-use fatlink_tests::{Run, Scratch, fatlink_binary};
+use fatlink_tests::{OLD_OCLOC, Run, Scratch, fatlink_binary};
 
 use crate::{assert_says, compile_kernels, link, misses};
 
@@ -84,4 +84,17 @@ fn it_is_a_prefix_in_a_makefile() {
     scratch.write("Makefile", format!("all: a.so b.so\n%.so: k.o\n\t+{recipe}\n"));
     assert_eq!(scratch.command("make").arg("-j3").succeeds().stderr, "");
     assert!(scratch.read("a.so") == scratch.read("b.so"));
+}
+
+#[test]
+fn an_ocloc_that_is_too_old_for_the_default_options_gets_advice_that_works() {
+    let (scratch, target) = (Scratch::default(), "-fsycl-targets=intel_gpu_pvc");
+    compile_kernels(&scratch, "k", target, &[("One", "*p = 1;")]);
+    scratch.script("old/ocloc", &format!("#!/bin/sh\nexec {OLD_OCLOC} \"$@\""));
+    let mut command = link(&scratch, &format!("{target} -shared k.o"));
+    let path = command.get_envs().find(|it| it.0 == "PATH").and_then(|it| it.1).unwrap();
+    let path = format!("{}:{}", scratch.path("old").display(), path.display());
+    let cure = "-ftarget-register-alloc-mode=pvc:default";
+    assert_says(&command.env("PATH", path).exits(1).stderr, &["too old", cure]);
+    command.arg(cure).succeeds();
 }

@@ -99,6 +99,15 @@ impl BackEnd for Ocloc {
         line.finish(InputFormat { magic: whole::SPIRV_MAGIC, side_files: SIDE_FILES })
     }
 
+    fn advice(&self, messages: &str) -> Option<&'static str> {
+        let is_refused =
+            |it: &str| it.contains("Invalid option") && it.ends_with("-device_options");
+        messages.lines().any(is_refused).then_some(
+            "This ocloc is too old for the compiler's default options for PVC. \
+             Install a newer one, or link with -ftarget-register-alloc-mode=pvc:default.",
+        )
+    }
+
     fn check_output(&self, action: &Action, output: &[u8]) -> Result<(), String> {
         whole::check(output, &[whole::ELF_MAGIC, whole::ARCHIVE_MAGIC])?;
         if !output.starts_with(whole::ARCHIVE_MAGIC) {
