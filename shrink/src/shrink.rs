@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::{count, join};
-use fatlink_image_format::{Binary, Image};
+use fatlink_image_format::{Binary, BinaryKind, Image};
 use fatlink_image_selector::Device;
 use fatlink_inspect::wheel::is_wheel;
 
@@ -15,7 +15,7 @@ use crate::error::{Cause, Error, Result};
 use crate::plan::devices::{self, Coverage};
 use crate::plan::runtime::{Runtime, is_linked_at_run_time};
 use crate::publish::Destination;
-use crate::report::{Change, Report};
+use crate::report::{Change, Report, Tally};
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
 use crate::verify::HostFile;
@@ -39,7 +39,7 @@ pub fn shrink(
     let report = destination.publish(input, |copy| {
         let mut report = match is_wheel(&source) {
             true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
-            false => shrinker.host_file(&source, &rewrite::read(&source, "shrink")?, copy)?,
+            false => shrinker.lone_file(&source, copy)?,
         };
         shrinker.check_request(&report)?;
         for device in shrinker.devices.iter().map(Device::target) {
@@ -65,6 +65,19 @@ pub struct Shrinker<'s> {
 }
 
 impl Shrinker<'_> {
+    /// A host file that is not in a wheel.
+    fn lone_file(&self, source: &Source, output: &mut File) -> Result<Report> {
+        let binary = rewrite::read(source, "shrink")?;
+        let mut report = self.host_file(source, &binary, output)?;
+        let Tally { images, size_before, size_after, .. } = report.total;
+        let is_linked = matches!(binary.kind, BinaryKind::Program | BinaryKind::SharedLibrary);
+        if is_linked && images > 0 && size_after >= size_before && report.warnings.is_empty() {
+            let cause = "a linked file gains only where its device code frees two or three pages";
+            report.warnings.push(format!("it is no smaller, because {cause}"));
+        }
+        Ok(report)
+    }
+
     pub fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
         let Self { options, compression, devices, config, folder, progress } = self;
         let (input, mut report) = (HostFile { source, binary }, Report::default());

@@ -179,3 +179,12 @@ fn a_kernel_that_lost_its_code_still_gives_the_runtimes_own_error() {
     assert_says(&printed, "Sub-group size 128 is not supported on the device");
     assert_eq!(printed, build.stock_output(""));
 }
+
+#[test]
+fn a_linked_file_that_gets_no_smaller_is_given_the_reason() {
+    let scratch = with_images();
+    scratch.command("cc").words("-shared images.o listener.o -o big.so").succeeds();
+    assert_eq!(shrink(&scratch, "big.so -o small.so --dpcpp-release 2025.3").succeeds().stderr, "");
+    let again = shrink(&scratch, "small.so -o same.so --dpcpp-release 2025.3").succeeds();
+    assert_says(&again.stderr, "it is no smaller, because a linked file gains only where");
+}
