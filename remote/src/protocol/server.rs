@@ -31,6 +31,7 @@ pub(crate) struct Server {
     pub(super) transfers: cas::Transfers,
     pub(super) operations: execution::Operations,
     pub(super) action_cache_calls: Semaphore,
+    uses_tls: bool,
     request_metadata: BinaryMetadataValue,
     capabilities: OnceCell<Result<api::ServerCapabilities>>,
 }
@@ -62,6 +63,7 @@ impl Server {
             transfers: cas::Transfers::new(),
             operations: execution::Operations::new(&endpoint, settings.jobs),
             action_cache_calls: Semaphore::new(action_cache::CALLS_AT_ONCE),
+            uses_tls: address.uses_tls,
             request_metadata: BinaryMetadataValue::from_bytes(&metadata.encode_to_vec()),
             capabilities: OnceCell::new(),
         }))
@@ -146,6 +148,9 @@ impl Server {
 
     pub(super) fn fault(&self, status: &Status) -> Fault {
         let text = match status.source() {
+            Some(cause) if self.uses_tls => {
+                format!("cannot be reached over TLS: {}", innermost(cause))
+            }
             Some(cause) => format!("cannot be reached: {}", innermost(cause)),
             None => format!("answered {:?}: {}", status.code(), status.message()),
         };

@@ -61,6 +61,7 @@ fn tls_checks_both_sides() {
         ("name", &[("FATLINK_REMOTE_TLS_NAME", "")], "not valid for name"),
         ("key", &[("FATLINK_REMOTE_TLS_KEY", "other.key")], "TLS settings"),
         ("anonymous", &anonymous, "cannot be reached"),
+        ("plain", &[(EXECUTOR, &*format!("127.0.0.1:{}", farm.port))], "reached over TLS"),
     ] {
         let (said, runs) = project.build(machine, &[&right, change].concat());
         assert_one_warning(&said, complaint);
