@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use fatlink_device_config::{SCHEMA, report, to_yaml};
 use fatlink_image_selector::internal;
-use fatlink_inspect::target_of_product;
+use fatlink_inspect::{mistyped_product, target_of_product};
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};
@@ -45,7 +45,10 @@ pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
         console::note(format!("{added} is not in the table; these are the facts of its family"));
     }
     let named = args.name.iter().chain(&args.other).map(|name| {
-        config.get(name).or_else(|unknown| config.get(target_of_product(name).ok_or(unknown)?))
+        config.get(name).or_else(|unknown| match target_of_product(name) {
+            Some(target) => config.get(target),
+            None => Err(mistyped_product(name).unwrap_or(unknown)),
+        })
     });
     let named = named.collect::<Result<Vec<_>, _>>()?;
     match (named.as_slice(), args.json) {

@@ -86,6 +86,10 @@ pub fn device(name: &str, table: &DeviceConfig) -> Result<Device> {
     Device::from_table(name, table)
 }
 
+pub fn unknown_target(error: config::UnknownTarget) -> crate::Error {
+    crate::Error::invalid(error)
+}
+
 /// As [`Device::probe`], from the caller's table.
 pub fn probe(table: &DeviceConfig) -> Result<Vec<Device>> {
     drivers::probe(table)

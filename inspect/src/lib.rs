@@ -30,5 +30,5 @@ pub use catalog::Catalog;
 pub use coverage::Counts;
 pub use filter::{KernelFilter, TargetFilter};
 pub use input::{DeviceCode, Input, Inputs, wheel};
-pub use products::{device, target_of_product, usual_devices};
+pub use products::{device, mistyped_product, target_of_product, usual_devices};
 pub use render::page::Style;

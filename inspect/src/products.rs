@@ -1,6 +1,6 @@
 //! GPUs under the names that their owners know, and the devices that a report covers by default.
 
-use fatlink_device_config::{Architecture, DeviceConfig, Family};
+use fatlink_device_config::{Architecture, DeviceConfig, Family, UnknownTarget};
 use fatlink_image_selector::{Device, internal};
 use indexmap::IndexSet;
 
@@ -46,10 +46,25 @@ pub fn target_of_product(name: &str) -> Option<&'static str> {
     PRODUCTS.iter().find(|(_, names)| names.iter().any(matches)).map(|(target, _)| *target)
 }
 
+/// The error for a name that is a slip away from a product, or from its model alone.
+pub fn mistyped_product(name: &str) -> Option<UnknownTarget> {
+    let typed = name.to_lowercase().replace(['-', '_'], " ");
+    let products = PRODUCTS.iter().flat_map(|(_, names)| *names);
+    let forms = products.flat_map(|&it| [(it, it), (it, it.rsplit(' ').next().unwrap_or(it))]);
+    let (edits, nearest) = forms
+        .filter(|(_, form)| form.len().abs_diff(typed.len()) < 3)
+        .map(|(product, form)| (strsim::osa_distance(&typed, &form.to_lowercase()), product))
+        .min_by_key(|it| it.0)?;
+    (edits * 4 <= typed.len())
+        .then(|| UnknownTarget { name: name.to_owned(), nearest: nearest.to_owned() })
+}
+
 /// Takes a name of the device table, or a product.
 pub fn device(name: &str, config: &DeviceConfig) -> fatlink_image_selector::Result<Device> {
-    internal::device(name, config)
-        .or_else(|unknown| internal::device(target_of_product(name).ok_or(unknown)?, config))
+    internal::device(name, config).or_else(|unknown| match target_of_product(name) {
+        Some(target) => internal::device(target, config),
+        None => Err(mistyped_product(name).map_or(unknown, internal::unknown_target)),
+    })
 }
 
 /// The common GPUs of each vendor that the builds have code for, then their other targets.

@@ -87,6 +87,7 @@ fn mistakes_get_one_line_and_status_1() {
     let scratch = Scratch::default();
     scratch.write("bad.yaml", "card:\n  aspects: [fp46]\n");
     for (arguments, expected) in [
+        ("arc-b850", "unknown target `arc-b850`; did you mean `Arc B580`?"),
         ("intel_gpu_pcv", "unknown target `intel_gpu_pcv`; did you mean `intel_gpu_pvc`?"),
         ("--device-config bad.yaml", "bad.yaml:2:13: unknown aspect `fp46`; did you mean `fp64`?"),
         ("--device-config gone.yaml", "cannot read the device configuration gone.yaml: "),

@@ -102,6 +102,7 @@ fn flags_keys_and_statuses_stay_as_they_are() {
     scratch.write("new.yaml", "my_gpu: {extends: intel_gpu_pvc}");
     select("app.o --device my_gpu,intel_gpu_pvc --kernel late --device-config new.yaml", 0);
 
+    assert!(select("app.o --device A707", 2).stderr.contains("did you mean `Arc A770`?"));
     assert!(select("app.o --device intel_gpu_dg", 2).stderr.contains("did you mean"));
     assert!(select("new.yaml --device spir64", 1).stderr.contains("new.yaml: offset 0x0"));
     assert!(select("/bin/sh --device spir64", 1).stderr.contains("holds no device image"));
