@@ -1,15 +1,16 @@
 //! The remote cache and remote execution, against `buildbox-casd` on loopback.
 //!
-//!     cargo bench --bench remote
+//!     cargo bench --bench remote [-- grpc://ADDRESS]
 //!
 //! It measures what an action costs on top of its tool, and the link of a fresh checkout on an
 //! empty machine. From that link's action times it works out a model of larger farms. Exits with 1
-//! if a goal is missed.
+//! if a goal is missed. An address names another server for the cost of an action. Its workers must
+//! see this machine's files.
 
 use std::error::Error;
 use std::fs;
 use std::process::{Command, ExitCode};
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use api::content_addressable_storage_client::ContentAddressableStorageClient;
 use api::execution_client::ExecutionClient;
@@ -30,6 +31,11 @@ fn median(mut round: impl FnMut(usize) -> f64) -> f64 {
     figures[ROUNDS / 2]
 }
 
+/// Makes an action new to a server that has answered earlier runs.
+fn salt() -> u128 {
+    UNIX_EPOCH.elapsed().unwrap().as_nanos()
+}
+
 /// Milliseconds for each of a row of small actions, one at a time.
 struct Overheads {
     hit: f64,
@@ -41,9 +47,9 @@ struct Overheads {
 }
 
 /// Each round measures all of them, so that the machine's drift touches them alike.
-fn overheads() -> Vec<Overheads> {
+fn overheads(address: &str) -> Vec<Overheads> {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let (farm, scratch) = (Farm::default(), Scratch::default());
+    let scratch = Scratch::default();
     let bundle = |variables: &[(&str, &str)]| {
         let _ = fs::remove_dir_all(scratch.path("cache/back-ends"));
         let mut command = scratch.fatlink();
@@ -51,24 +57,23 @@ fn overheads() -> Vec<Overheads> {
         command.env("FATLINK_REMOTE_JOBS", "1").env("FATLINK_REMOTE_FALLBACK", "off");
         command.envs(variables.iter().copied()).cost().seconds * 1000.0 / SMALL_KERNELS as f64
     };
-    let mut version = 0;
-    let mut new_kernels = || {
-        version += 1;
+    let new_kernels = || {
+        let version = salt();
         let kernel =
             |number| format!("define spir_kernel void @k{version}_{number}() {{ ret void }}\n");
         let kernels: String = (0..SMALL_KERNELS).map(kernel).collect();
         scratch.write("k.ll", format!("target triple = \"spir64-unknown-unknown\"\n{kernels}"));
         scratch.stock("llvm-link").words("k.ll -o k.bc").succeeds();
     };
-    let executor = ("FATLINK_REMOTE_EXECUTOR", &*farm.address());
+    let executor = ("FATLINK_REMOTE_EXECUTOR", address);
     let installed = ("FATLINK_REMOTE_WORKER_FATLINK", fatlink_binary().to_str().unwrap());
     let round = |_| {
         let [run_with_program, run] = [&[executor][..], &[executor, installed]].map(|variables| {
             new_kernels();
             bundle(variables) - bundle(&[])
         });
-        let servers_share = runtime.block_on(servers_share()).unwrap();
-        let hit = bundle(&[("FATLINK_REMOTE_CACHE", &farm.address())]);
+        let servers_share = runtime.block_on(servers_share(address)).unwrap();
+        let hit = bundle(&[("FATLINK_REMOTE_CACHE", address)]);
         Overheads { hit, run, run_with_program, servers_share }
     };
     (0..ROUNDS).map(round).collect()
@@ -76,8 +81,8 @@ fn overheads() -> Vec<Overheads> {
 
 /// Milliseconds that the server takes for an action that only copies a file, with the inputs in its
 /// storage already. No client can have a smaller overhead.
-async fn servers_share() -> Result<f64, Box<dyn Error>> {
-    let (farm, mut requests) = (Farm::default(), Vec::new());
+async fn servers_share(address: &str) -> Result<f64, Box<dyn Error>> {
+    let mut requests = Vec::new();
     let mut blob = |data: Vec<u8>| {
         let hash = format!("{:x}", Sha256::digest(&data));
         let digest = Some(api::Digest { hash, size_bytes: data.len() as i64 });
@@ -91,7 +96,7 @@ async fn servers_share() -> Result<f64, Box<dyn Error>> {
         ..Default::default()
     };
     let action = |number: usize| {
-        let digest = blob(number.to_string().into());
+        let digest = blob(format!("{} {number}", salt()).into());
         let files = vec![api::FileNode { name: "input".into(), digest, ..Default::default() }];
         let action = api::Action {
             command_digest: blob(command.encode_to_vec()),
@@ -101,7 +106,7 @@ async fn servers_share() -> Result<f64, Box<dyn Error>> {
         api::ExecuteRequest { action_digest: blob(action.encode_to_vec()), ..Default::default() }
     };
     let actions: Vec<_> = (0..SMALL_KERNELS).map(action).collect();
-    let channel = Channel::from_shared(farm.address().replace("grpc", "http"))?.connect().await?;
+    let channel = Channel::from_shared(address.replace("grpc", "http"))?.connect().await?;
     let upload = api::BatchUpdateBlobsRequest { requests, ..Default::default() };
     ContentAddressableStorageClient::new(channel.clone()).batch_update_blobs(upload).await?;
 
@@ -158,7 +163,9 @@ fn span_on(workers: usize, mut actions: Vec<f64>) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let rounds = overheads();
+    let farm = Farm::default();
+    let address = std::env::args().find(|it| it.starts_with("grpc://"));
+    let rounds = overheads(&address.unwrap_or(farm.address()));
     println!("| Each action, one at a time | Milliseconds |\n|---|---|");
     let row = |name: &str, figure: fn(&Overheads) -> f64| {
         let figure = median(|round| figure(&rounds[round]));
@@ -171,7 +178,7 @@ fn main() -> ExitCode {
     row("Of that, fatlink's share, here and on the worker", |it| it.run - it.servers_share);
     let sent = row("A remote run that brings its own fatlink", |it| it.run_with_program);
 
-    let (farm, first, fresh) = (Farm::default(), Checkout::new(), Checkout::new());
+    let (first, fresh) = (Checkout::new(), Checkout::new());
     let stock = first.0.icpx().arg(TARGETS).arg("app.o").cost().seconds;
     let cold = first.link(&farm).cost().seconds;
     let from_remote = median(|_| fresh.link(&farm).cost().seconds);
