@@ -215,7 +215,7 @@ impl Diff {
         });
         let columns = [("CHANGE", Right), ("BYTES", Right), ("KERNELS", Right), ("TEMPLATE", Left)];
         let mut sections =
-            vec![coverage, Section::new("Growth by template", &columns, rows, limit)];
+            vec![coverage, Section::new("Change by template", &columns, rows, limit)];
         let lost = BTreeSet::from_iter(self.devices.iter().flat_map(|it| &it.lost));
         let lists = [
             ("Lost coverage on some device", Vec::from_iter(lost)),

@@ -63,7 +63,7 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
     add(
         "compress",
         Some(saving),
-        format!("Compress, with nothing lost, to save at least {}:", bytes(saving)),
+        format!("Compress, with nothing lost, to save at least {} once installed:", bytes(saving)),
         shrink(""),
     );
 
