@@ -5,6 +5,7 @@ mod batch;
 mod blob;
 mod byte_stream;
 mod cas;
+mod connection;
 mod execution;
 mod server;
 

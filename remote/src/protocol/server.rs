@@ -16,7 +16,7 @@ use tonic_types::StatusExt;
 
 use super::api::capabilities_client::CapabilitiesClient;
 use super::api::digest_function::Value::Sha256;
-use super::{Fault, Result, action_cache, api, cas, execution};
+use super::{Fault, Result, action_cache, api, cas, connection, execution};
 use crate::settings::{Address, Settings};
 
 pub(super) const MAX_ATTEMPTS: u32 = 4;
@@ -59,7 +59,7 @@ impl Server {
         };
         Ok(Arc::new(Self {
             settings: Arc::clone(settings),
-            channel: endpoint.connect_lazy(),
+            channel: connection::channel(&endpoint),
             transfers: cas::Transfers::new(),
             operations: execution::Operations::new(&endpoint, settings.jobs),
             action_cache_calls: Semaphore::new(action_cache::CALLS_AT_ONCE),
