@@ -20,4 +20,5 @@ pub mod worker;
 
 pub use client::Client;
 pub use connection_test::{Check, test_connection};
+pub use protocol::channel;
 pub use settings::{BadSetting, Settings};

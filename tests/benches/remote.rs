@@ -19,7 +19,7 @@ use bazel_remote_apis::google::longrunning::operation::Result::Response;
 use fatlink_tests::{Farm, Run, Scratch, case, fatlink_binary};
 use prost::Message;
 use sha2::{Digest, Sha256};
-use tonic::transport::Channel;
+use tonic::transport::Endpoint;
 
 const SMALL_KERNELS: usize = 20;
 const TARGETS: &str = "-fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21,intel_gpu_lnl_m";
@@ -106,7 +106,7 @@ async fn servers_share(address: &str) -> Result<f64, Box<dyn Error>> {
         api::ExecuteRequest { action_digest: blob(action.encode_to_vec()), ..Default::default() }
     };
     let actions: Vec<_> = (0..SMALL_KERNELS).map(action).collect();
-    let channel = Channel::from_shared(address.replace("grpc", "http"))?.connect().await?;
+    let channel = fatlink_remote::channel(&Endpoint::from_shared(address.replace("grpc", "http"))?);
     let upload = api::BatchUpdateBlobsRequest { requests, ..Default::default() };
     ContentAddressableStorageClient::new(channel.clone()).batch_update_blobs(upload).await?;
 

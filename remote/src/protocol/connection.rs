@@ -16,7 +16,7 @@ use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
 /// Connects on first use.
-pub(super) fn channel(endpoint: &Endpoint) -> Channel {
+pub fn channel(endpoint: &Endpoint) -> Channel {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

@@ -37,8 +37,7 @@ pub(super) struct Operations {
 
 impl Operations {
     pub fn new(endpoint: &Endpoint, jobs: usize) -> Self {
-        let connection =
-            |_| (super::connection::channel(endpoint), Semaphore::new(STREAMS_PER_CONNECTION));
+        let connection = |_| (super::channel(endpoint), Semaphore::new(STREAMS_PER_CONNECTION));
         Self {
             connections: (0..jobs.div_ceil(STREAMS_PER_CONNECTION)).map(connection).collect(),
             last_probe: Mutex::new(Instant::now()),

@@ -11,6 +11,7 @@ mod server;
 
 pub(crate) use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 pub(crate) use blob::{ActionBlobs, Blob, InputFile, OUTPUT};
+pub use connection::channel;
 pub(crate) use execution::CachePolicy;
 pub(crate) use server::Server;
 
