@@ -15,7 +15,7 @@ pub use crate::choose::{Outcome, Rules, Usability, UsedCode, Verdict, Verdicts};
 use crate::device::Device;
 pub use crate::device::shared_table;
 use crate::drivers;
-use crate::error::Result;
+use crate::error::{Error, Result};
 pub use crate::interpose::{Filtered, filter_descriptor};
 pub use crate::process::{Registration, next_definition};
 pub use crate::selector::given_or_default;
@@ -86,8 +86,8 @@ pub fn device(name: &str, table: &DeviceConfig) -> Result<Device> {
     Device::from_table(name, table)
 }
 
-pub fn unknown_target(error: config::UnknownTarget) -> crate::Error {
-    crate::Error::invalid(error)
+pub fn unknown_target(error: config::UnknownTarget) -> Error {
+    Error::invalid(error)
 }
 
 /// As [`Device::probe`], from the caller's table.
