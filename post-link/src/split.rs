@@ -244,7 +244,12 @@ impl Split {
                 opt_level,
             })
         };
-        (plan.first_number..).zip(&plan.variants).map(image).collect()
+        // Collecting would reserve room for four results, and most plans have one.
+        let mut results = Vec::with_capacity(plan.variants.len());
+        for numbered in (plan.first_number..).zip(&plan.variants) {
+            results.push(image(numbered)?);
+        }
+        Ok(results)
     }
 
     pub fn image_count(&self) -> usize {

@@ -61,7 +61,9 @@ impl<'a> Publisher<'a> {
 
     pub fn write(&self, image: ImageFiles) -> Result<Written> {
         let ImageFiles { label, code, symbols, properties, needs } = image;
-        let (mut files, mut rulings) = (Vec::new(), Vec::new());
+        // These are held for every image until the end, so they get no spare room.
+        let mut files = Vec::with_capacity(self.judges.len() + 2);
+        let mut rulings = Vec::with_capacity(self.judges.len());
         for (table, judge) in self.judges.iter().enumerate() {
             let ruling = judge.map_or_else(Ruling::default, |judge| judge.rule(needs));
             if self.with_properties {
