@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
+use fatlink_edit::{DEFAULT_LEVEL, Options, Step};
 use fatlink_image_format::Release;
-use fatlink_shrink::{DEFAULT_LEVEL, Options, Step};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::config::ConfigFiles;
@@ -98,19 +98,15 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
         Step::Found(bytes) => bar.inc_length(bytes),
         Step::Done(bytes) => bar.inc(bytes),
     };
-    let report = fatlink_shrink::shrink(&args.input, output, &options, &config, &progress)?;
+    let report = fatlink_edit::shrink(&args.input, output, &options, &config, &progress)?;
     bar.finish_and_clear();
     print(&report.warnings, args.json.then(|| report.to_json()), report.to_text())
 }
 
 pub fn prune(args: PruneArgs, config: &ConfigFiles) -> Outcome {
     let output = output_path(&args.output)?;
-    let pruned = fatlink_shrink::prune(
-        &args.file,
-        output,
-        &args.targets,
-        &admitting(config, &args.targets)?,
-    )?;
+    let pruned =
+        fatlink_edit::prune(&args.file, output, &args.targets, &admitting(config, &args.targets)?)?;
     print(&pruned.warnings, args.json.then(|| pruned.to_json()), pruned.to_text())
 }
 

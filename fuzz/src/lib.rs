@@ -145,7 +145,7 @@ fn shrink(input: &[u8]) {
     let file = tempfile::NamedTempFile::new().expect("there is room for temporary files");
     std::fs::write(&file, input).expect("there is room for temporary files");
     let bit = |position: u8| input.last().is_some_and(|last| last >> position & 1 == 1);
-    let options = fatlink_shrink::Options {
+    let options = fatlink_edit::Options {
         devices: Vec::from_iter(bit(0).then(|| "intel_gpu_dg1".to_owned())),
         native_only: bit(4),
         drop_spirv: bit(1),
@@ -155,8 +155,8 @@ fn shrink(input: &[u8]) {
         release: Some(Default::default()),
     };
     CONFIG.with(|config| {
-        let _ = fatlink_shrink::shrink(file.path(), None, &options, config, &|_| {});
-        let _ = fatlink_shrink::prune(file.path(), file.path(), &["spir64".into()], config);
+        let _ = fatlink_edit::shrink(file.path(), None, &options, config, &|_| {});
+        let _ = fatlink_edit::prune(file.path(), file.path(), &["spir64".into()], config);
     });
 }
 

@@ -8,12 +8,18 @@ use fatlink_tests::{Run, repository};
 
 /// The crates by folder, lowest layer first. A crate may use only those of earlier layers.
 const LAYERS: &[&[&str]] = &[
-    &["files"],
-    &["bitcode", "image-format", "store"],
-    &["device-config", "offload-wrapper", "tool-identity"],
-    &["post-link", "image-selector", "back-ends"],
-    &["inspect", "remote", "image-selector/c-api", "image-selector/interposer", "examples/rust"],
-    &["device-link", "shrink", "python"],
+    &["support/files"],
+    &["formats/bitcode", "formats/image-format", "support/store"],
+    &["device-config", "offload-wrapper", "support/tool-identity"],
+    &["post-link", "image-selector", "link/back-ends"],
+    &[
+        "binaries/inspect",
+        "link/remote",
+        "image-selector/c-api",
+        "image-selector/interposer",
+        "examples/rust",
+    ],
+    &["link/device-link", "binaries/edit", "python"],
     &["cli"],
     &["tests"],
     &["fuzz"],
@@ -22,7 +28,7 @@ const LAYERS: &[&[&str]] = &[
 /// These end up in users' processes.
 const RUN_TIME: [&str; 4] =
     ["image-selector", "image-selector/c-api", "image-selector/interposer", "python"];
-const LINK_TIME: [&str; 3] = ["back-ends", "remote", "device-link"];
+const LINK_TIME: [&str; 3] = ["link/back-ends", "link/remote", "link/device-link"];
 
 /// Each crate's folder, with those of the workspace's crates that it links.
 fn dependencies() -> BTreeMap<String, BTreeSet<String>> {
