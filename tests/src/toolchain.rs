@@ -70,6 +70,14 @@ pub fn built() -> &'static Path {
     FOLDER.get_or_init(|| build("--workspace").parent().unwrap().to_owned())
 }
 
+/// The text of a source, followed by that of each header that it includes in quotes.
+fn with_local_headers(source: &Path) -> Vec<u8> {
+    let text = fs::read_to_string(source).unwrap();
+    let names = text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next());
+    let headers = names.map(|name| source.with_file_name(name)).filter(|path| path.exists());
+    text.bytes().chain(headers.flat_map(|path| with_local_headers(&path))).collect()
+}
+
 /// One release of DPC++.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Dpcpp(pub &'static str);
@@ -106,10 +114,10 @@ impl Dpcpp {
     /// The output of `icpx -fsycl FLAGS SOURCE`, with flags such as `-c` or `-fsycl-device-only`.
     ///
     /// The front end takes most of a test's time and owes nothing to fatlink, so its output is
-    /// kept by release, flags and source text. Local headers are not part of that key.
+    /// kept by release, flags and the text of the source and its local headers.
     pub fn compile(self, source: &Path, flags: &str) -> PathBuf {
         let extension = if flags.contains("-fsycl-device-only") { "bc" } else { "o" };
-        let key = [self.0.as_bytes(), flags.as_bytes(), &fs::read(source).unwrap()];
+        let key = [self.0.as_bytes(), flags.as_bytes(), &with_local_headers(source)];
         stored("compiled", &source.with_extension(extension), &key, |output| {
             let mut icpx = self.command("icpx");
             icpx.arg("-fsycl").words(flags).arg(source).arg("-o").arg(output).succeeds();
