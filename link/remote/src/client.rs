@@ -159,10 +159,11 @@ impl Remote for Client {
         let entry = ActionBlobs::for_cache_entry(key.to_string());
         let (output, shared) = (Blob::new(worker::encode(key, output)), Arc::clone(services));
         let upload = services.runtime().spawn(async move {
-            let record = async move |server: Arc<Server>| {
+            let (entry, output) = (&entry, &output);
+            let record = move |server: Arc<Server>| async move {
                 // A server that says so is read-only on purpose, which is no fault.
                 match server.accepts_results().await? {
-                    true => server.record(&entry, output).await,
+                    true => server.record(entry, output.clone()).await,
                     false => Ok(()),
                 }
             };

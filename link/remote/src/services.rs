@@ -63,10 +63,10 @@ impl Services {
     }
 
     /// Does `work` unless the service is given up, before or meanwhile.
-    pub async fn call<T>(
+    pub async fn call<T, Work: Future<Output = Result<T>>>(
         &self,
         service: Service,
-        work: impl AsyncFnOnce(Arc<Server>) -> Result<T>,
+        work: impl Fn(Arc<Server>) -> Work,
     ) -> Result<T> {
         let server = if service == Service::Execution { &self.executor } else { &self.cache };
         let mut given_up = self.given_up[service as usize].subscribe();
@@ -74,7 +74,7 @@ impl Services {
         let answer = tokio::select! {
             biased;
             Some(fault) = given_up => return Err(fault),
-            answer = work(Arc::clone(server)) => answer,
+            answer = server.throttled(work) => answer,
         };
         if let Err(fault) = &answer {
             let is_hit = |other: &Service| match fault {

@@ -1,5 +1,6 @@
 //! What the `FATLINK_REMOTE_*` variables ask for.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fmt, fs};
@@ -67,6 +68,16 @@ impl Settings {
         let mut platform = variables.parse("PLATFORM", pairs)?.unwrap_or_default();
         platform.sort();
         let uses_tls = cache.uses_tls || executor.iter().any(|it| it.uses_tls);
+        let headers = variables.parse("HEADERS", headers)?.unwrap_or_default();
+        let exposed = [&cache].into_iter().chain(&executor).find(|address| address.is_exposed());
+        let is_allowed = variables.parse("HEADERS_IN_CLEAR", switch)?.unwrap_or(false);
+        if let Some(address) = exposed.filter(|_| !headers.is_empty() && !is_allowed) {
+            let problem = format!(
+                "would go in clear to {address}; use grpcs://, or set \
+                 FATLINK_REMOTE_HEADERS_IN_CLEAR=on if you trust the network"
+            );
+            return Err(BadSetting { name: "HEADERS", problem });
+        }
         Ok(Some(Self {
             instance: variables.text("INSTANCE").unwrap_or_default().trim_matches('/').to_owned(),
             is_read_only: variables.parse("READ_ONLY", switch)?.unwrap_or(false),
@@ -76,7 +87,7 @@ impl Settings {
             action_timeout: variables
                 .parse("ACTION_TIMEOUT", seconds)?
                 .unwrap_or(DEFAULT_ACTION_TIMEOUT),
-            headers: variables.parse("HEADERS", headers)?.unwrap_or_default(),
+            headers,
             tls: variables.tls(uses_tls)?,
             path_map: variables.parse("PATH_MAP", path_map)?.unwrap_or_default(),
             worker_fatlink: variables.text("WORKER_FATLINK"),
@@ -162,6 +173,16 @@ fn address(text: &str) -> Parsed<Address> {
     };
     let uri = format!("{transport}://{host}").parse().ok().filter(is_whole).ok_or(form)?;
     Ok(Address { uses_tls, uri })
+}
+
+impl Address {
+    /// Whether what is sent there crosses a network unencrypted.
+    fn is_exposed(&self) -> bool {
+        let host = self.uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_here = host.eq_ignore_ascii_case("localhost")
+            || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        !self.uses_tls && !is_here
+    }
 }
 
 impl fmt::Display for Address {
@@ -275,6 +296,18 @@ mod tests {
             assert!(error.starts_with(&format!("FATLINK_REMOTE_{name} ")), "{error}");
             assert!(error.contains(expected) && !error.contains("secret"), "{error}");
         }
+    }
+
+    #[test]
+    fn headers_go_in_clear_only_to_this_machine_or_on_the_users_word() {
+        let with = |more: &[(&str, &str)]| read(&[&[("HEADERS", "x-key=secret")], more].concat());
+        for address in ["grpc://127.0.0.2:1", "grpc://[::1]:1", "grpc://localhost:1", "farm.test"] {
+            assert!(with(&[("CACHE", address)]).is_ok(), "{address}");
+        }
+        let exposed = [("CACHE", "localhost"), ("EXECUTOR", "grpc://farm.test:1")];
+        let error = with(&exposed).err().unwrap().to_string();
+        assert!(error.contains("in clear to grpc://farm.test:1") && !error.contains("secret"));
+        assert!(with(&[exposed[1], ("HEADERS_IN_CLEAR", "on")]).is_ok() && read(&exposed).is_ok());
     }
 
     #[test]

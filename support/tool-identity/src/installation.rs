@@ -11,7 +11,7 @@ use fatlink_store::KeyBuilder;
 use crate::loader::{SearchPath, is_system_library};
 use crate::script::{Script, is_executable};
 use crate::survey::{Format, Survey};
-use crate::variables::{self, LOADER_PREFIXES};
+use crate::variables::{self, OF_THE_LOADER};
 use crate::{Folder, Text, Variable};
 
 /// These run code from files that we cannot find, which may read any variable.
@@ -103,7 +103,8 @@ impl Installation {
                 return read;
             }
             for (name, value) in more {
-                read.push(Variable { text: self.text(&value, folder), name, value });
+                let is_guessed = !self.spells(&name.to_string_lossy());
+                read.push(Variable { text: self.text(&value, folder), name, value, is_guessed });
             }
         }
     }
@@ -111,12 +112,22 @@ impl Installation {
     fn reads(&self, name: &str) -> bool {
         let is_mentioned = || {
             self.is_opaque
-                || self.prefixes.iter().chain(LOADER_PREFIXES).any(|start| name.starts_with(start))
-                || self.files.values().any(|file| file.survey.mentions(name.as_bytes()))
+                || self.prefixes.iter().any(|start| name.starts_with(start))
+                || self.spells(name)
         };
         !variables::is_never_in_a_key(name)
             && (self.script_identifiers.contains(name)
                 || !variables::is_of_the_session(name) && is_mentioned())
+    }
+
+    /// Whether the files hold the name, or what follows a prefix in it.
+    fn spells(&self, name: &str) -> bool {
+        let holds =
+            |word: &str| self.files.values().any(|file| file.survey.mentions(word.as_bytes()));
+        OF_THE_LOADER.contains(&name)
+            || self.script_identifiers.contains(name)
+            || holds(name)
+            || self.prefixes.iter().filter_map(|start| name.strip_prefix(start)).any(holds)
     }
 
     /// The file's real path and survey, if it is new here.

@@ -8,8 +8,8 @@ use crate::loader::SearchPath;
 use crate::{Installation, Libraries};
 
 /// The starts of variable names that the compilers put together at run time.
-pub const CPU_PREFIXES: &[&str] = &["CL_", "OCL", "OPENCL_", "VOLCANO_", "INTEL_OPENCL"];
-pub const GPU_PREFIXES: &[&str] = &["IGC_", "NEO", "OCLOC", "Override", "CM_"];
+pub const CPU_PREFIXES: &[&str] = &["CL_", "OCL_", "OPENCL_", "VOLCANO_", "INTEL_OPENCL_"];
+pub const GPU_PREFIXES: &[&str] = &["IGC_", "NEO_", "NEO_L0_", "NEO_OCL_", "OCLOC_", "CM_"];
 
 /// The CPU runtime looks for this file in the working folder, and then beside itself.
 pub const CPU_SETTINGS: &str = "cl.cfg";

@@ -21,7 +21,7 @@ const OF_THE_SESSION: &str = "BUILDKITE BUILD_ID BUILD_NUMBER BUILD_TAG BUILD_UR
     CIRCLE_ CI_ DBUS_ GITHUB_ HOSTNAME LS_COLORS MAKEFLAGS MAKELEVEL MFLAGS OLDPWD PWD RUNNER_ \
     SHLVL SLURM_ SSH_ TERM_ TMUX XDG_ CUDA_VISIBLE_DEVICES ONEAPI_DEVICE_SELECTOR ZE_AFFINITY_MASK";
 /// The loader reads these for every program.
-pub(crate) const LOADER_PREFIXES: &[&str] = &["LD_PRELOAD", "LD_AUDIT"];
+pub(crate) const OF_THE_LOADER: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
 const SECRETS: [&str; 4] = ["TOKEN", "SECRET", "PASSW", "CREDENTIAL"];
 const SIDE_EFFECTS: [&str; 4] = ["DUMP", "SHADEROVERRIDE", "READDEBUGKEYS", "LOG_FILE"];
 
@@ -31,6 +31,8 @@ pub struct Variable {
     pub name: OsString,
     pub value: OsString,
     pub text: Text,
+    /// Its name only starts like the tool's own, so it may as well be another program's secret.
+    pub is_guessed: bool,
 }
 
 /// The variables that every tool is given although no key holds them. Their paths are absolute, so

@@ -119,6 +119,22 @@ fn a_secret_that_a_tool_reads_keeps_its_actions_here() {
 }
 
 #[test]
+fn a_variable_is_sent_only_if_the_tool_is_known_to_read_it() {
+    let (farm, project) = (Farm::default(), Project::new(1, COPY));
+    let others = ["NEO4J_AUTH", "NEON_DATABASE_URL", "OCLC_LOGIN", "OverrideLogin"];
+    let mut variables = Vec::from(others.map(|name| (name, TOKEN)));
+    let address = farm.address();
+    variables.push((EXECUTOR, &address));
+    assert_eq!(project.build("first", &variables), quiet([0, 1]));
+
+    variables.push(("NEO_DATABASE_URL", TOKEN));
+    let (said, runs) = project.build("second", &variables);
+    assert_one_warning(&said, "is not sent NEO_DATABASE_URL");
+    assert_eq!(runs, [1, 0]);
+    project.scratch.command("grep").args(["-rq", TOKEN, "."]).arg(farm.scratch.root()).exits(1);
+}
+
+#[test]
 fn the_connection_test_names_what_works_and_what_does_not() {
     let (farm, project) = (Farm::default(), Project::new(0, COPY));
     let test = || {

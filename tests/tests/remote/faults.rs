@@ -3,6 +3,7 @@
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::longrunning::Operation;
@@ -58,6 +59,41 @@ fn a_call_that_is_never_answered_is_waited_for_once() {
             calls > 0 && said.contains(&format!("did not answer within {seconds}s; {consequence}"))
         });
     }
+}
+
+/// As BuildGrid does, this server turns away any call that finds all of its threads taken.
+#[test]
+fn a_busy_server_gets_fewer_actions_at_once_and_runs_them_all() {
+    let (farm, project) = (Farm::default(), Project::new(16, COPY));
+    let taken = AtomicUsize::new(0);
+    let proxy = Proxy::new(&farm, move |call| {
+        let reply = match (taken.fetch_add(1, Ordering::SeqCst), call.method()) {
+            (3.., _) => Reply::error(Code::ResourceExhausted),
+            (_, "Execute") => {
+                // Longer than all attempts of one call.
+                std::thread::sleep(std::time::Duration::from_millis(700));
+                call.forward()
+            }
+            _ => call.forward(),
+        };
+        taken.fetch_sub(1, Ordering::SeqCst);
+        reply
+    });
+    assert_eq!(project.build("first", &[(EXECUTOR, &proxy.address())]), quiet([0, 16]));
+    assert!(proxy.calls("Execute").len() > 16, "the server was never busy");
+}
+
+#[test]
+fn a_server_that_is_always_busy_gives_a_local_build() {
+    with_short_timeout(|seconds| {
+        let (farm, project) = (Farm::default(), Project::new(3, COPY));
+        let proxy = Proxy::new(&farm, |_| Reply::error(Code::ResourceExhausted));
+        let variables = [(CACHE, &*proxy.address()), (TIMEOUT, &seconds.to_string())];
+        let (said, runs) = project.build("first", &variables);
+        assert_one_warning(&said, "building here");
+        assert_eq!(runs, [3, 0]);
+        said.contains("ResourceExhausted")
+    });
 }
 
 fn never_answering(farm: &Farm, method: &'static str) -> Proxy {

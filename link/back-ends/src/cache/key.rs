@@ -28,6 +28,8 @@ pub struct Description {
     pub paths: Vec<PathBuf>,
     /// The variables are more than the tool is known to need, so they stay on this machine.
     pub is_opaque: bool,
+    /// A variable that the tool is not known to read, and which may therefore not be sent anywhere.
+    pub guessed_variable: Option<String>,
     key: Key,
 }
 
@@ -70,11 +72,14 @@ impl Description {
                 paths.extend(text.paths);
             }
         }
-        let mut variables = Vec::new();
+        let (mut variables, mut guessed_variable) = (Vec::new(), None);
         for variable in installation.variables(folder) {
             let name = variable.name.to_string_lossy().into_owned();
             if has_side_effects(&variable.name) {
                 return Err(format!("the variable {name} involves other files"));
+            }
+            if variable.is_guessed {
+                guessed_variable = Some(name.clone());
             }
             let digest = KeyBuilder::new("value 1").add(variable.text.portable).finish();
             parts.variables.push((name, digest.to_string()));
@@ -88,7 +93,7 @@ impl Description {
         key.add(command.tool.name()).add(&command.input_name);
         key.add(serde_json::to_vec(&parts).expect("strings can be written"));
         let is_opaque = installation.is_opaque();
-        Ok(Self { parts, variables, paths, is_opaque, key: key.finish() })
+        Ok(Self { parts, variables, paths, is_opaque, guessed_variable, key: key.finish() })
     }
 
     pub fn key(&self, inputs: &[Blob]) -> Key {

@@ -147,6 +147,11 @@ impl Runner {
         [own, fatlink_tool_identity::locating_variables()].concat()
     }
 
+    /// One of [`Self::variables`] that the tool gets only because its name starts like the tool's own.
+    pub fn guessed_variable(&self, command: &CommandLine) -> Option<String> {
+        self.describe(command).ok()?.guessed_variable.clone()
+    }
+
     /// Whether the local cache has an entry, which may yet prove damaged. Counts as nothing.
     pub fn is_stored(&self, action: &Action) -> bool {
         self.store.as_ref().is_some_and(|it| self.key(action).is_some_and(|key| it.contains(&key)))

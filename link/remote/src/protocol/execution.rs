@@ -99,6 +99,7 @@ impl Server {
                     Code::DeadlineExceeded => {
                         return Err(Fault::Refused(self.fault(&status).to_string()));
                     }
+                    Code::ResourceExhausted => self.back_off(&status, failures).await?,
                     _ => self
                         .back_off(&status, failures)
                         .await
@@ -195,8 +196,10 @@ impl Server {
                 self.check_queue(tracked).await?;
                 let mut last_probe = self.operations.last_probe.lock().await;
                 if last_probe.elapsed() >= interval {
-                    self.ask_capabilities().await?;
-                    *last_probe = Instant::now();
+                    match self.ask_capabilities().await {
+                        Ok(_) | Err(Fault::Busy(_)) => *last_probe = Instant::now(),
+                        Err(fault) => return Err(fault),
+                    }
                 }
             }
         };

@@ -8,6 +8,7 @@ mod cas;
 mod connection;
 mod execution;
 mod server;
+mod throttle;
 
 pub(crate) use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 pub(crate) use blob::{ActionBlobs, Blob, InputFile, OUTPUT};
@@ -24,6 +25,9 @@ pub(crate) enum Fault {
     /// The same holds for calls of this kind, as when they are not permitted.
     #[error("{0}")]
     Unusable(String),
+    /// The server has more calls than it can take, and may take fewer.
+    #[error("{0}")]
+    Busy(String),
     /// One request went wrong, and others may succeed.
     #[error("{0}")]
     Refused(String),

@@ -16,6 +16,7 @@ use tonic_types::StatusExt;
 
 use super::api::capabilities_client::CapabilitiesClient;
 use super::api::digest_function::Value::Sha256;
+use super::throttle::Throttle;
 use super::{Fault, Result, action_cache, api, cas, connection, execution};
 use crate::settings::{Address, Settings};
 
@@ -31,6 +32,7 @@ pub(crate) struct Server {
     pub(super) transfers: cas::Transfers,
     pub(super) operations: execution::Operations,
     pub(super) action_cache_calls: Semaphore,
+    pub(super) throttle: Throttle,
     uses_tls: bool,
     request_metadata: BinaryMetadataValue,
     capabilities: OnceCell<Result<api::ServerCapabilities>>,
@@ -63,6 +65,7 @@ impl Server {
             transfers: cas::Transfers::new(),
             operations: execution::Operations::new(&endpoint, settings.jobs),
             action_cache_calls: Semaphore::new(action_cache::CALLS_AT_ONCE),
+            throttle: Throttle::new(),
             uses_tls: address.uses_tls,
             request_metadata: BinaryMetadataValue::from_bytes(&metadata.encode_to_vec()),
             capabilities: OnceCell::new(),
@@ -92,7 +95,13 @@ impl Server {
             }
             Ok(found)
         };
-        self.capabilities.get_or_init(ask).await.as_ref().map_err(Clone::clone)
+        let settled = || async {
+            match ask().await {
+                Err(busy @ Fault::Busy(_)) => Err(busy),
+                answer => Ok(answer),
+            }
+        };
+        self.capabilities.get_or_try_init(settled).await?.as_ref().map_err(Clone::clone)
     }
 
     pub(super) async fn ask_capabilities(&self) -> Result<api::ServerCapabilities> {
@@ -107,7 +116,10 @@ impl Server {
                 answer => Ok(answer?.into_inner()),
             }
         });
-        answer.await.map_err(|fault| Fault::Down(fault.to_string()))
+        answer.await.map_err(|fault| match fault {
+            Fault::Busy(_) => fault,
+            _ => Fault::Down(fault.to_string()),
+        })
     }
 
     pub(super) async fn call<T, Call: Future<Output = tonic::Result<T>>>(
@@ -155,7 +167,9 @@ impl Server {
             None => format!("answered {:?}: {}", status.code(), status.message()),
         };
         let text = self.settings.printable(text.trim_end_matches([':', ' ']));
+        let asked = status.get_details_retry_info().and_then(|info| info.retry_delay);
         match status.code() {
+            Code::ResourceExhausted if asked < Some(self.settings.timeout) => Fault::Busy(text),
             Code::NotFound => Fault::Missing,
             Code::InvalidArgument
             | Code::FailedPrecondition

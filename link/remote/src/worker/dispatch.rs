@@ -149,6 +149,13 @@ impl Dispatcher {
         runner: &Runner,
         command: &CommandLine,
     ) -> Result<BTreeMap<String, String>> {
+        if let Some(name) = runner.guessed_variable(command) {
+            let tool = command.tool.name();
+            return Err(Fault::Refused(format!(
+                "is not sent {name}, which {tool} may read and is not known to; unset it, or name \
+                 it in a script that starts {tool}"
+            )));
+        }
         let mut variables = runner.variables(command);
         variables.retain(|(name, _)| OF_THIS_MACHINE.iter().all(|it| name != it));
         let variable = |(name, value): &(std::ffi::OsString, std::ffi::OsString)| {
