@@ -42,6 +42,23 @@ fn a_failed_back_end_leaves_the_old_output_and_keeps_what_was_built() {
 }
 
 #[test]
+fn an_outage_of_ocloc_is_not_remembered() {
+    let (scratch, mut command) = prepare("[ -e ROOT/outage ] && exit 3");
+    let flags = "-fsycl-targets=spir64_gen -shared k.o";
+    compile_kernels(&scratch, "k", "-fsycl-targets=spir64_gen", &[("One", "*p = 1;")]);
+    let path = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
+    command = link(&scratch, flags);
+    command.args(["-Xs", "-device tgllp,dg1,dg1"]).env("PATH", path);
+    let outage = scratch.write("outage", "");
+    command.exits(1);
+    fs::remove_file(outage).unwrap();
+    command.succeeds();
+    let after_outage = scratch.read("a.out");
+    command.env("FATLINK_CACHE_DIR", scratch.path("empty")).succeeds();
+    assert!(scratch.read("a.out") == after_outage);
+}
+
+#[test]
 fn a_failed_host_link_leaves_the_old_output_and_a_good_one_names_it_for_make() {
     let (scratch, mut command) = prepare("");
     assert_says(&command.arg("-Wl,--require-defined=absent").exits(1).stderr, &["absent"]);

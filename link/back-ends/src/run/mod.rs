@@ -173,7 +173,8 @@ impl Runner {
     }
 
     /// What `find` learns by trying out a tool. The answer is kept under the key of `question`, here
-    /// and in the remote cache, and counts as no action.
+    /// and in the remote cache, and counts as no action. `find` gives `None` for any failure of the
+    /// tool, which may pass and so is not kept.
     pub(crate) fn learn<T: Serialize + DeserializeOwned>(
         &self,
         question: &CommandLine,
@@ -183,7 +184,7 @@ impl Runner {
         else {
             return find();
         };
-        let key = KeyBuilder::new("answer 1").add(description.key(&[]).to_string()).finish();
+        let key = KeyBuilder::new("answer 2").add(description.key(&[]).to_string()).finish();
         let parse = |text: &[u8]| serde_json::from_slice(text).ok();
         if let Some(answer) = self.notes.as_ref().and_then(|notes| parse(&notes.peek(&key)?)) {
             return Some(answer);

@@ -111,9 +111,10 @@ fn known_extensions_flag(runner: &Runner, tool: &Tool, mut extensions: Vec<Strin
             let unknown = answer.split_once("Unknown extension '").map_or("", |it| it.1);
             match extensions.iter().position(|it| unknown.split('\'').next() == Some(it)) {
                 Some(at) => extensions.remove(at),
-                None => return Some(flag(&extensions)),
+                // Any other complaint is a failure, which says nothing of the extensions.
+                None => return answer.contains("bitcode").then(|| flag(&extensions)),
             };
         }
     });
-    known.unwrap_or(all)
+    known.unwrap_or_else(|| flag(&extensions))
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{FLAGS, SHARED_IR, archive_members};
-use crate::{Argument, Cause, CommandLine, Kind, Runner};
+use crate::{Argument, CommandLine, Kind, Runner};
 
 const SECTION_ALIGNMENT: usize = 8;
 const OPTIONS_SECTION: &str = ".misc.buildOptions";
@@ -48,11 +48,9 @@ impl DeviceList {
     /// here, is one that `ocloc` refuses, or does not give the same result in parts.
     pub fn of(runner: &Runner, command: &CommandLine) -> Option<Self> {
         let flags = flags(command)?;
-        let answer = runner.learn(command, || match runner.try_out(command, probe(&flags)) {
-            Ok(whole) => Self::confirmed(runner, command, &flags, &whole),
-            Err(failure) => {
-                matches!(failure.cause, Cause::Exit(it) if it.code().is_some()).then_some(None)
-            }
+        let answer = runner.learn(command, || {
+            let whole = runner.try_out(command, probe(&flags)).ok()?;
+            Self::confirmed(runner, command, &flags, &whole)
         });
         Self::new(command, &flags, answer??)
     }

@@ -129,8 +129,9 @@ pub(crate) fn arguments() -> Vec<Argument> {
 pub fn ip_versions(runner: &Runner, tool: &Tool, name: &str) -> Vec<IpVersion> {
     let words = ["ids", name];
     let question = CommandLine::new(tool.clone(), words.map(Argument::text).into(), Folder::Empty);
-    let answer = runner.learn(&question, || runner.ask(tool, &words));
-    answer.unwrap_or_default().lines().filter_map(IpVersion::parse).collect()
+    let versions = |answer: &str| Vec::from_iter(answer.lines().filter_map(IpVersion::parse));
+    let ask = || runner.ask(tool, &words).filter(|answer| !versions(answer).is_empty());
+    versions(&runner.learn(&question, ask).unwrap_or_default())
 }
 
 /// Without the members that only align the next one. `None` if the archive is damaged.
