@@ -41,7 +41,7 @@ impl Program {
     }
 
     /// What the launch copies: for a struct that is passed by a pointer, the struct.
-    fn argument_types(&self, kernel: SymbolId) -> impl Iterator<Item = TypeId> {
+    pub(crate) fn argument_types(&self, kernel: SymbolId) -> impl Iterator<Item = TypeId> {
         let module = self.module();
         let parameters = match module.ty(module.symbol_type(kernel)) {
             Type::Function { parameters, .. } => parameters,

@@ -6,6 +6,7 @@ use fatlink_bitcode::{Linkage, MetadataId, SymbolId, SymbolKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::annotations::{Mark, Note, Storage};
+use crate::escapes::merge_tied;
 use crate::needs::{Need, Needs};
 use crate::program::USED_LIST;
 use crate::reach::Reach;
@@ -108,7 +109,8 @@ impl<'p> Reach<'p> {
             match self.options.shards && self.options.split == SplitMode::Source {
                 true => {
                     let mut cutter = Cutter::new(self);
-                    alike.flat_map(|units| cutter.cut(units)).collect()
+                    let mut ties = self.address_ties(&live);
+                    alike.flat_map(|units| cutter.cut(merge_tied(units, &mut ties))).collect()
                 }
                 false => alike.map(Group::of).collect(),
             };

@@ -24,11 +24,12 @@ pub struct Definition {
     pub name: String,
     pub kind: DefinitionKind,
     pub strength: Strength,
+    pub fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DefinitionKind {
-    Kernel(Fingerprint),
+    Kernel,
     /// `SYCL_EXTERNAL` or virtual.
     EntryPoint,
     WritableVariable,
@@ -42,12 +43,13 @@ pub enum Strength {
     Strong,
     /// Another module's definition may differ, and the linker's choice counts for both.
     Weak,
-    /// All definitions are equivalent, so each module may use its own.
+    /// The language says that all definitions are equivalent, and the linker keeps one.
     Odr,
 }
 
-/// A hash of a kernel's code and of all that it reaches in its module. File names, attributes and
-/// debug info do not count. The optimization level does, because it changes the code.
+/// A hash of a definition and of the local symbols that it reaches; for a kernel, also of the inline
+/// ones. File names, attributes and debug info do not count. The optimization level does, because
+/// it changes the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fingerprint(pub u64);
 
@@ -66,8 +68,14 @@ impl ModuleSummary {
         let module = &source.module;
         let (graph, digests) = (Graph::new(module), module.digests());
         let mut walker = graph.walker();
-        let mut fingerprint = |kernel| {
-            let reached = walker.reach([kernel], |symbol| graph.uses(symbol).iter().copied());
+        let mut fingerprint = |root| {
+            let is_part = |&used: &SymbolId| match module.binding(used) {
+                Binding::Local => true,
+                Binding::Odr => source.is_kernel(root),
+                _ => false,
+            };
+            let reached =
+                walker.reach([root], |symbol| graph.uses(symbol).iter().copied().filter(is_part));
             let bytes = reached.iter().flat_map(|symbol| digests[symbol.index()].to_le_bytes());
             Fingerprint(digest(&Vec::from_iter(bytes)))
         };
@@ -91,9 +99,7 @@ impl ModuleSummary {
             }
             let is_entry = |key| source.has(symbol, key);
             let kind = match module.kind(symbol) {
-                SymbolKind::Function if source.is_kernel(symbol) => {
-                    DefinitionKind::Kernel(fingerprint(symbol))
-                }
+                SymbolKind::Function if source.is_kernel(symbol) => DefinitionKind::Kernel,
                 SymbolKind::Function
                     if is_entry(Mark::ModuleId) || is_entry(Mark::IndirectlyCallable) =>
                 {
@@ -105,7 +111,8 @@ impl ModuleSummary {
                 }
                 _ => DefinitionKind::Other,
             };
-            summary.defines.push(Definition { name: name.to_owned(), kind, strength });
+            let (name, fingerprint) = (name.to_owned(), fingerprint(symbol));
+            summary.defines.push(Definition { name, kind, strength, fingerprint });
         }
         Ok(summary)
     }

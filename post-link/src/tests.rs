@@ -136,9 +136,12 @@ fn a_summary_tells_what_ties_modules_together() {
     let find = |summary: &ModuleSummary, name: &str| {
         summary.defines.iter().find(|it| it.name == name).map(|it| (it.kind, it.strength))
     };
-    assert!(matches!(find(&program, "plain"), Some((DefinitionKind::Kernel(_), Strength::Odr))));
-    assert_eq!(find(&program, "plain"), find(&other, "plain"));
-    assert_ne!(find(&program, "tiled"), find(&other, "tiled"));
+    let fingerprint = |summary: &ModuleSummary, name: &str| {
+        summary.defines.iter().find(|own| own.name == name).unwrap().fingerprint
+    };
+    assert_eq!(find(&program, "plain"), Some((DefinitionKind::Kernel, Strength::Odr)));
+    assert_eq!(fingerprint(&program, "plain"), fingerprint(&other, "plain"));
+    assert_ne!(fingerprint(&program, "tiled"), fingerprint(&other, "tiled"));
     assert_eq!(find(&program, "in_double"), Some((DefinitionKind::EntryPoint, Strength::Strong)));
     assert_eq!(find(&other, "counter"), Some((DefinitionKind::WritableVariable, Strength::Odr)));
     assert_eq!(find(&program, "helper"), None);

@@ -26,6 +26,7 @@ mod write;
 pub use edit::BodyEdit;
 pub use error::{Error, Result};
 pub use graph::{Graph, Walker};
+pub use ir::addresses::AddressUse;
 pub use ir::attributes::{Attribute, AttributeSlot};
 pub use ir::constants::Constant;
 pub use ir::digest::digest;

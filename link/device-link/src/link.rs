@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use fatlink_back_ends::{Runner, Slots, Tool};
 use fatlink_device_config::DeviceConfig;
-use fatlink_post_link::{ModuleSummary, SANITIZERS, SplitMode};
+use fatlink_post_link::{KernelComparison, Likeness, ModuleSummary, SANITIZERS, SplitMode};
 use fatlink_store::Key;
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ use crate::build::{Build, Compilation};
 use crate::input::{DeviceModule, Role};
 use crate::left_out::Report;
 use crate::messages::Observer;
-use crate::resolve::{Resolution, Unit, is_kernel};
+use crate::resolve::{Clash, Resolution, Unit, is_kernel};
 use crate::split::{self, SplitSettings, UnitRequest, bfloat16_libraries};
 
 /// What every part of a link works with.
@@ -85,6 +85,7 @@ impl<'a> Linker<'a> {
             let planned = target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
             build.targets.push(planned);
         }
+        report.refuse_unexplained_losses();
         report.conclude(request.strict, self.observer)?;
         drop(phase);
 
@@ -103,7 +104,15 @@ impl<'a> Linker<'a> {
             Ok((digest, split::summary(self.runner, bitcode).context(name.clone())?))
         };
         let all: Vec<_> = Vec::from_iter(distinct).into_par_iter().map(summarize).collect();
-        all.into_iter().collect()
+        let mut summaries: Summaries = all.into_iter().collect::<Result<_>>()?;
+
+        // A lone module meets no other in a library. What is wrong with one is for `llvm-link` to say.
+        let with_several = targets.iter().filter(|target| target.modules.len() > 1);
+        let libraries = Vec::from_iter(with_several.flat_map(|target| &target.libraries));
+        summaries.par_extend(libraries.into_par_iter().map(|DeviceModule { bitcode, .. }| {
+            (bitcode.digest(), split::summary(self.runner, bitcode).unwrap_or_default())
+        }));
+        Ok(summaries)
     }
 
     fn units<'r>(
@@ -126,32 +135,21 @@ impl<'a> Linker<'a> {
 
         let mut linker = None;
         let mut requests = Vec::new();
-        for Unit { whole, on_demand, skipped } in
-            units.into_iter().filter(|it| !it.whole.is_empty())
-        {
-            let modules = [whole, on_demand]
-                .map(|all| Vec::from_iter(all.iter().map(|&at| &target.modules[at])));
-            let calls_libraries = |module: &&DeviceModule| {
-                summary(module).is_none_or(|it| target.may_call_libraries(it))
+        for unit in units.into_iter().filter(|unit| !unit.whole.is_empty()) {
+            let positions = [&unit.whole, &unit.yielding, &unit.on_demand].into_iter().flatten();
+            let calls_libraries = |&at: &usize| {
+                summary(&target.modules[at]).is_none_or(|own| target.may_call_libraries(own))
             };
-            let libraries = if modules.iter().flatten().any(calls_libraries) {
-                &target.libraries[..]
-            } else {
-                &[]
-            };
-            let is_joined = modules.iter().flatten().count() + libraries.len() > 1;
+            let libraries =
+                if positions.clone().any(calls_libraries) { &target.libraries[..] } else { &[] };
+            let is_joined = positions.count() + libraries.len() > 1;
             if is_joined && linker.is_none() {
                 let tool = (target.find_linker)()?;
                 linker = Some((tool.clone(), self.runner.tool_key(&tool)));
             }
-            let mut settings = target.split.clone();
-            settings.options.skipped = skipped;
-            requests.push(UnitRequest::new(
-                modules,
-                libraries,
-                settings,
-                linker.clone().filter(|_| is_joined),
-            ));
+            let (settings, linker) =
+                (target.split.clone(), if is_joined { linker.clone() } else { None });
+            requests.push(UnitRequest::new(unit, &target.modules, libraries, settings, linker));
         }
         Ok(requests)
     }
@@ -168,9 +166,17 @@ fn resolve(
     let is_table = |name: &str| SANITIZERS.iter().any(|(table, _)| *table == name);
     let is_sanitized = modules.iter().flat_map(|(_, it)| &it.defines).any(|it| is_table(&it.name));
     let as_one = options.split == SplitMode::Off || options.image_dependencies || is_sanitized;
-    let resolution = Resolution::new(modules, as_one);
-    for clash in &resolution.clashes {
-        report.add_clash(clash.kernel, clash.modules.map(|at| target.modules[at].name.as_str()));
+    let libraries = target.libraries.iter();
+    let libraries =
+        libraries.filter_map(|library| summaries.get(&library.bitcode.digest())?.as_ref());
+    let resolution = Resolution::new(modules, &Vec::from_iter(libraries), as_one);
+    let mut comparisons = HashMap::new();
+    for &Clash { kernel, modules: positions } in &resolution.clashes {
+        let modules = positions.map(|at| &target.modules[at]);
+        let compare = || KernelComparison::new(modules.map(|module| &*module.bitcode));
+        let comparison = comparisons.entry(positions).or_insert_with(compare).as_ref();
+        let likeness = comparison.map_or(Likeness::Unknown, |both| both.likeness(kernel));
+        report.add_clash(kernel, modules.map(|module| module.name.as_str()), likeness);
     }
     for module in &target.absent {
         let defined =

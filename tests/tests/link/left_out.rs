@@ -15,6 +15,9 @@ const FP64: [(&str, &str); 3] = [
     ("Divide", "((double *)p)[0] /= ((double *)p)[1];"),
 ];
 
+const WIDE: &str = "struct Big { int values[700]; }; class Wide;
+    void run(Big big, int *p) { launch<Wide>([=] { *p = big.values[*p]; }); }";
+
 /// A link of `k.o` through the shims, and the same through `fatlink link`.
 fn both_ways(scratch: &Scratch, flags: &[&str]) -> [Command; 2] {
     [scratch.icpx_with_fatlink(), scratch.link("")].map(|mut command| {
@@ -126,18 +129,20 @@ fn full_emulation_keeps_the_kernels_of_the_target_that_it_is_asked_for() {
 #[test]
 fn a_raised_argument_limit_keeps_the_kernels_under_it() {
     let (scratch, target) = (Scratch::default(), "-fsycl-targets=intel_gpu_pvc");
-    let before = "struct Big { int values[700]; }; class Wide;
-        void run(Big big, int *p) { launch<Wide>([=] { *p = big.values[*p]; }); }";
-    write_kernels(&scratch, "k", before, &[FP64[0]]);
+    write_kernels(&scratch, "k", WIDE, &[FP64[0]]);
     scratch.icpx().words("-w -c -fPIC k.cpp").arg(target).succeeds();
     let [shims, whole] = both_ways(&scratch, &[target]);
     let bundle = bundle(&scratch, "k.o --no-fallback --targets intel_gpu_pvc");
-    for (mut command, output) in [(shims, "a.out"), (whole, "a.out"), (bundle, "device.o")] {
-        for (limit, is_kept) in [("4096", true), ("2500", false)] {
-            let said = command.env("IGC_OverrideOCLMaxParamSize", limit).succeeds().stderr;
-            assert_says(&said, &[if is_kept { "kept kernel Wide" } else { "the limit is 2500" }]);
-            assert_eq!(kernels(&scratch, output).contains("spir64_gen Wide"), is_kept);
-        }
+    // The shims see one target at a time, so they cannot know that no other keeps the kernel.
+    for (mut command, output, status) in
+        [(shims, "a.out", 0), (whole, "a.out", 1), (bundle, "device.o", 1)]
+    {
+        let said = command.env("IGC_OverrideOCLMaxParamSize", "4096").succeeds().stderr;
+        assert_says(&said, &["kept kernel Wide"]);
+        assert!(kernels(&scratch, output).contains("spir64_gen Wide"));
+        let said = command.env("IGC_OverrideOCLMaxParamSize", "2500").exits(status).stderr;
+        assert_says(&said, &["the limit is 2500"]);
+        assert!(status == 1 || !kernels(&scratch, output).contains("spir64_gen Wide"));
     }
 }
 
@@ -179,18 +184,20 @@ fn a_function_that_nothing_defines_is_one_warning_and_a_fault() {
 }
 
 #[test]
-fn one_name_for_two_kernels_is_pointed_out() {
-    let scratch = Scratch::default();
-    compile_kernels(&scratch, "one", "", &[("Fill", "*p = 1;")]);
-    compile_kernels(&scratch, "two", "", &[("Fill", "*p = 2;")]);
-    for mut command in
-        [link(&scratch, "-shared one.o two.o"), bundle(&scratch, "one.o two.o --targets spir64")]
-    {
-        assert_says(
-            &command.succeeds().stderr,
-            &["kernel Fill has different code in one.o", "two.o"],
-        );
+fn a_kernel_that_is_too_big_for_every_target_fails_the_link() {
+    let (scratch, both) = (Scratch::default(), "-fsycl-targets=intel_gpu_pvc,spir64_x86_64");
+    write_kernels(&scratch, "k", WIDE, &[FP64[0]]);
+    scratch.icpx().words("-w -c -fPIC k.cpp").arg(both).succeeds();
+    assert_says(
+        &link(&scratch, both).words("-shared k.o").succeeds().stderr,
+        &["left out kernel Wide"],
+    );
+    let old = scratch.read("a.out");
+    let whole = link(&scratch, "-fsycl-targets=intel_gpu_pvc -shared k.o");
+    for mut command in [whole, bundle(&scratch, "k.o --no-fallback --targets intel_gpu_pvc")] {
+        assert_says(&command.exits(1).stderr, &["no target keeps kernel Wide", "launch.hpp"]);
     }
+    assert!(scratch.read("a.out") == old && !scratch.path("device.o").exists());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `fatlink link`, and the rules for what is left out on every way into a link.
 
 mod checkouts;
+mod clashes;
 mod devices;
 mod incremental;
 mod left_out;

@@ -107,3 +107,36 @@ fn kernels_that_share_state_or_pass_function_pointers_stay_together() {
     assert!(shards.len() > 8);
     assert_eq!((home("kernel3"), home("kernel20")), (home("kernel77"), home("kernel95")));
 }
+
+#[test]
+fn kernels_stay_together_only_if_one_keeps_the_address_of_their_constant() {
+    let are_together = |first: &'static str| {
+        let mut all = kernels(|number| match number {
+            3 => first,
+            77 => "%same = icmp eq ptr @end, null",
+            _ => "",
+        });
+        all.extend([
+            "@end = internal constant [4 x i32] zeroinitializer\n".into(),
+            function("internal void @reads(ptr %p)", 0, "%value = load i32, ptr %p"),
+            function("internal void @keeps(ptr %p)", 0, "store ptr %p, ptr null"),
+        ]);
+        let has_both = |shard: &Shard| {
+            ["kernel3", "kernel77"].iter().all(|name| shard.kernels.iter().any(|own| own == name))
+        };
+        let shards = shards(&all);
+        assert!(shards.len() > 8);
+        shards.iter().any(has_both)
+    };
+    for keeping in [
+        "store ptr @end, ptr null",
+        "store ptr getelementptr (i32, ptr @end, i64 1), ptr null",
+        "%at = getelementptr i32, ptr @end, i64 1  %number = ptrtoint ptr %at to i64",
+        "%either = select i1 true, ptr @end, ptr null  call void @keeps(ptr %either)",
+    ] {
+        assert!(are_together(keeping), "{keeping}");
+    }
+    for reading in ["%value = load i32, ptr @end", "call void @reads(ptr @end)"] {
+        assert!(!are_together(reading), "{reading}");
+    }
+}

@@ -5,6 +5,7 @@
 
 use super::{Module, Record, SymbolId};
 use crate::Linkage;
+use crate::codes::function;
 use crate::operand::{Class, Operand};
 use crate::write::names::without_suffixes;
 
@@ -14,6 +15,7 @@ struct Digester<'m> {
     constants: Vec<u64>,
     names: Vec<u64>,
     buffer: Vec<u8>,
+    counts_hints: bool,
 }
 
 /// The same on every machine and in every release.
@@ -25,6 +27,16 @@ impl Module {
     /// For each symbol, in order. What a symbol uses counts by its name alone: add the digests of
     /// what it reaches to cover their contents.
     pub fn digests(&self) -> Vec<u64> {
+        self.digests_with(true)
+    }
+
+    /// As [`Self::digests`], without what instructions tell the optimizer, such as `nsw`, fast-math
+    /// flags and alignments. A compiler's options change those and leave the computation alone.
+    pub fn digests_without_hints(&self) -> Vec<u64> {
+        self.digests_with(false)
+    }
+
+    fn digests_with(&self, counts_hints: bool) -> Vec<u64> {
         let name = |symbol| match self.linkage(symbol) {
             Linkage::Local => digest(without_suffixes(self.name(symbol)).as_bytes()),
             _ => digest(self.name(symbol).as_bytes()),
@@ -35,6 +47,7 @@ impl Module {
             constants: Vec::new(),
             names: self.symbols().map(name).collect(),
             buffer: Vec::new(),
+            counts_hints,
         };
         for entry in &self.types {
             digester.record(entry.record);
@@ -56,8 +69,29 @@ impl Digester<'_> {
         let module = self.module;
         self.operand(Operand::of_type(module.symbol_type(symbol)));
         self.operand(module.symbol_field(symbol, |fields| fields.initializer));
-        module.instruction_records(symbol).for_each(|record| self.record(record));
+        module.instruction_records(symbol).for_each(|record| self.instruction(record));
         self.finish()
+    }
+
+    fn instruction(&mut self, record: Record) {
+        use function::{ALLOCA, BINOP, CALL, CAST, CMP2, GEP, LOAD, STORE, UNOP, VSELECT};
+        // An operator's code or a predicate is the first number, and hints are the others.
+        let mut numbers_left = match record.code {
+            _ if self.counts_hints => return self.record(record),
+            BINOP | UNOP | CAST | CMP2 => 1,
+            ALLOCA | CALL | GEP | LOAD | STORE | VSELECT => 0,
+            _ => return self.record(record),
+        };
+        self.buffer.push(record.code);
+        for &operand in self.module.operands(record) {
+            if operand.class() == Class::Literal {
+                if numbers_left == 0 {
+                    continue;
+                }
+                numbers_left -= 1;
+            }
+            self.operand(operand);
+        }
     }
 
     fn record(&mut self, record: Record) {

@@ -3,6 +3,7 @@
 //! Constants and metadata that the file keeps inside functions join the module's tables, so an
 //! id means the same everywhere. Tables only grow: an id stays valid through every edit.
 
+pub mod addresses;
 pub mod attributes;
 pub mod constants;
 pub mod digest;

@@ -9,6 +9,8 @@ use crate::{Constant, SymbolKind};
 /// Fields of a variable's record.
 const FLAGS: usize = 1;
 const EXTERNALLY_INITIALIZED: usize = 9;
+/// A field of a function's record.
+const UNNAMED_ADDRESS: usize = 9;
 
 /// What a linker does when another module has a symbol of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +42,11 @@ impl Module {
         let field = |at| self.number(self.symbol_field(symbol, |_| at));
         self.kind(symbol) == SymbolKind::Variable
             && (field(FLAGS) & 1 == 0 || field(EXTERNALLY_INITIALIZED) != 0)
+    }
+
+    /// The optimizer marks each function so whose address its module does not compare.
+    pub fn has_unnamed_address(&self, function: SymbolId) -> bool {
+        self.number(self.symbol_field(function, |_| UNNAMED_ADDRESS)) != 0
     }
 
     /// Without debug records. Empty for anything but a defined function.

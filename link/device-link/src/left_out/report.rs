@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use fatlink_device_config::Unmet;
 use fatlink_image_format::words::{count, join, short_name};
 use fatlink_image_format::{PropertySets, names};
-use fatlink_post_link::{ExportedState, Shared, Sharing, SplitMode, Undefined};
+use fatlink_post_link::{ExportedState, Likeness, Shared, Sharing, SplitMode, Undefined};
 use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxHashSet;
 
 use super::Ruling;
 use crate::messages::{Level, Observer, list_names, name_kernels};
@@ -71,6 +72,10 @@ pub struct Report {
     messages: IndexSet<(Level, String)>,
     /// What strict mode objects to, beside the targets' losses.
     faults: IndexSet<String>,
+    /// What fails the link in any mode.
+    errors: IndexSet<String>,
+    /// The entry points that some target has code for.
+    kept: FxHashSet<String>,
     /// For kernels with big arguments, a list of the largest.
     pub largest_arguments: BTreeMap<String, String>,
     pub split: SplitMode,
@@ -90,6 +95,7 @@ impl Report {
         let report = self.targets.entry(target.to_owned()).or_default();
         let names = entries.names.iter().cloned();
         if ruling.keeps_code() {
+            self.kept.extend(names.clone().map(|(name, _)| name));
             report.keeps_any |= entries.are_kernels && !entries.is_empty();
             if !ruling.waived.is_empty() {
                 let kernels = report.doubtful.entry(join(&ruling.waived, " and ")).or_default();
@@ -170,15 +176,42 @@ impl Report {
         self.add_fault(Level::Warning, message, "exporting the users of a variable".into());
     }
 
-    pub fn add_clash(&mut self, kernel: &str, [first, second]: [&str; 2]) {
+    pub fn add_clash(&mut self, kernel: &str, [first, second]: [&str; 2], likeness: Likeness) {
         let kernel = short_name(kernel);
-        self.say(
-            Level::Warning,
-            format!(
-                "kernel {kernel} has different code in {first} and in {second}, and both will run \
-                 the first; give them different names, unless only their compiler flags differ"
-            ),
+        let clash = format!(
+            "kernel {kernel} has different code in {first} and in {second}, and both would run the first"
         );
+        match likeness {
+            Likeness::OneKernel => {}
+            Likeness::TwoKernels => self.add_error(format!(
+                "{clash}; give them different names or, if a header defines the kernel, compile \
+                 both with the same macros and flags"
+            )),
+            Likeness::Unknown => {
+                let cure = "give them different names, unless they are two builds of one kernel";
+                let fault = "different code under one kernel name".to_owned();
+                self.add_fault(Level::Warning, format!("{clash}; {cure}"), fault);
+            }
+        }
+    }
+
+    /// Something that is known to give a wrong result. It fails every link.
+    pub fn add_error(&mut self, message: String) {
+        self.errors.insert(message);
+    }
+
+    /// For a link that sees all of its targets. The runtime knows no limit on arguments, so of a
+    /// kernel that is over it everywhere, a launch could only say that the name is unknown.
+    pub fn refuse_unexplained_losses(&mut self) {
+        let oversized = self.targets.values().flat_map(|target| target.oversized.keys());
+        let lost: IndexSet<_> = oversized.filter(|kernel| !self.kept.contains(*kernel)).collect();
+        if !lost.is_empty() {
+            let kernels = name_kernels(&Vec::from_iter(lost));
+            self.add_error(format!(
+                "no target keeps {kernels}, whose arguments are too big; pass them through a \
+                 pointer, as fatlink/launch.hpp does, or add a target that takes them"
+            ));
+        }
     }
 
     pub fn say(&mut self, level: Level, message: String) {
@@ -221,6 +254,11 @@ impl Report {
         }
         if !losses.is_empty() {
             self.faults.insert(format!("leaving out {}", losses.join(", ")));
+        }
+        if !self.errors.is_empty() {
+            let more = self.errors.len().saturating_sub(MAX_LINES);
+            let rest = if more > 0 { format!("\nand {more} more") } else { String::new() };
+            bail!("{}{rest}", join(self.errors.iter().take(MAX_LINES), "\n"));
         }
         if (strict || is_strict_by_variable()) && !self.faults.is_empty() {
             bail!("strict mode does not allow {}", Vec::from_iter(self.faults).join(", or "));

@@ -20,6 +20,7 @@ pub use kept::summary;
 
 use crate::input::DeviceModule;
 use crate::link::Linker;
+use crate::resolve::Unit;
 
 #[derive(Clone, Default)]
 pub struct SplitSettings {
@@ -32,29 +33,38 @@ pub struct SplitSettings {
 
 /// Modules that are joined and split together. Those with one key are done once.
 pub struct UnitRequest<'a> {
-    pub whole: Vec<&'a DeviceModule>,
-    pub on_demand: Vec<&'a DeviceModule>,
-    pub libraries: &'a [DeviceModule],
-    pub settings: SplitSettings,
+    whole: Vec<&'a DeviceModule>,
+    yielding: Vec<&'a DeviceModule>,
+    on_demand: Vec<&'a DeviceModule>,
+    is_in_order: bool,
+    libraries: &'a [DeviceModule],
+    settings: SplitSettings,
     /// `llvm-link`, unless there is nothing to join.
-    pub linker: Option<Tool>,
+    linker: Option<Tool>,
     pub key: Key,
 }
 
 impl<'a> UnitRequest<'a> {
+    /// `modules` are all of the target's.
     pub fn new(
-        [whole, on_demand]: [Vec<&'a DeviceModule>; 2],
+        unit: Unit,
+        modules: &'a [DeviceModule],
         libraries: &'a [DeviceModule],
-        settings: SplitSettings,
+        mut settings: SplitSettings,
         linker: Option<(Tool, Option<Key>)>,
     ) -> Self {
+        let Unit { whole, yielding, on_demand, is_in_order, skipped } = unit;
+        settings.options.skipped = skipped;
+        let [whole, yielding, on_demand] = [whole, yielding, on_demand]
+            .map(|positions| Vec::from_iter(positions.iter().map(|&at| &modules[at])));
         let mut key = kept::key_builder("unit");
-        for modules in [whole.clone(), on_demand.clone(), Vec::from_iter(libraries)] {
+        for modules in [&whole, &yielding, &on_demand, &Vec::from_iter(libraries)] {
             key.add(join(modules.iter().map(|module| module.bitcode.digest()), " "));
         }
         let (linker, identity) = linker.unzip();
         key.add(format!("{:?} {:?} {identity:?}", settings.options, settings.stock_flags));
-        Self { whole, on_demand, libraries, settings, linker, key: key.finish() }
+        let key = key.finish();
+        Self { whole, yielding, on_demand, is_in_order, libraries, settings, linker, key }
     }
 
     fn name(&self) -> String {
@@ -76,14 +86,15 @@ impl<'a> UnitRequest<'a> {
             }
             _ => inputs.swap_remove(0),
         };
-        let mut inputs =
-            vec![link(self.whole.iter().copied().map(bytes).collect(), Taking::Everything)];
-        // As one module, the members may call each other in any order.
-        if !self.on_demand.is_empty() {
-            inputs.push(link(
-                self.on_demand.iter().copied().map(bytes).collect(),
-                Taking::FirstDefinitions,
-            ));
+        let all = |modules: &[&DeviceModule]| Vec::from_iter(modules.iter().copied().map(bytes));
+        let whole = link(all(&self.whole), Taking::Everything);
+        let linked = [whole].into_iter().chain(all(&self.yielding)).collect();
+        let mut inputs = vec![link(linked, Taking::FirstDefinitions)];
+        if self.is_in_order || self.on_demand.is_empty() {
+            inputs.extend(all(&self.on_demand));
+        } else {
+            // As one module, the members may call each other in any order.
+            inputs.push(link(all(&self.on_demand), Taking::FirstDefinitions));
         }
         inputs.extend(self.libraries.iter().map(bytes));
         link(inputs, Taking::OnlyNeeded)
