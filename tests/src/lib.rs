@@ -2,6 +2,7 @@
 //! running commands. A missing tool fails the test and says how to get it.
 
 mod farm;
+pub mod gpu_driver;
 pub mod post_link;
 mod run;
 pub mod runtime_2026;
