@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
+use fatlink_image_format::elf::SectionWriter;
 use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, Rel, SectionHeader};
 use object::{LittleEndian, elf};
 
@@ -80,50 +81,41 @@ pub fn encode_relocations(machine: elf::Machine, relocations: &[Rel]) -> Vec<u8>
 }
 
 impl ElfFile<'_> {
-    /// The offset of each section, and that of the section headers.
-    fn offsets(&self) -> (Vec<u64>, u64) {
-        let mut end = encoder(self.header.e_machine).file_header_size();
-        let place = |section: &Section| {
-            let start = end.next_multiple_of(section.header.sh_addralign.max(1));
-            end = start + section.pieces.iter().map(Piece::len).sum::<u64>();
-            start
-        };
-        (self.sections.iter().map(place).collect(), end.next_multiple_of(8))
-    }
-
     pub fn write(&self, output: &mut impl Write) -> Result<(), Error> {
         let encoder = encoder(self.header.e_machine);
-        let (offsets, e_shoff) = self.offsets();
         let layout = FileHeaderLayout {
-            e_shoff,
             section_num: self.sections.len() as u32 + 1,
             shstrtab_index: self.names_index,
+            // The writer gives the real offset.
+            e_shoff: encoder.file_header_size(),
             ..FileHeaderLayout::default()
         };
-        let mut file_header = Vec::new();
-        encoder.file_header(&mut file_header, &self.header, &layout).map_err(io::Error::other)?;
-        output.write_all(&file_header)?;
+        let mut encoded = Vec::new();
+        encoder.file_header(&mut encoded, &self.header, &layout).map_err(io::Error::other)?;
+        encoder.null_section_header(&mut encoded, &layout);
+        self.sections.iter().for_each(|each| encoder.section_header(&mut encoded, &each.header));
+        let (header, rest) = object::from_bytes_mut(&mut encoded).expect("it was just encoded");
+        let headers = object::slice_from_all_bytes(rest).expect("they were just encoded");
 
-        let mut written = file_header.len() as u64;
-        let mut headers = Vec::new();
-        encoder.null_section_header(&mut headers, &layout);
-        for (section, sh_offset) in self.sections.iter().zip(offsets) {
-            pad(output, sh_offset - written)?;
-            written = sh_offset;
+        let mut writer = SectionWriter::new(encoder.file_header_size());
+        writer.keep(headers[0]);
+        let place = |(section, header): (&Section, _)| {
+            writer.place(header, section.pieces.iter().map(Piece::len).sum(), 1)
+        };
+        let paddings: Vec<_> =
+            self.sections.iter().zip(headers[1..].iter().copied()).map(place).collect();
+        let table = writer.finish(header);
+
+        output.write_all(object::bytes_of(header))?;
+        for (section, padding) in self.sections.iter().zip(paddings) {
+            io::copy(&mut io::repeat(0).take(padding), output)?;
             for piece in &section.pieces {
                 match piece {
                     Piece::Bytes(bytes) => output.write_all(bytes)?,
                     Piece::Blob(blob) => blob.copy_to(output)?,
                 }
-                written += piece.len();
             }
-            encoder.section_header(&mut headers, &SectionHeader { sh_offset, ..section.header });
         }
-        pad(output, e_shoff - written)?;
-        Ok(output.write_all(&headers)?)
+        Ok(output.write_all(&table)?)
     }
-}
-
-fn pad(output: &mut impl Write, bytes: u64) -> io::Result<u64> {
-    io::copy(&mut io::repeat(0).take(bytes), output)
 }

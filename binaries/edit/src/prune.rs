@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::sections;
 use fatlink_image_format::words::{bytes, count, escape, join, readable};
 use fatlink_image_format::{Binary, BinaryKind};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::code::Compression;
 use crate::error::{Cause, Error, Result};
-use crate::host::{Elf, objects};
+use crate::host::objects;
 use crate::plan::targets::{Choice, Seen};
 use crate::publish::Destination;
 use crate::rewrite::{self, Rewrite};
@@ -77,7 +78,7 @@ pub fn prune(
 
 /// `--offload-new-driver` packs unlinked code in a format of its own.
 fn has_new_driver_code(bytes: &[u8], binary: &Binary) -> bool {
-    let has = |file: &Elf| file.named(sections::UNLINKED_OFFLOADING).next().is_some();
+    let has = |file: &ElfLayout| file.named(sections::UNLINKED_OFFLOADING).next().is_some();
     objects(bytes, binary.kind).iter().any(has)
 }
 

@@ -2,17 +2,19 @@
 
 use std::io::{self, Read};
 
+use fatlink_image_format::elf::{ElfLayout, PlacedSection};
 use fatlink_image_format::{
     Binary, BinaryKind, Image, IntelGpuMember, SpecConstants, intel_gpu_members, spirv_fingerprints,
 };
 use object::elf;
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::intel_gpu::{Role, sections};
 use crate::code::{Action, Blob, Keep, Stored};
 use crate::error::{Cause, Result, damaged};
-use crate::host::{Elf, members};
+use crate::host::linked::editor::{is_for_loader, tag_of};
+use crate::host::members;
 use crate::source::{CHUNK_BYTES, Source};
 
 /// A file, and what it holds.
@@ -156,20 +158,45 @@ pub fn host(input: HostFile, copy: HostFile) -> Result<()> {
 }
 
 fn same_elf([input, copy]: [&Source; 2], [old, new]: [&[u8]; 2], images: &[Image]) -> Result<()> {
-    let (old, new) = (Elf::parse(old)?, Elf::parse(new)?);
-    ensure(old.sections.len() <= new.sections.len(), || "it has fewer sections".into())?;
+    let (old, new) = (ElfLayout::parse(old)?, ElfLayout::parse(new)?);
     let with_code = images.iter().filter(|image| !image.stored.is_empty());
-    let device_code: FxHashSet<_> = with_code.filter_map(|it| old.section_at(it.offset)).collect();
-    for (index, (before, after)) in old.sections.iter().zip(&new.sections).enumerate() {
-        let is_same =
-            !before.has(elf::SHF_EXECINSTR) || input.matches(before.data, copy, after.data);
-        let is_loaded = old.is_loaded_in_place(before);
-        let keeps_size = before.data.len() == after.data.len() || device_code.contains(&index);
-        let is_in_place =
-            new.is_loaded_in_place(after) && before.address == after.address && keeps_size;
-        ensure(is_same && (!is_loaded || is_in_place), || {
-            format!("section {} has changed", before.name())
-        })?;
+    let device_code = with_code.filter_map(|image| old.section_at(image.offset)).collect();
+    same_host([input, copy], [&old, &new], &device_code)
+}
+
+/// `device_code` has the indices of the input's sections that were refilled.
+pub fn same_host(
+    [input, copy]: [&Source; 2],
+    [old, new]: [&ElfLayout; 2],
+    device_code: &FxHashSet<usize>,
+) -> Result<()> {
+    // The sections of an object keep their numbers. Those of a linked file are known by address.
+    let loaded = new.sections.iter().filter(|section| new.is_loaded_in_place(section));
+    let by_address: FxHashMap<_, _> = loaded.map(|section| (section.address, section)).collect();
+    for (index, before) in old.sections.iter().enumerate() {
+        let has_same_code = |after: &PlacedSection| {
+            !before.has(elf::SHF_EXECINSTR) || input.matches(before.data, copy, after.data)
+        };
+        let is_kept = if old.segments.is_empty() {
+            new.sections.get(index).is_some_and(has_same_code)
+        } else if device_code.contains(&index) || !old.is_loaded_in_place(before) {
+            true
+        } else if is_for_loader(old, before) {
+            by_address.values().any(|after| {
+                (after.name, tag_of(new, after)) == (before.name, tag_of(old, before))
+                    && (after.data == before.data || is_rewritten(before.kind))
+            })
+        } else {
+            by_address.get(&before.address).is_some_and(|after| {
+                (after.name, after.data.len()) == (before.name, before.data.len())
+                    && has_same_code(after)
+            })
+        };
+        ensure(is_kept, || format!("section {} has changed", before.name()))?;
     }
     Ok(())
+}
+
+fn is_rewritten(kind: elf::SectionType) -> bool {
+    [elf::SHT_DYNAMIC, elf::SHT_DYNSYM, elf::SHT_RELA].contains(&kind)
 }

@@ -7,7 +7,7 @@ mod compression;
 mod content;
 mod demangle;
 mod descriptor;
-mod elf;
+pub mod elf;
 mod error;
 mod gpu_archive;
 mod host;

@@ -35,13 +35,26 @@ fn without_empty_code(heard: &str) -> String {
 
 fn assert_host_stays(big: &[u8], small: &[u8]) {
     let [big, small] = [big, small].map(|bytes| object::File::parse(bytes).unwrap());
-    for (old, new) in big.sections().zip(small.sections()) {
-        assert_eq!((old.name(), old.address()), (new.name(), new.address()));
+    let is_the_loaders = |name: &str| {
+        [".interp", ".note.", ".dyn", ".gnu.", ".hash", ".rel"]
+            .iter()
+            .any(|own| name.starts_with(own))
+    };
+    for old in big.sections().filter(|section| !is_the_loaders(section.name().unwrap())) {
+        let (name, new) =
+            (old.name().unwrap(), small.section_by_name(old.name().unwrap()).unwrap());
+        assert!(old.address() == new.address() || name.contains("OFFLOAD_BUNDLE"), "{name}");
         assert!(old.kind() != SectionKind::Text || old.data() == new.data());
     }
     for (old, new) in big.symbols().zip(small.symbols()) {
-        let is_wrappers = old.name().unwrap().contains("sycl_offloading");
-        assert!(is_wrappers || old.address() == new.address(), "{:?}", old.name());
+        let home = |file: &object::File, symbol: &object::Symbol| {
+            let section = symbol.section_index().map(|index| file.section_by_index(index).unwrap());
+            section.map_or(String::new(), |section| section.name().unwrap().to_owned())
+        };
+        let (name, section) = (old.name().unwrap(), home(&big, &old));
+        assert_eq!(section, home(&small, &new), "{name}");
+        let may_move = section.contains("OFFLOAD_BUNDLE") || is_the_loaders(&section);
+        assert!(may_move || old.address() == new.address(), "{name}");
     }
 }
 
@@ -83,6 +96,74 @@ fn survives_the_tools(linker: &str) {
             );
             assert!(size(&scratch, "x") + 100_000 < size(&scratch, "big"), "{flags}: {tools}");
         }
+    }
+}
+
+/// Runs every order of the `tools` on `file`, and the same without shrinking on `plain`.
+fn every_order(scratch: &Scratch, [plain, file]: [&str; 2], tools: &[&str], flags: &str) -> usize {
+    let mut survivors = 0;
+    for (number, &tool) in tools.iter().enumerate() {
+        let names = [plain, file].map(|name| format!("{name}{number}"));
+        let apply = |from: &str, to: &str, tool: &str| {
+            let script = format!("cp {from} {to}; {tool} {to}; {}", runner(to, flags));
+            let output = scratch.command("sh").args(["-ec", &script]).output().unwrap();
+            let heard = String::from_utf8_lossy(&output.stdout).into_owned();
+            output.status.success().then(|| (heard.matches("image ").count(), output.stderr))
+        };
+        let is_shrink = tool.starts_with("--");
+        let Some(before) = apply(plain, &names[0], if is_shrink { "true" } else { tool }) else {
+            continue;
+        };
+        if is_shrink {
+            shrink(scratch, &format!("{file} -o {} {tool}", names[1])).succeeds();
+            assert!(size(scratch, &names[1]) + 80_000 < size(scratch, file), "{flags}: {names:?}");
+        }
+        let after = match is_shrink {
+            true => apply(&names[1], "x", "true"),
+            false => apply(file, &names[1], tool),
+        };
+        let (images, complaints) = after.unwrap_or_else(|| panic!("{flags}: {names:?}, {tool}"));
+        assert_eq!(images, before.0, "{flags}: {names:?}");
+        assert!(complaints.is_empty() || !before.1.is_empty(), "{flags}: {names:?}, {tool}");
+        let rest = [&tools[..number], &tools[number + 1..]].concat();
+        survivors += 1 + every_order(scratch, [&names[0], &names[1]], &rest, flags);
+    }
+    survivors
+}
+
+fn runner(file: &str, flags: &str) -> String {
+    if flags.contains("-shared") { format!("./load ./{file}") } else { format!("./{file}") }
+}
+
+#[test]
+fn edits_compose_in_any_order() {
+    let scratch = with_images();
+    let set_path = format!("patchelf --set-rpath /{}", "long".repeat(100));
+    let tools = [RELEASE, "strip -g", "eu-strip", &set_path];
+    for flags in ["-shared", "-pie -fuse-ld=lld", "-no-pie"] {
+        link(&scratch, &format!("images.o {flags}"));
+        scratch.command("cp").words("big plain").succeeds();
+        let survivors = every_order(&scratch, ["plain", "big"], &tools, flags);
+        assert!(survivors >= 30, "{flags}: only {survivors} orders were compared");
+    }
+}
+
+/// That release put the table of segments behind the code, where `eu-strip` erases it once GNU
+/// `strip` has been there.
+#[test]
+fn a_file_that_release_0_2_shrank_shrinks_again_and_then_survives() {
+    let scratch = with_images();
+    link(&scratch, "images.o");
+    let original = std::fs::read(fixture("shrink/shrunk-0.2.so.zst")).unwrap();
+    scratch.write("old.zst", original);
+    for first in ["true", "strip -g"] {
+        scratch.command("sh").args(["-ec", &format!("zstd -qdf old.zst; {first} old")]).succeeds();
+        assert!(codes(&scratch, "old") == [vec![b'a'; 40_000], vec![b'b'; 40_000]]);
+        shrink(&scratch, &format!("old -o new {RELEASE}")).succeeds();
+        assert!(size(&scratch, "new") + 70_000 < size(&scratch, "old"));
+        scratch.command("sh").args(["-ec", "strip -g new; eu-strip new"]).succeeds();
+        assert_eq!(heard(&scratch, "new", "-shared").matches("format=4").count(), 2);
+        assert!(codes(&scratch, "new") == codes(&scratch, "old"));
     }
 }
 
@@ -144,7 +225,6 @@ fn large_and_note_sections_shrink_and_shrink_again() {
             shrink(&scratch, &format!("big -o small {RELEASE}")).succeeds();
             let heard = |file| without_empty_code(&heard(&scratch, file, ""));
             assert_eq!(heard("small"), expected, "{placement}, {linker}");
-            // The second run cuts before the table of segments that the first has moved.
             shrink(&scratch, "big -o fewer --device spir64 --no-compress").succeeds();
             shrink(&scratch, &format!("fewer -o least {RELEASE}")).succeeds();
             let sizes = ["least", "fewer", "big"].map(|file| size(&scratch, file));

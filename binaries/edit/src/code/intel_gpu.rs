@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use fatlink_image_format::elf::SectionWriter;
 use fatlink_image_format::{ReadError, intel_gpu_members, write_intel_gpu_archive};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
@@ -12,7 +13,7 @@ use super::{Keep, spirv};
 const SPIRV_SECTION: u32 = 0xff00_0009;
 /// The patch token format's debug data, and listings of vISA.
 const DEBUG_SECTIONS: [u32; 2] = [0xff00_0008, 0xff00_0013];
-const SECTION_ALIGNMENT: usize = 16;
+const SECTION_ALIGNMENT: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -96,7 +97,7 @@ pub fn sections(binary: &[u8]) -> Option<Vec<Section<'_>>> {
 fn without_sections(binary: &[u8], drops_spirv: bool, drops_debug_info: bool) -> Option<Vec<u8>> {
     let sections = sections(binary)?;
     let mut output = binary[..size_of::<FileHeader64<LE>>()].to_vec();
-    let (mut headers, mut is_smaller) = (Vec::new(), false);
+    let (mut writer, mut is_smaller) = (SectionWriter::new(output.len() as u64), false);
     for Section { header, role, data } in sections {
         let kept = match role {
             Role::Spirv if drops_spirv => None,
@@ -111,18 +112,12 @@ fn without_sections(binary: &[u8], drops_spirv: bool, drops_debug_info: bool) ->
             header.sh_type.set(LE, elf::SHT_NULL);
         }
         let kept = kept.unwrap_or_default();
-        if kept.len() < data.len() {
-            is_smaller = true;
-            header.sh_size.set(LE, kept.len() as u64);
-        }
-        output.resize(output.len().next_multiple_of(SECTION_ALIGNMENT), 0);
-        header.sh_offset.set(LE, output.len() as u64);
+        is_smaller |= kept.len() < data.len();
+        let padding = writer.place(header, kept.len() as u64, SECTION_ALIGNMENT);
+        output.resize(output.len() + padding as usize, 0);
         output.extend_from_slice(&kept);
-        headers.push(header);
     }
-    output.resize(output.len().next_multiple_of(SECTION_ALIGNMENT), 0);
-    let table_offset = output.len() as u64;
-    object::from_bytes_mut::<FileHeader64<LE>>(&mut output).ok()?.0.e_shoff.set(LE, table_offset);
-    output.extend_from_slice(object::bytes_of_slice(&headers));
+    let table = writer.finish(object::from_bytes_mut(&mut output).ok()?.0);
+    output.extend_from_slice(&table);
     (is_smaller && output.len() < binary.len()).then_some(output)
 }

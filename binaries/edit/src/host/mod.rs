@@ -1,15 +1,15 @@
 //! Editors of host files. Each is told what every image becomes, and moves no host code or data.
 
 mod archive;
-mod elf;
-mod linked;
+pub mod linked;
+mod notes;
 mod object;
 
+use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageLayout, image};
 use fatlink_image_format::{Binary, BinaryKind, Image};
 
 pub use self::archive::members;
-pub use self::elf::Elf;
 use crate::code::{Blob, Stored};
 use crate::error::Result;
 use crate::output::Extents;
@@ -31,27 +31,29 @@ impl<'a> Edit<'_, 'a> {
     ) -> Result<Extents<'a>> {
         match binary.kind {
             BinaryKind::Archive => archive::edit(self, bytes, stored),
-            BinaryKind::Object => object::edit(self, &Elf::parse(bytes)?, &binary.images, stored),
+            BinaryKind::Object => {
+                object::edit(self, &ElfLayout::parse(bytes)?, &binary.images, stored)
+            }
             BinaryKind::Syclbin => unreachable!("it is refused when it is read"),
             BinaryKind::Program | BinaryKind::SharedLibrary => {
-                linked::edit(self.blobs, &Elf::parse(bytes)?, binary, stored)
+                linked::edit(self.blobs, &ElfLayout::parse(bytes)?, binary, stored)
             }
         }
     }
 }
 
 /// The file itself or, for an archive, the ELF files in it.
-pub fn objects(bytes: &[u8], kind: BinaryKind) -> Vec<Elf<'_>> {
+pub fn objects(bytes: &[u8], kind: BinaryKind) -> Vec<ElfLayout<'_>> {
     let files = match kind {
         BinaryKind::Archive => {
             members(bytes).unwrap_or_default().iter().map(|it| it.data).collect()
         }
         _ => vec![bytes],
     };
-    files.into_iter().filter_map(|bytes| Elf::parse(bytes).ok()).collect()
+    files.into_iter().filter_map(|bytes| ElfLayout::parse(bytes).ok()).collect()
 }
 
-fn record_layout(file: &Elf, image: &Image) -> ImageLayout {
+fn record_layout(file: &ElfLayout, image: &Image) -> ImageLayout {
     let version = file.word(image.record_offset + image::VERSION as u64) as u16;
     ImageLayout::of_version(version).expect("the reader knew this record's version")
 }

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use fatlink_image_format::Image;
+use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{
     ImageLayout, POINTER_BYTES, descriptor, image, image_record, sections,
 };
@@ -11,11 +12,11 @@ use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pointers::Pointers;
-use super::regions::{Placed, Region};
+use super::editor::Pointers;
+use super::regions::{Places, Region};
 use crate::code::Stored;
-use crate::error::{Result, damaged, unsafe_layout};
-use crate::host::{Elf, record_layout};
+use crate::error::{Result, unsafe_layout};
+use crate::host::record_layout;
 
 const WORD: u64 = POINTER_BYTES as u64;
 
@@ -28,12 +29,12 @@ pub struct Moves {
 }
 
 impl Moves {
-    pub fn new(regions: &[Region], images: &[Image], placed: &[Option<Placed>]) -> Self {
-        let addresses = |Placed { region, offset, len }: Placed| {
-            let start = regions[region].section.address + offset;
-            start..start + len
+    pub fn new(images: &[Image], stored: &[Stored], places: &Places) -> Self {
+        let place = |stored: &Stored| match stored {
+            Stored::Code { blob, .. } => places.get(blob).cloned(),
+            Stored::Empty | Stored::Dropped => None,
         };
-        let new: Vec<_> = placed.iter().map(|placed| placed.map(addresses)).collect();
+        let new: Vec<_> = stored.iter().map(place).collect();
         let mut by_old_offset: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (image, new) in images.iter().zip(&new).filter(|(it, _)| !it.stored.is_empty()) {
             by_old_offset.entry(image.offset).or_default().extend(new.clone());
@@ -46,10 +47,10 @@ fn region_at<'r, 'f, 'a>(
     regions: &'r [Region<'f, 'a>],
     address: u64,
 ) -> Option<&'r Region<'f, 'a>> {
-    regions.iter().find(|region| region.old_addresses().contains(&address))
+    regions.iter().find(|region| region.section.addresses().contains(&address))
 }
 
-fn image_list(file: &Elf) -> Vec<u64> {
+fn image_list(file: &ElfLayout) -> Vec<u64> {
     let lists = file.named(sections::IMAGE_RECORDS).map(|(_, list)| list.range());
     lists.flat_map(|list| list.step_by(image_record::BYTES)).collect()
 }
@@ -180,7 +181,7 @@ pub fn update_image_list(pointers: &mut Pointers, regions: &[Region], moves: &Mo
         let old =
             pointers.file.offset_of(pointers.get(address)).filter(|_| pointers.file.word(size) > 0);
         let new = old.and_then(|old| unlisted.get_mut(&old)?.pop());
-        let new = new.unwrap_or(region.section.address..region.section.address);
+        let new = new.unwrap_or(region.start..region.start);
         pointers.set(address, new.start);
         pointers.set_word(size, new.end - new.start);
     }
@@ -192,8 +193,7 @@ pub fn update_symbols(pointers: &mut Pointers, regions: &[Region], moves: &Moves
         let Some(section) = file.sections.iter().find(|section| section.kind == kind) else {
             continue;
         };
-        let table =
-            file.table.symbols(LE, file.bytes, kind).map_err(|it| damaged(section.offset, it))?;
+        let table = file.symbols(kind)?;
         for (index, symbol) in table.enumerate() {
             let home = table.symbol_section(LE, symbol, index).ok().flatten();
             let Some(region) = regions.iter().find(|it| Some(it.index) == home.map(|home| home.0))
@@ -215,12 +215,12 @@ pub fn update_symbols(pointers: &mut Pointers, regions: &[Region], moves: &Moves
                 ));
             }
             // Marks such as `_end` only happen to belong to the section.
-            if !region.old_addresses().contains(&address) {
+            if !region.section.addresses().contains(&address) {
                 continue;
             }
             let new = image.and_then(|all| all.first().cloned()).filter(|_| size > 0);
-            let new = new.filter(|new| region.old_addresses().contains(&new.start));
-            let new = new.unwrap_or(region.section.address..region.section.address);
+            let new = new.filter(|new| region.section.addresses().contains(&new.start));
+            let new = new.unwrap_or(region.start..region.start);
             let at = section.offset + (index.0 * size_of::<Sym64<LE>>()) as u64;
             pointers.set_word(at + offset_of!(Sym64<LE>, st_value) as u64, new.start);
             pointers.set_word(at + offset_of!(Sym64<LE>, st_size) as u64, new.end - new.start);

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fatlink_image_format::elf::{ElfLayout, PlacedSection, SectionWriter};
 use fatlink_image_format::layout::POINTER_BYTES;
 use object::elf::{self, FileHeader64, Rela64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SymbolTable};
@@ -12,11 +13,7 @@ use object::{LittleEndian as LE, SymbolIndex};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Cause, Result, damaged, unsafe_layout};
-use crate::host::Elf;
 use crate::output::{Extent, Extents};
-
-/// A larger `sh_addralign` binds the linker's output, not offsets in an object file.
-pub const MAX_ALIGNMENT: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
@@ -25,7 +22,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn of(file: &Elf, offset: u64) -> Option<Self> {
+    pub fn of(file: &ElfLayout, offset: u64) -> Option<Self> {
         let section = file.section_at(offset)?;
         Some(Self { section, offset: offset - file.sections[section].offset })
     }
@@ -43,7 +40,7 @@ struct EditedSection<'a> {
 }
 
 pub struct Editor<'f, 'a> {
-    pub file: &'f Elf<'a>,
+    pub file: &'f ElfLayout<'a>,
     sections: Vec<EditedSection<'a>>,
     symbol_table: SymbolTable<'a, FileHeader64<LE>>,
     /// Where each symbol is defined.
@@ -57,9 +54,8 @@ pub struct Editor<'f, 'a> {
 }
 
 impl<'f, 'a> Editor<'f, 'a> {
-    pub fn new(file: &'f Elf<'a>) -> Result<Self> {
-        let symbol_table = file.table.symbols(LE, file.bytes, elf::SHT_SYMTAB);
-        let symbol_table = symbol_table.map_err(|error| damaged(file.header.e_shoff(LE), error))?;
+    pub fn new(file: &'f ElfLayout<'a>) -> Result<Self> {
+        let symbol_table = file.symbols(elf::SHT_SYMTAB)?;
         let locate = |(index, symbol): (SymbolIndex, &Sym64<LE>)| {
             let section = symbol_table.symbol_section(LE, symbol, index).ok()??.0;
             (section < file.sections.len())
@@ -149,7 +145,7 @@ impl<'f, 'a> Editor<'f, 'a> {
 
     pub fn finish(mut self) -> Result<Extents<'a>> {
         let file = self.file;
-        let is_edited = |(edited, input): (&EditedSection, &crate::host::elf::Section)| {
+        let is_edited = |(edited, input): (&EditedSection, &PlacedSection)| {
             !edited.splices.all.is_empty()
                 || matches!(&edited.data, Cow::Owned(it) if it != input.data)
         };
@@ -219,34 +215,25 @@ impl<'f, 'a> Editor<'f, 'a> {
 
     /// The file header, the sections in their order, then their headers.
     fn lay_out(self) -> Option<Extents<'a>> {
-        let start = size_of::<FileHeader64<LE>>() as u64;
-        let (mut body, mut headers) = (Extents::default(), Vec::new());
-        for EditedSection { mut header, data, splices, .. } in self.sections {
-            if !headers.is_empty() {
-                let content = match data {
-                    Cow::Borrowed(bytes) => Extents::spliced(bytes, Extent::Input, splices.all)?,
-                    Cow::Owned(bytes) => {
-                        Extents::spliced(&bytes, |it| Extent::Owned(it.into()), splices.all)?
-                    }
-                };
-                let alignment = header.sh_addralign(LE).clamp(1, MAX_ALIGNMENT);
-                body.pad_to((start + body.len()).next_multiple_of(alignment) - start);
-                header.sh_offset.set(LE, start + body.len());
-                if header.sh_type(LE) != elf::SHT_NOBITS {
-                    header.sh_size.set(LE, content.len());
+        let mut writer = SectionWriter::new(size_of::<FileHeader64<LE>>() as u64);
+        let (mut body, mut sections) = (Extents::default(), self.sections.into_iter());
+        writer.keep(sections.next()?.header);
+        for EditedSection { header, data, splices, .. } in sections {
+            let content = match data {
+                Cow::Borrowed(bytes) => Extents::spliced(bytes, Extent::Input, splices.all)?,
+                Cow::Owned(bytes) => {
+                    Extents::spliced(&bytes, |kept| Extent::Owned(kept.into()), splices.all)?
                 }
-                body.append(content);
-            }
-            headers.push(header);
+            };
+            body.push(Extent::Zeros(writer.place(header, content.len(), 1)));
+            body.append(content);
         }
-        body.pad_to(body.len().next_multiple_of(8));
         let mut header = *self.file.header;
-        header.e_shoff.set(LE, start + body.len());
         header.e_phoff.set(LE, 0);
         header.e_phnum.set(LE, 0);
+        body.push(Extent::Owned(writer.finish(&mut header)));
         let mut file = Extents::from(Extent::Owned(object::bytes_of(&header).to_vec()));
         file.append(body);
-        file.push(Extent::Owned(object::bytes_of_slice(&headers).to_vec()));
         Some(file)
     }
 }

@@ -6,6 +6,7 @@
 mod editor;
 
 use fatlink_image_format::Image;
+use fatlink_image_format::elf::{ElfLayout, MAX_ALIGNMENT};
 use fatlink_image_format::layout::{
     ImageLayout, POINTER_BYTES, descriptor, image, image_record, property_set, sections,
 };
@@ -13,7 +14,7 @@ use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::editor::{Editor, Place};
-use super::{Edit, Elf, record_layout};
+use super::{Edit, notes, record_layout};
 use crate::code::{Blob, BlobId, Stored};
 use crate::error::{Cause, Result};
 use crate::output::{Extent, Extents};
@@ -38,7 +39,7 @@ impl Record<'_> {
 
 pub fn edit<'a>(
     edit: &mut Edit<'_, 'a>,
-    file: &Elf<'a>,
+    file: &ElfLayout<'a>,
     images: &[Image],
     stored: &[Stored],
 ) -> Result<Extents<'a>> {
@@ -87,7 +88,8 @@ fn replace_code<'a>(
 ) -> Option<FxHashMap<BlobId, Place>> {
     let (mut homes, mut replacements) = (FxHashMap::default(), FxHashMap::default());
     for record in records.iter().filter(|record| !record.image.stored.is_empty()) {
-        let replacement = replacements.entry(editor.file.framed(record.image)).or_insert(None);
+        let replacement =
+            replacements.entry(notes::framed(editor.file, record.image)).or_insert(None);
         if let Stored::Code { blob, .. } = record.stored {
             homes.entry(blob).or_insert_with(|| {
                 *replacement = Some(&blobs[blob.0]);
@@ -100,11 +102,9 @@ fn replace_code<'a>(
     {
         let start = Place::of(editor.file, old.start)?;
         let (section, len) = (&editor.file.sections[start.section], old.end - old.start);
-        let mut new = blob.map(|blob| section.frame(&blob.extents).0).unwrap_or_default();
+        let mut new = blob.map(|blob| notes::frame(section, &blob.extents).0).unwrap_or_default();
         // What follows must stay aligned.
-        new.push(Extent::Zeros(
-            len.wrapping_sub(new.len()) % section.alignment.min(editor::MAX_ALIGNMENT),
-        ));
+        new.push(Extent::Zeros(len.wrapping_sub(new.len()) % section.alignment.min(MAX_ALIGNMENT)));
         editor.replace(start.section, start.offset..start.offset + len, new);
     }
     Some(homes)

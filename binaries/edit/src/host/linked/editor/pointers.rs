@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::ops::Range;
 
+use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::POINTER_BYTES;
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64};
@@ -11,12 +12,11 @@ use object::read::elf::{FileHeader, SectionHeader};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, damaged, unsafe_layout};
-use crate::host::Elf;
 use crate::output::{Extent, Extents};
 
 /// A *slot* is the offset in the file of a pointer.
 pub struct Pointers<'f, 'a> {
-    pub file: &'f Elf<'a>,
+    pub file: &'f ElfLayout<'a>,
     /// For each slot that the loader relocates, the offset of the word that holds its value: a
     /// relocation's addend or, for a packed relocation, the slot itself.
     relocated: FxHashMap<u64, u64>,
@@ -25,11 +25,8 @@ pub struct Pointers<'f, 'a> {
 }
 
 impl<'f, 'a> Pointers<'f, 'a> {
-    pub fn read(file: &'f Elf<'a>) -> Result<Self> {
-        let relative = match file.header.e_machine(LE) {
-            elf::EM_AARCH64 => elf::R_AARCH64_RELATIVE,
-            _ => elf::R_X86_64_RELATIVE,
-        };
+    pub fn read(file: &'f ElfLayout<'a>) -> Result<Self> {
+        let relative = relative_relocation(file);
         let mut relocated = FxHashMap::default();
         for section in file.sections.iter().filter(|section| section.has(elf::SHF_ALLOC)) {
             let damaged = |error| damaged(section.offset, error);
@@ -85,10 +82,39 @@ impl<'f, 'a> Pointers<'f, 'a> {
         self.words.insert(offset, value);
     }
 
-    pub fn into_edits(self) -> impl Iterator<Item = (Range<u64>, Extents<'a>)> {
-        let changed = self.words.into_iter().filter(|&(at, word)| self.file.word(at) != word);
-        changed.map(|(at, word)| {
-            (at..at + POINTER_BYTES as u64, Extent::Owned(word.to_le_bytes().into()).into())
+    /// The input's bytes in `range`, with the words that were set. `None` if those overlap.
+    pub(super) fn extents(&self, range: Range<u64>) -> Option<Extents<'a>> {
+        let edit = |(at, word): (Range<usize>, [u8; POINTER_BYTES])| {
+            (at.start as u64..at.end as u64, Extent::Owned(word.into()).into())
+        };
+        let bytes = &self.file.bytes[range.start as usize..range.end as usize];
+        Extents::spliced(bytes, Extent::Input, self.changes(range).map(edit).collect())
+    }
+
+    /// The same as a copy, for a table that is edited further.
+    pub(super) fn copy(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        let mut bytes = self.file.bytes[range.start as usize..range.end as usize].to_vec();
+        for (at, word) in self.changes(range) {
+            bytes.get_mut(at)?.copy_from_slice(&word);
+        }
+        Some(bytes)
+    }
+
+    fn changes(
+        &self,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = (Range<usize>, [u8; POINTER_BYTES])> {
+        let words = self.words.range(range.clone());
+        words.filter(|&(&at, &word)| self.file.word(at) != word).map(move |(at, word)| {
+            let start = (at - range.start) as usize;
+            (start..start + POINTER_BYTES, word.to_le_bytes())
         })
+    }
+}
+
+pub(super) fn relative_relocation(file: &ElfLayout) -> elf::RelocationType {
+    match file.header.e_machine(LE) {
+        elf::EM_AARCH64 => elf::R_AARCH64_RELATIVE,
+        _ => elf::R_X86_64_RELATIVE,
     }
 }

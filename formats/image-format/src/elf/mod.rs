@@ -1,17 +1,25 @@
 //! The sections and symbols of a 64-bit little-endian ELF file, host or device.
+//!
+//! [`Elf`] reads only what it is asked for. An editor needs every part of it checked, which is an
+//! [`ElfLayout`], and gives the sections their new places with a [`SectionWriter`].
+
+mod layout;
+mod write;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
 
+pub use self::layout::{ElfLayout, PlacedSection, Segment, overlap};
+pub use self::write::{MAX_ALIGNMENT, SectionWriter};
 use crate::error::{ReadError, Result, part};
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
 
-pub(crate) type Header = FileHeader64<LE>;
-pub(crate) type Section = SectionHeader64<LE>;
+pub type Header = FileHeader64<LE>;
+pub type Section = SectionHeader64<LE>;
 
-pub(crate) struct Elf<'a> {
+pub struct Elf<'a> {
     pub bytes: &'a [u8],
     pub header: &'a Header,
     pub sections: SectionTable<'a, Header>,
