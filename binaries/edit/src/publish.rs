@@ -1,9 +1,9 @@
 //! Puts a finished and verified copy in its place, and never anything less.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Seek};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use fatlink_files::Staged;
@@ -75,8 +75,8 @@ impl Destination {
             if outcome.insert(fill(file)).is_err() {
                 return Ok(());
             }
-            if let Some(facts) = fs::metadata(input).ok().filter(fs::Metadata::is_file) {
-                file.set_permissions(Permissions::from_mode(facts.permissions().mode() & 0o777))?;
+            if let Some(original) = fs::metadata(input).ok().filter(Metadata::is_file) {
+                inherit(file, &original, path)?;
             }
             // Some file systems report a full disk only now, and the old file may be the input.
             Ok(if path.exists() { file.sync_all() } else { Ok(()) }?)
@@ -85,4 +85,22 @@ impl Destination {
         staged.commit()?;
         Ok(report)
     }
+}
+
+/// A `copy` that will replace its original at `path` also keeps the owner and group, as far as this
+/// user may give them. The set-id bits stay only with the ids that they stand for.
+pub fn inherit(copy: &File, original: &Metadata, path: &Path) -> io::Result<()> {
+    const SET_USER_ID: u32 = 0o4000;
+    const SET_GROUP_ID: u32 = 0o2000;
+    let identity = |file: &Metadata| (file.dev(), file.ino());
+    let mut kept = 0o777;
+    if fs::metadata(path).is_ok_and(|replaced| identity(&replaced) == identity(original)) {
+        if fchown(copy, None, Some(original.gid())).is_ok() {
+            kept |= SET_GROUP_ID;
+        }
+        if fchown(copy, Some(original.uid()), None).is_ok() {
+            kept |= SET_USER_ID;
+        }
+    }
+    copy.set_permissions(Permissions::from_mode(original.mode() & kept))
 }

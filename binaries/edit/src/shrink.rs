@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::words::{count, join};
+use fatlink_image_format::words::{bytes, count, join};
 use fatlink_image_format::{Binary, BinaryKind, Image};
 use fatlink_image_selector::Device;
 use fatlink_inspect::wheel::is_wheel;
@@ -19,7 +19,8 @@ use crate::report::{Change, Report, Tally};
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
 use crate::verify::HostFile;
-use crate::{Options, Progress, wheel};
+use crate::wheel::Wheel;
+use crate::{Options, Progress};
 
 /// With no `output` it is a dry run, which does all the work in a temporary file.
 pub fn shrink(
@@ -38,7 +39,7 @@ pub fn shrink(
     let shrinker = Shrinker { options, compression, devices, config, folder, progress };
     let report = destination.publish(input, |copy| {
         let mut report = match is_wheel(&source) {
-            true => wheel::shrink(&shrinker, &source, destination.file(), copy)?,
+            true => shrinker.wheel(&source, destination.file(), copy)?,
             false => shrinker.lone_file(&source, copy)?,
         };
         shrinker.check_request(&report)?;
@@ -54,14 +55,14 @@ pub fn shrink(
     Ok(Report { output: destination.path, ..report })
 }
 
-pub struct Shrinker<'s> {
+struct Shrinker<'s> {
     options: &'s Options,
     compression: Compression,
     devices: Vec<Device>,
     config: &'s Arc<DeviceConfig>,
     /// For temporary files.
-    pub folder: &'s Path,
-    pub progress: Progress<'s>,
+    folder: &'s Path,
+    progress: Progress<'s>,
 }
 
 impl Shrinker<'_> {
@@ -78,7 +79,22 @@ impl Shrinker<'_> {
         Ok(report)
     }
 
-    pub fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
+    /// `path` is where `output` will go.
+    fn wheel(&self, source: &Source, path: Option<&Path>, output: &mut File) -> Result<Report> {
+        let wheel = Wheel::open(source, self.folder, self.progress)?;
+        let shrunk = wheel.rewrite(path, output, |_, member, copy| {
+            self.host_file(member, &rewrite::read(member, "shrink")?, copy)
+        })?;
+        let mut report = Report::default();
+        shrunk.members.into_iter().for_each(|(name, member)| report.add_member(&name, member));
+        report.warnings.extend(shrunk.warnings);
+        report.total.size_before = source.len() as u64;
+        report.total.size_after = output.metadata()?.len();
+        report.warnings.extend(growth_of_download(&report));
+        Ok(report)
+    }
+
+    fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
         let Self { options, compression, devices, config, folder, progress } = self;
         let (input, mut report) = (HostFile { source, binary }, Report::default());
         if binary.unlinked.iter().any(|code| !code.dropped) {
@@ -149,4 +165,24 @@ impl Shrinker<'_> {
             None => Ok(()),
         }
     }
+}
+
+fn growth_of_download(report: &Report) -> Option<String> {
+    let Tally { size_before, size_after, compressed, .. } = report.total;
+    if size_after <= size_before {
+        return None;
+    }
+    let members = report.members.iter();
+    let saved = members.map(|(_, member)| member.size_before.saturating_sub(member.size_after));
+    let [saved, before, after] = [saved.sum(), size_before, size_after].map(bytes);
+    let why = match compressed {
+        0 => "",
+        _ => {
+            ", because zip packs plain images together better; --level 19 narrows that, and \
+             --no-compress avoids it"
+        }
+    };
+    Some(format!(
+        "the wheel installs {saved} smaller, but its download grows from {before} to {after}{why}"
+    ))
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use fatlink_image_format::archive::members;
 use fatlink_image_format::elf::{ElfLayout, PlacedSection};
 use fatlink_image_format::{
     Binary, BinaryKind, Image, IntelGpuMember, SpecConstants, intel_gpu_members, spirv_fingerprints,
@@ -13,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::code::intel_gpu::{Role, sections};
 use crate::code::{Action, Blob, Keep, Stored};
 use crate::error::{Cause, Result, damaged};
+use crate::host::is_object;
 use crate::host::linked::editor::{is_for_loader, tag_of};
-use crate::host::members;
 use crate::source::{CHUNK_BYTES, Source};
 
 /// A file, and what it holds.
@@ -149,11 +150,14 @@ pub fn host(input: HostFile, copy: HostFile) -> Result<()> {
     }
     let (before, after) = (members(input.source)?, members(copy.source)?);
     ensure(before.len() == after.len(), || "it has other members".into())?;
-    before.iter().zip(&after).try_for_each(|(old, new)| match old.is_object() {
-        true => same_elf(sources, [old.data, new.data], &[]),
-        false => ensure(input.source.matches(old.data, copy.source, new.data), || {
-            format!("{} differs", old.name)
-        }),
+    before.iter().zip(&after).try_for_each(|(member, copied)| {
+        let [old, new] = [member.bytes, copied.bytes].map(Option::unwrap_or_default);
+        if is_object(old) {
+            return same_elf(sources, [old, new], &[]);
+        }
+        ensure(input.source.matches(old, copy.source, new), || {
+            format!("{} differs", String::from_utf8_lossy(member.name))
+        })
     })
 }
 

@@ -2,14 +2,13 @@
 //!
 //! Internal to fatlink: this interface may change in any release.
 
-mod archive;
+pub mod archive;
 mod compression;
 mod content;
 mod demangle;
 mod descriptor;
 pub mod elf;
 mod error;
-mod gpu_archive;
 mod host;
 mod image;
 pub mod layout;
@@ -22,12 +21,12 @@ mod syclbin;
 mod table;
 pub mod words;
 
+pub use archive::write_intel_gpu_archive;
 pub use compression::MAX_DECOMPRESSED_BYTES;
 pub use content::*;
 pub use demangle::{constant_name, demangle};
 pub use descriptor::{MAX_DESCRIPTOR_BYTES, Memory, read_descriptor};
 pub use error::ReadError;
-pub use gpu_archive::write_intel_gpu_archive;
 pub use host::{Binary, BinaryKind, HostCode, MAX_EXPANSION, Unlinked};
 pub use image::Image;
 pub use properties::{ByteArray, PropertyError, PropertySet, PropertySets, PropertyValue};

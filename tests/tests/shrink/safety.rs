@@ -1,7 +1,7 @@
 //! The input is never harmed, and an output is whole, checked and the same each time.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 
 use fatlink_tests::{Run, Scratch, fatlink_binary};
 
@@ -72,6 +72,25 @@ fn shrinking_in_place_keeps_the_mode_and_links_and_survives_a_full_disk() {
         fs::metadata(scratch.path("libk.so.1")).unwrap().permissions().mode() & 0o777,
         0o550
     );
+}
+
+#[test]
+fn only_shrinking_in_place_keeps_the_owner_and_the_set_id_bits() {
+    let scratch = with_library();
+    let facts = |name| {
+        let file = fs::metadata(scratch.path(name)).unwrap();
+        (file.uid(), file.gid(), file.mode() & 0o7777)
+    };
+    let (user, group, _) = facts("libk.so.1");
+    // Only root can give a file away.
+    let (owner, owners) = if user == 0 { (1234, 4321) } else { (user, group) };
+    chown(scratch.path("libk.so.1"), Some(owner), Some(owners)).unwrap();
+    fs::set_permissions(scratch.path("libk.so.1"), fs::Permissions::from_mode(0o6750)).unwrap();
+    for output in ["copy", "libk.so.1"] {
+        shrink(&scratch, &format!("libk.so.1 -o {output} {RELEASE}")).succeeds();
+    }
+    assert_eq!(facts("libk.so.1"), (owner, owners, 0o6750));
+    assert_eq!(facts("copy"), (user, group, 0o750));
 }
 
 #[test]

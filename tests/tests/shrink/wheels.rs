@@ -63,6 +63,17 @@ fn a_wheel_comes_out_installable_and_the_same_each_time() {
 }
 
 #[test]
+fn a_row_of_record_is_updated_however_it_spells_its_path() {
+    let scratch = with_wheel();
+    for prefix in ["./", "demo//../"] {
+        tool(&scratch, &format!("pack tree {WHEEL} {prefix}"));
+        shrink(&scratch, &format!("{WHEEL} -o out/ {RELEASE}")).succeeds();
+        assert!(scratch.read(WHEEL) != scratch.read(format!("out/{WHEEL}")));
+        tool(&scratch, &format!("check out/{WHEEL} {prefix}"));
+    }
+}
+
+#[test]
 fn small_images_stay_open_to_the_zip_and_a_larger_download_is_told() {
     let scratch = with_wheel();
     // Only another image repeats an image's letters, as with one kernel for many types.

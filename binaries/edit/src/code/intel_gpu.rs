@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use fatlink_image_format::elf::SectionWriter;
-use fatlink_image_format::{ReadError, intel_gpu_members, write_intel_gpu_archive};
+use fatlink_image_format::{ReadError, archive, intel_gpu_members, write_intel_gpu_archive};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
@@ -39,8 +39,8 @@ pub fn trim(code: &[u8], keep: &Keep) -> Result<Option<Vec<u8>>, ReadError> {
     if !code.starts_with(&object::archive::MAGIC) {
         return Ok(without_sections(code, keep.drops_spirv, keep.drops_debug_info));
     }
-    let listed = crate::host::members(code).unwrap_or_default();
-    if listed.iter().filter(|member| !member.name.starts_with("pad_")).count() != members.len() {
+    let listed = archive::members(code).unwrap_or_default();
+    if listed.iter().filter(|member| !member.name.starts_with(b"pad_")).count() != members.len() {
         return Ok(None);
     }
     let mut numbers = 0..;

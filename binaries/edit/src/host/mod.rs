@@ -5,11 +5,12 @@ pub mod linked;
 mod notes;
 mod object;
 
+use fatlink_image_format::archive::members;
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageLayout, image};
 use fatlink_image_format::{Binary, BinaryKind, Image};
 
-pub use self::archive::members;
+pub use self::archive::is_object;
 use crate::code::{Blob, Stored};
 use crate::error::Result;
 use crate::output::Extents;
@@ -46,7 +47,7 @@ impl<'a> Edit<'_, 'a> {
 pub fn objects(bytes: &[u8], kind: BinaryKind) -> Vec<ElfLayout<'_>> {
     let files = match kind {
         BinaryKind::Archive => {
-            members(bytes).unwrap_or_default().iter().map(|it| it.data).collect()
+            members(bytes).unwrap_or_default().iter().filter_map(|member| member.bytes).collect()
         }
         _ => vec![bytes],
     };

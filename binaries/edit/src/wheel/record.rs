@@ -77,10 +77,14 @@ impl Record {
 
     pub fn update(&mut self, member: &str, digest: Digest) {
         let [hash, size] = digest.fields();
-        let row = csv::StringRecord::from(vec![member, &hash, &size]);
-        match self.rows.iter_mut().find(|old| old.get(0) == Some(member)) {
-            Some(old) => *old = row,
-            None => self.rows.push(row),
+        let row = |path: &str| csv::StringRecord::from(vec![path, &hash, &size]);
+        let mut is_listed = false;
+        for old in self.rows.iter_mut().filter(|old| is_same_file(&old[0], member)) {
+            *old = row(&old[0]);
+            is_listed = true;
+        }
+        if !is_listed {
+            self.rows.push(row(member));
         }
         self.updated.insert(member.to_owned(), digest);
     }
@@ -90,7 +94,7 @@ impl Record {
     }
 
     pub fn is_signature(&self, member: &str) -> bool {
-        matches!(member.strip_prefix(&self.name), Some(".jws" | ".p7s"))
+        [".jws", ".p7s"].iter().any(|suffix| is_same_file(member, &(self.name.clone() + suffix)))
     }
 
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
@@ -112,4 +116,20 @@ impl Record {
             format!("pip will refuse the name {name}, which is not {package}-TAGS.whl; give -o a folder to keep the input's name")
         })
     }
+}
+
+/// Installers take `./p/x`, `p//x`, `p/q/../x` and `p\x` all for `p/x`.
+fn is_same_file(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|path| {
+        let mut names = Vec::new();
+        for name in path.split(['/', '\\']) {
+            match name {
+                "" | "." => {}
+                ".." if names.last().is_some_and(|last| *last != "..") => _ = names.pop(),
+                _ => names.push(name),
+            }
+        }
+        names
+    });
+    one == other
 }

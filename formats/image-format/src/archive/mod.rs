@@ -1,20 +1,26 @@
 //! The members of an `ar` archive: a static library, or Intel GPU code for several devices.
 
-use object::read::archive::ArchiveFile;
+mod write;
 
+use object::archive::Header;
+use object::read::archive::{ArchiveFile, ArchiveKind};
+
+pub use self::write::{ArchiveWriter, write_intel_gpu_archive};
 use crate::error::{ReadError, Result, part};
 
 pub(crate) const MAGIC: &[u8] = b"!<arch>\n";
 pub(crate) const THIN_MAGIC: &[u8] = b"!<thin>\n";
+const HEADER_BYTES: u64 = size_of::<Header>() as u64;
 
-pub(crate) struct Member<'a> {
+pub struct Member<'a> {
     pub name: &'a [u8],
     pub offset: u64,
     /// `None` in a thin archive, where the name is a path.
     pub bytes: Option<&'a [u8]>,
 }
 
-pub(crate) fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
+/// Without the symbol index and the table of long names.
+pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
     let damaged = |offset| ReadError::at(offset, "an archive member's header is damaged");
     let mut next = MAGIC.len() as u64;
     let mut members = Vec::new();
@@ -26,4 +32,14 @@ pub(crate) fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
         next = offset.saturating_add(length);
     }
     Ok(members)
+}
+
+/// Whether it holds its members, each right after a header of fixed size.
+pub fn is_gnu(bytes: &[u8]) -> bool {
+    let Ok(archive) = ArchiveFile::parse(bytes) else { return false };
+    let has_bsd_name = |header: &Header| header.name.starts_with(b"#1/");
+    let mut members = archive.members().map_while(|member| member.ok());
+    matches!(archive.kind(), ArchiveKind::Unknown | ArchiveKind::Gnu | ArchiveKind::Gnu64)
+        && !archive.is_thin()
+        && !members.any(|member| member.header().is_none_or(has_bsd_name))
 }
