@@ -1,5 +1,6 @@
 //! One function for each parser. Each takes any bytes, and panics only on a bug of ours.
 
+mod modules;
 mod splitting;
 
 use std::ffi::{OsStr, OsString};
@@ -21,6 +22,9 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "table" => table,
         "descriptors" | "syclbin" => descriptors,
         "containers" => containers,
+        "fatbin" => modules::fatbin,
+        "bundle" => modules::bundle,
+        "modules" => modules::host_file,
         "shrink" => shrink,
         "packages" => packages,
         "options" => options,

@@ -4,6 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use fatlink_image_format::{Binary, Modules, is_fatbin};
+use fatlink_tests::cuda::{clang_hip, fixture, nvcc};
 use fatlink_tests::{Dpcpp, Run, Scratch, case, cuda_flag, repository};
 
 fn files_in(folder: &Path, extension: &str) -> Vec<Vec<u8>> {
@@ -111,6 +113,29 @@ fn descriptors() {
     scratch.command("ld.lld").words("-shared -z max-page-size=16 plain.o -o library.o").succeeds();
     scratch.command("ar").words("rc archive.o plain.o compressed.o").succeeds();
     fuzz("descriptors", files_in(scratch.root(), ".o"), 20_000);
+}
+
+/// Objects from `nvcc` in both compressions and with `-rdc`, and from clang's HIP with and without.
+fn cuda_and_hip_objects() -> Vec<Vec<u8>> {
+    let source = fixture("kernels.cu");
+    let cuda = ["-c", "-c -Xfatbin -compress-all --compress-mode=speed", "-dc"];
+    let cuda = cuda.map(|flags| nvcc(&format!("{flags} -arch=sm_90"), &[&source]));
+    let hip = ["", "--offload-compress"];
+    let hip = hip.map(|flags| clang_hip(&format!("--offload-arch=gfx90a {flags}"), &source));
+    cuda.iter().chain(&hip).map(|path| fs::read(path).unwrap()).collect()
+}
+
+#[test]
+fn modules() {
+    let objects = cuda_and_hip_objects();
+    let module = |object: &Vec<u8>| {
+        let modules = Modules::find(object, &Binary::read(object).unwrap()).unwrap();
+        modules.all[0].bytes().to_vec()
+    };
+    let (fatbins, bundles) = objects.iter().map(module).partition(|module| is_fatbin(module));
+    fuzz("fatbin", fatbins, 1500);
+    fuzz("bundle", bundles, 600);
+    fuzz("modules", objects, 3000);
 }
 
 #[test]

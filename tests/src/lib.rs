@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share: the real toolchain, scratch folders and
 //! running commands. A missing tool fails the test and says how to get it.
 
+pub mod cuda;
 mod farm;
 pub mod gpu_driver;
 pub mod post_link;

@@ -15,15 +15,29 @@ pub(crate) fn content_size(frame: &[u8]) -> Result<u64> {
     }
 }
 
-pub(crate) fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
-    let size = content_size(frame)?;
-    let refuse = |cause| ReadError::at(0, format!("cannot decompress {size} bytes: {cause}"));
+pub(crate) fn check_size(size: u64) -> Result<()> {
     if size > MAX_DECOMPRESSED_BYTES {
-        return Err(refuse(format!("the limit is {MAX_DECOMPRESSED_BYTES}")));
+        let cause =
+            format!("cannot decompress {size} bytes: the limit is {MAX_DECOMPRESSED_BYTES}");
+        return Err(ReadError::at(0, cause));
     }
+    Ok(())
+}
+
+pub(crate) fn decompress(frame: &[u8]) -> Result<Vec<u8>> {
+    decompress_to(frame, content_size(frame)?)
+}
+
+/// For a frame whose container states the size of its content.
+pub(crate) fn decompress_to(frame: &[u8], size: u64) -> Result<Vec<u8>> {
+    check_size(size)?;
+    let refuse = |cause| ReadError::at(0, format!("cannot decompress {size} bytes: {cause}"));
     let mut content = Vec::new();
     content.try_reserve_exact(size as usize).map_err(|error| refuse(error.to_string()))?;
     zstd::zstd_safe::decompress(&mut content, frame)
         .map_err(|code| refuse(zstd::zstd_safe::get_error_name(code).to_lowercase()))?;
+    if content.len() as u64 != size {
+        return Err(refuse(format!("there are {}", content.len())));
+    }
     Ok(content)
 }

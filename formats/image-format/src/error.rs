@@ -19,6 +19,15 @@ impl ReadError {
     pub(crate) fn within(self, start: u64) -> Self {
         Self { offset: self.offset.saturating_add(start), ..self }
     }
+
+    /// As [`Self::within`], for a part that may be stored compressed.
+    pub(crate) fn inside(self, start: u64, is_compressed: bool) -> Self {
+        if is_compressed {
+            Self::at(start, format!("once decompressed, {self}"))
+        } else {
+            self.within(start)
+        }
+    }
 }
 
 pub(crate) fn range(bytes: &[u8], start: u64, length: u64) -> Option<&[u8]> {

@@ -5,14 +5,9 @@ use std::fmt;
 use object::LittleEndian as LE;
 
 use super::DeviceElf;
-use crate::error::{Fields, ReadError, Result, part};
-use crate::{compression, elf};
-
-const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED_MAGIC: &[u8] = b"CCOB";
-const METHOD_ZSTD: u16 = 1;
-/// Entries may overlap, so their number is not bounded by their bytes.
-const MAX_BUNDLE_ENTRIES: u64 = 1024;
+use crate::elf;
+use crate::error::Result;
+use crate::offload_bundle::{self, Bundle};
 
 /// What follows `gfx` for each processor number from 0x20 on; `-` marks an unassigned one.
 const PROCESSORS: &str = "\
@@ -38,6 +33,25 @@ pub enum AmdFeature {
     Any,
     Off,
     On,
+}
+
+impl AmdCode {
+    /// Reads what `Display` writes.
+    pub fn parse(target_id: &str) -> Option<Self> {
+        let mut words = target_id.split(':');
+        let (processor, any) = (words.next()?.to_owned(), AmdFeature::Any);
+        let mut code = Self { processor, xnack: any, sramecc: any };
+        for word in words {
+            match word {
+                "xnack+" => code.xnack = AmdFeature::On,
+                "xnack-" => code.xnack = AmdFeature::Off,
+                "sramecc+" => code.sramecc = AmdFeature::On,
+                "sramecc-" => code.sramecc = AmdFeature::Off,
+                _ => return None,
+            }
+        }
+        Some(code)
+    }
 }
 
 impl fmt::Display for AmdCode {
@@ -77,47 +91,13 @@ pub(super) fn object(code: &[u8]) -> Result<AmdCode> {
     Ok(AmdCode { processor, xnack, sramecc })
 }
 
-pub(super) fn is_bundle(code: &[u8]) -> bool {
-    code.starts_with(BUNDLE_MAGIC) || code.starts_with(COMPRESSED_MAGIC)
-}
-
 /// Runs `read` on each code object of a bundle.
 pub(super) fn bundle<T>(code: &[u8], read: impl Fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
-    if !code.starts_with(COMPRESSED_MAGIC) {
-        return plain_bundle(code, read);
+    if offload_bundle::is_opaque(code) {
+        return Ok(Vec::new());
     }
-    let header = part(code, 0, 8, "the bundle's header")?;
-    let start = match (header.u16_at(4), header.u16_at(6)) {
-        (1, METHOD_ZSTD) => 20,
-        (2, METHOD_ZSTD) => 24,
-        (3, METHOD_ZSTD) => 32,
-        _ => return Ok(Vec::new()),
-    };
-    let frame = code.get(start..).unwrap_or_default();
-    let plain = compression::decompress(frame).map_err(|error| error.within(start as u64))?;
-    plain_bundle(&plain, read).map_err(|e| ReadError::at(0, format!("once decompressed, {e}")))
-}
-
-fn plain_bundle<T>(code: &[u8], read: impl Fn(&[u8]) -> Result<T>) -> Result<Vec<T>> {
-    let mut at = BUNDLE_MAGIC.len() as u64;
-    let count = part(code, at, 8, "the bundle's header")?.u64_at(0);
-    if count > MAX_BUNDLE_ENTRIES {
-        let cause = format!("a bundle of {count} entries; the limit is {MAX_BUNDLE_ENTRIES}");
-        return Err(ReadError::at(at, cause));
-    }
-    at += 8;
-    let mut results = Vec::new();
-    for _ in 0..count {
-        let entry = part(code, at, 24, "a bundle entry")?;
-        at += 24 + part(code, at + 24, entry.u64_at(16), "a bundle entry's name")?.len() as u64;
-        let (offset, length) = (entry.u64_at(0), entry.u64_at(8));
-        if length == 0 {
-            continue;
-        }
-        let payload = part(code, offset, length, "a bundled code object")?;
-        if matches!(DeviceElf::of(payload), Some(DeviceElf::Amd)) {
-            results.push(read(payload).map_err(|error| error.within(offset))?);
-        }
-    }
-    Ok(results)
+    let results = Bundle::parse(code)?.read_entries(|_, payload| {
+        matches!(DeviceElf::of(payload), Some(DeviceElf::Amd)).then(|| read(payload)).transpose()
+    })?;
+    Ok(results.into_iter().flatten().collect())
 }

@@ -2,14 +2,16 @@
 
 use std::hash::BuildHasher;
 
+use memchr::memmem;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia, spirv};
+use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, spirv};
 use crate::elf::Elf;
 use crate::error::{Fields, ReadError, Result, part, range, text};
+use crate::fatbin::{Fatbin, Kind, Member};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelCode {
@@ -30,25 +32,36 @@ impl KernelCode {
 }
 
 /// Sections and symbols may all claim the same bytes; those of a real file fit in it.
-fn natives<'a>(file: &Elf, all: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Vec<KernelCode> {
+fn within_size<'a, I: Iterator<Item = (&'a [u8], &'a [u8])>>(
+    file: &Elf,
+    all: I,
+) -> impl Iterator<Item = I::Item> + use<'a, I> {
     let mut bytes_left = 2 * file.bytes.len();
-    let kernel = |(name, code): (&[u8], &[u8])| {
+    all.map_while(move |(name, code)| {
         bytes_left = bytes_left.checked_sub(name.len() + code.len())?;
-        Some(KernelCode::native(name, code))
-    };
-    all.map_while(kernel).filter(|kernel| is_users(&kernel.name)).collect()
+        Some((name, code))
+    })
 }
 
-/// One item for each kernel and architecture. Empty where the code does not tell: LLVM bitcode,
-/// and members of a fatbin that NVIDIA's tools have compressed.
+fn natives<'a>(file: &Elf, all: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Vec<KernelCode> {
+    let kernels = within_size(file, all).map(|(name, code)| KernelCode::native(name, code));
+    kernels.filter(|kernel| is_users(&kernel.name)).collect()
+}
+
+/// One item for each kernel and architecture. Empty where the code does not tell: LLVM bitcode.
 pub fn kernel_code(code: &[u8]) -> Result<Vec<KernelCode>> {
-    let nested = |offset, bytes| in_elf(bytes).map_err(|error| error.within(offset));
     let parts: Vec<_> = match Content::identify(code)? {
         Content::SpirV => return spirv::CallGraph::read(code)?.kernels(),
-        Content::Nvidia { container: NvidiaContainer::Ptx, .. } => return Ok(in_ptx(&text(code))),
+        Content::Nvidia { container: NvidiaContainer::Ptx, .. } => return Ok(in_ptx(code)),
         Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
-            let members = nvidia::fatbin(code)?.into_iter();
-            members.map(|member| nested(member.offset, member.payload)).collect::<Result<_>>()?
+            let fatbin = Fatbin::parse(code)?;
+            let has_cubin = fatbin.members.iter().any(|member| member.kind == Kind::Cubin);
+            let read = |member: &Member| match member.kind {
+                Kind::Cubin => member.read_code(in_elf),
+                Kind::Ptx { .. } if !has_cubin => member.read_code(|ptx| Ok(in_ptx(ptx))),
+                _ => Ok(Vec::new()),
+            };
+            fatbin.members.iter().map(read).collect::<Result<_>>()?
         }
         Content::IntelGpu(image) if image.is_archive => {
             let members = intel_gpu::intel_gpu_members(code)?.into_iter();
@@ -60,9 +73,41 @@ pub fn kernel_code(code: &[u8]) -> Result<Vec<KernelCode>> {
     Ok(parts.concat())
 }
 
-pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
+/// The kernels of one cubin, PTX module, AMD code object or SPIR-V module. `None` for other code.
+pub(crate) fn kernel_names(code: &[u8]) -> Result<Option<Vec<String>>> {
+    let names = |kernels: Vec<KernelCode>| kernels.into_iter().map(|kernel| kernel.name).collect();
+    let of_elf = |kind| {
+        let file = Elf::parse(code)?;
+        let kernels = within_size(&file, gpu_kernels(&file, kind)?.into_iter());
+        Ok(kernels.map(|(name, _)| text(name).into_owned()).collect())
+    };
+    Ok(match DeviceElf::of(code) {
+        Some(kind @ (DeviceElf::Nvidia | DeviceElf::Amd)) => Some(of_elf(kind)?),
+        _ if code.starts_with(spirv::MAGIC) => Some(names(kernel_code(code)?)),
+        _ => super::nvidia::ptx(code).map(|_| names(in_ptx(code))),
+    })
+}
+
+/// The name and the machine code of each kernel of a cubin or an AMD code object.
+fn gpu_kernels<'a>(file: &Elf<'a>, kind: DeviceElf) -> Result<Vec<(&'a [u8], &'a [u8])>> {
     /// Marks a kernel in a cubin symbol's `st_other`.
     const CUDA_ENTRY: u8 = 0x10;
+    if matches!(kind, DeviceElf::Nvidia) {
+        return functions(file, elf::SHT_SYMTAB, |symbol| symbol.st_other.0 & CUDA_ENTRY != 0);
+    }
+    // The runtime finds a kernel by its descriptor, among the symbols that stripping leaves.
+    let is_linked = file.header.e_type.get(LE) != elf::ET_REL;
+    let table = if is_linked { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
+    let symbols = file.symbols(table)?;
+    let names =
+        symbols.iter().filter_map(|symbol| Some((symbols.symbol_name(LE, symbol).ok()?, &[][..])));
+    let described: FxHashSet<_> =
+        within_size(file, names).filter_map(|(name, _)| name.strip_suffix(b".kd")).collect();
+    let all = within_size(file, functions(file, table, |_| true)?.into_iter());
+    Ok(all.filter(|(name, _)| described.contains(name)).collect())
+}
+
+pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
     let Some(kind) = DeviceElf::of(code) else { return Ok(Vec::new()) };
     let file = Elf::parse(code)?;
     let inner = |name, read: fn(&[u8]) -> Result<Vec<KernelCode>>| {
@@ -71,8 +116,9 @@ pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
         Some(file.data(section).and_then(|bytes| read(bytes).map_err(place)))
     };
     match kind {
-        DeviceElf::Nvidia => functions(&file, |symbol| symbol.st_other.0 & CUDA_ENTRY != 0),
-        DeviceElf::Amd => functions(&file, |symbol| symbol.st_bind() != elf::STB_LOCAL),
+        DeviceElf::Nvidia | DeviceElf::Amd => {
+            Ok(natives(&file, gpu_kernels(&file, kind)?.into_iter()))
+        }
         DeviceElf::Cpu => inner(".ocl.obj", in_cpu_object).unwrap_or(Ok(Vec::new())),
         DeviceElf::IntelGpu => {
             inner(intel_gpu::TOKENS_SECTION, in_patch_tokens).unwrap_or_else(|| {
@@ -95,7 +141,8 @@ fn in_cpu_object(object: &[u8]) -> Result<Vec<KernelCode>> {
         return Ok(Vec::new());
     }
     let file = Elf::parse(object)?;
-    let mut kernels = functions(&file, |symbol| symbol.st_bind() != elf::STB_LOCAL)?;
+    let global = functions(&file, elf::SHT_SYMTAB, |symbol| symbol.st_bind() != elf::STB_LOCAL)?;
+    let mut kernels = natives(&file, global.into_iter());
     let mut reach = super::reach::Reach::new(&file)?;
     kernels
         .iter_mut()
@@ -103,8 +150,12 @@ fn in_cpu_object(object: &[u8]) -> Result<Vec<KernelCode>> {
     Ok(kernels)
 }
 
-fn functions(file: &Elf, wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Result<Vec<KernelCode>> {
-    let symbols = file.symbols(elf::SHT_SYMTAB)?;
+fn functions<'a>(
+    file: &Elf<'a>,
+    table: elf::SectionType,
+    wanted: impl Fn(&elf::Sym64<LE>) -> bool,
+) -> Result<Vec<(&'a [u8], &'a [u8])>> {
+    let symbols = file.symbols(table)?;
     let defined = symbols.enumerate().filter(|(_, it)| it.st_type() == elf::STT_FUNC && wanted(it));
     let kernel = |(index, symbol)| {
         let home = file.sections.section(symbols.symbol_section(LE, symbol, index).ok()??).ok()?;
@@ -112,7 +163,7 @@ fn functions(file: &Elf, wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Result<Vec
         let code = range(file.data(home).ok()?, start, symbol.st_size(LE))?;
         Some((symbols.symbol_name(LE, symbol).ok()?, code))
     };
-    Ok(natives(file, defined.filter_map(kernel)))
+    Ok(within_size(file, defined.filter_map(kernel)).collect())
 }
 
 fn in_patch_tokens(program: &[u8]) -> Result<Vec<KernelCode>> {
@@ -134,11 +185,24 @@ fn in_patch_tokens(program: &[u8]) -> Result<Vec<KernelCode>> {
     Ok(kernels)
 }
 
-fn in_ptx(source: &str) -> Vec<KernelCode> {
-    let kernel = |rest: &str| KernelCode {
-        name: rest.trim_start().split(['(', ' ', '\t', '\r', '\n']).next().unwrap_or("").into(),
-        bytes: rest.find("\n}").unwrap_or(rest.len()) as u64,
-        digest: None,
+/// Leaves out comments, and kernels that are only declared.
+fn in_ptx(source: &[u8]) -> Vec<KernelCode> {
+    const DIRECTIVE: &[u8] = b".entry";
+    let starts = Vec::from_iter(memmem::find_iter(source, DIRECTIVE));
+    let kernel = |(index, &start): (usize, &usize)| {
+        let before = &source[index.checked_sub(1).map_or(0, |last| starts[last])..start];
+        let line = &before[memchr::memrchr(b'\n', before).map_or(0, |end| end + 1)..];
+        let rest =
+            &source[start + DIRECTIVE.len()..*starts.get(index + 1).unwrap_or(&source.len())];
+        let is_defined = rest.first()?.is_ascii_whitespace()
+            && memmem::find(line, b"//").is_none()
+            && memchr::memchr2(b'{', b';', rest)
+                .is_none_or(|first| rest[first] == b'{' || rest[..first].ends_with(b"\""));
+        let mut words =
+            rest.trim_ascii_start().split(|&byte| byte == b'(' || byte.is_ascii_whitespace());
+        let bytes = memmem::find(rest, b"\n}").unwrap_or(rest.len()) as u64;
+        let name = text(words.next()?).into_owned();
+        is_defined.then_some(KernelCode { name, bytes, digest: None })
     };
-    source.split(".entry ").skip(1).map(kernel).collect()
+    starts.iter().enumerate().filter_map(kernel).collect()
 }

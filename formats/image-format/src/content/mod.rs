@@ -18,10 +18,9 @@ pub use cpu::CpuIsa;
 pub use intel_gpu::{
     IntelGpuArch, IntelGpuImage, IntelGpuMember, embedded_spirv, intel_gpu_members,
 };
+pub(crate) use kernels::kernel_names;
 pub use kernels::{KernelCode, kernel_code};
-pub use nvidia::{
-    NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix, fatbin_with_only, is_fatbin,
-};
+pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
 pub use parts::{CodePart, code_parts};
 pub use spirv::{
     SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids, spirv_fingerprints,
@@ -30,7 +29,8 @@ pub use spirv::{
 pub use whole::check_whole;
 
 use crate::error::Result;
-use crate::{archive, elf};
+use crate::fatbin::{Fatbin, is_fatbin};
+use crate::{archive, elf, offload_bundle};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -98,10 +98,10 @@ impl Content {
                 _ => Self::Unknown,
             },
             None if is_fatbin(code) => {
-                let members = nvidia::fatbin(code)?.into_iter().map(|member| member.code);
-                nvidia(NvidiaContainer::Fatbin, members.collect())
+                let members = Fatbin::parse(code)?.loadable().map(|(code, _)| code).collect();
+                nvidia(NvidiaContainer::Fatbin, members)
             }
-            None if amd::is_bundle(code) => match amd::bundle(code, amd::object)? {
+            None if offload_bundle::is_bundle(code) => match amd::bundle(code, amd::object)? {
                 members if members.is_empty() => Self::Unknown,
                 members => Self::Amd { bundled: true, members },
             },

@@ -1,19 +1,14 @@
-//! NVIDIA code: a fatbin, or a cubin or PTX on its own.
+//! NVIDIA code: which GPUs a cubin or PTX is for.
 
 use std::fmt;
 
 use object::LittleEndian as LE;
 
-use crate::elf;
-use crate::error::{Fields, ReadError, Result, part};
+use crate::elf::{self, Elf};
+use crate::error::{Fields, Result};
 
-const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
-const FATBIN_HEADER_BYTES: u64 = 16;
-const MEMBER_HEADER_BYTES: u64 = 48;
-const MEMBER_PTX: u16 = 1;
-const MEMBER_CUBIN: u16 = 2;
-const FLAG_ARCHITECTURE: u64 = 1 << 20;
-const FLAG_FAMILY: u64 = 1 << 21;
+/// In `.nv.compat`: whether the cubin is for an `a` target.
+const ACCELERATOR_TARGET: u8 = 9;
 /// PTX names its target in its first directives.
 const PTX_HEAD_BYTES: usize = 1 << 16;
 
@@ -57,7 +52,7 @@ pub enum NvidiaSuffix {
 }
 
 impl NvidiaArch {
-    fn new(number: u32, architecture: bool, family: bool) -> Self {
+    pub(crate) fn new(number: u32, architecture: bool, family: bool) -> Self {
         let suffix = match (architecture, family) {
             (true, _) => NvidiaSuffix::Architecture,
             (_, true) => NvidiaSuffix::Family,
@@ -78,52 +73,27 @@ impl fmt::Display for NvidiaArch {
     }
 }
 
-pub(super) struct Member<'a> {
-    pub code: NvidiaCode,
-    /// Where its header starts.
-    start: u64,
-    /// Where its payload starts.
-    pub offset: u64,
-    /// May be compressed in NVIDIA's own way.
-    pub payload: &'a [u8],
-}
-
-/// The cubin and PTX members.
-pub(super) fn fatbin(code: &[u8]) -> Result<Vec<Member<'_>>> {
-    let header = part(code, 0, FATBIN_HEADER_BYTES, "the fatbin header")?;
-    let mut at = u64::from(header.u16_at(6));
-    let end = at + part(code, at, header.u64_at(8), "the fatbin")?.len() as u64;
-    let mut members = Vec::new();
-    while at < end {
-        let header = part(code, at, MEMBER_HEADER_BYTES, "a fatbin member's header")?;
-        let offset = at + u64::from(header.u32_at(4));
-        if offset < at + MEMBER_HEADER_BYTES {
-            return Err(ReadError::at(at, "a fatbin member's header is too short"));
+/// The number and the value of each attribute in a cubin's `.nv.info` or `.nv.compat`.
+fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    /// In other formats the value is where this one has its length.
+    const SIZED: u8 = 4;
+    std::iter::from_fn(move || {
+        let (head, mut rest) = section.split_at_checked(4)?;
+        let mut value = &head[2..];
+        if head[0] == SIZED {
+            (value, rest) = rest.split_at_checked(head.u16_at(2).into())?;
         }
-        let payload = part(code, offset, header.u64_at(8), "a fatbin member")?;
-        let start = std::mem::replace(&mut at, offset + payload.len() as u64);
-        let kind = match header.u16_at(0) {
-            MEMBER_PTX => NvidiaKind::Ptx { version: (header.u16_at(26), header.u16_at(24)) },
-            MEMBER_CUBIN => NvidiaKind::Cubin,
-            _ => continue,
-        };
-        let flag = |bit: u64| header.u64_at(40) & bit != 0;
-        let arch = NvidiaArch::new(header.u32_at(28), flag(FLAG_ARCHITECTURE), flag(FLAG_FAMILY));
-        members.push(Member { code: NvidiaCode { kind, arch }, start, offset, payload });
-    }
-    Ok(members)
+        section = rest;
+        Some((head[1], value))
+    })
 }
 
-pub fn is_fatbin(code: &[u8]) -> bool {
-    code.starts_with(FATBIN_MAGIC)
-}
-
-/// A fatbin with only the cubin or PTX at `index`. `None` if the code is no intact fatbin.
-pub fn fatbin_with_only(code: &[u8], index: usize) -> Option<Vec<u8>> {
-    let member = fatbin(code).ok().filter(|_| is_fatbin(code))?.into_iter().nth(index)?;
-    let header = code.get(..code.u16_at(6).into())?;
-    let bytes = &code[member.start as usize..member.offset as usize + member.payload.len()];
-    Some([header.get(..8)?, &(bytes.len() as u64).to_le_bytes(), header.get(16..)?, bytes].concat())
+/// CUDA 13 no longer says so in the header.
+fn is_for_accelerator(cubin: &[u8]) -> bool {
+    let Ok(file) = Elf::parse(cubin) else { return false };
+    let section = file.section(".nv.compat").and_then(|section| file.data(section).ok());
+    attributes(section.unwrap_or_default())
+        .any(|(number, value)| number == ACCELERATOR_TARGET && value.first() == Some(&1))
 }
 
 pub(super) fn cubin(code: &[u8]) -> Result<NvidiaCode> {
@@ -132,7 +102,9 @@ pub(super) fn cubin(code: &[u8]) -> Result<NvidiaCode> {
     // The flags were rearranged in ABI version 8.
     let arch = match header.e_ident.abi_version {
         ..8 => NvidiaArch::new(flags & 0xff, flags & 0x800 != 0, false),
-        _ => NvidiaArch::new(flags >> 8 & 0xff, flags & 0x8 != 0, false),
+        _ => {
+            NvidiaArch::new(flags >> 8 & 0xff, flags & 0x8 != 0 || is_for_accelerator(code), false)
+        }
     };
     Ok(NvidiaCode { kind: NvidiaKind::Cubin, arch })
 }

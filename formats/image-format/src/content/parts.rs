@@ -7,9 +7,10 @@ use object::read::elf::SectionHeader;
 
 use super::spirv::CallGraph;
 use super::{Content, DeviceElf, IntelGpuMember, KernelCode, NvidiaContainer, NvidiaKind};
-use super::{intel_gpu, kernel_code, nvidia};
+use super::{intel_gpu, kernel_code};
 use crate::elf::{Elf, Section};
 use crate::error::Result;
+use crate::fatbin::Fatbin;
 
 /// A member of an archive or fatbin, or else the whole image. Bytes that no field counts are
 /// metadata: headers, symbols, relocations and descriptions of kernels.
@@ -41,10 +42,16 @@ pub fn code_parts(code: &[u8]) -> Result<Vec<CodePart<'_>>> {
         }
         Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
             let mut parts = Vec::new();
-            for (index, file) in nvidia::fatbin(code)?.into_iter().enumerate() {
-                let (bytes, offset) = (file.payload, file.offset);
-                let part = match file.code.kind {
-                    NvidiaKind::Cubin => placed(offset, native(bytes))?,
+            for (index, (loadable, member)) in Fatbin::parse(code)?.loadable().enumerate() {
+                let bytes = member.payload();
+                let part = match loadable.kind {
+                    NvidiaKind::Cubin if member.is_compressed() => CodePart {
+                        bytes,
+                        machine_code: bytes.len() as u64,
+                        kernels: member.read_code(kernel_code)?,
+                        ..CodePart::default()
+                    },
+                    NvidiaKind::Cubin => placed(member.payload_offset(), native(bytes))?,
                     NvidiaKind::Ptx { .. } => {
                         CodePart { bytes, portable_code: bytes.len() as u64, ..CodePart::default() }
                     }
@@ -65,7 +72,7 @@ pub fn code_parts(code: &[u8]) -> Result<Vec<CodePart<'_>>> {
     })
 }
 
-/// Code that is no ELF file, such as a compressed cubin, counts as machine code.
+/// Code that is no ELF file counts as machine code.
 fn native(bytes: &[u8]) -> Result<CodePart<'_>> {
     let mut part = CodePart { bytes, kernels: kernel_code(bytes)?, ..CodePart::default() };
     let mut left = bytes.len() as u64;

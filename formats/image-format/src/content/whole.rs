@@ -4,9 +4,10 @@ use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
 
 use super::spirv::CallGraph;
-use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, nvidia};
+use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu};
 use crate::elf::Elf;
 use crate::error::{ReadError, Result};
+use crate::fatbin::Fatbin;
 
 /// What the code is, or where it is cut short. Code of no known kind, LLVM bitcode and PTX pass
 /// unchecked, and so does an archive that ends exactly between two members.
@@ -22,8 +23,9 @@ pub fn check_whole(code: &[u8]) -> Result<Content> {
             members.iter().try_for_each(|member| nested(member.offset, member.bytes))?;
         }
         Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
-            let members = nvidia::fatbin(code)?;
-            members.iter().try_for_each(|member| nested(member.offset, member.payload))?;
+            Fatbin::parse(code)?
+                .loadable()
+                .try_for_each(|(_, member)| member.read_code(whole_elf))?;
         }
         Content::Amd { bundled: true, .. } => drop(amd::bundle(code, whole_elf)?),
         _ => whole_elf(code)?,

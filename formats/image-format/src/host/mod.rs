@@ -3,6 +3,7 @@
 mod address_space;
 mod host_code;
 mod launches;
+mod modules;
 mod pointers;
 mod search;
 mod unlinked;
@@ -16,6 +17,7 @@ use object::LittleEndian as LE;
 use object::read::elf::{FileHeader, ProgramHeader};
 
 pub use host_code::HostCode;
+pub use modules::Modules;
 pub use search::MAX_EXPANSION;
 pub use unlinked::Unlinked;
 

@@ -41,7 +41,9 @@ fn is_finished(target: &[u8]) -> bool {
 
 pub(super) fn find(file: &Elf, has_images: bool) -> Result<Option<Unlinked>> {
     let mut targets: Vec<_> = bundles(file).map(|it| it.0).filter(|it| !is_finished(it)).collect();
-    let present = !targets.is_empty() || file.section(sections::UNLINKED_OFFLOADING).is_some();
+    let present = !targets.is_empty()
+        || file.section(sections::UNLINKED_OFFLOADING).is_some()
+            && super::modules::platform_of_object(file)?.is_none();
     if !present {
         if has_images || file.header.e_type(LE) == elf::ET_REL {
             return Ok(None);
