@@ -165,16 +165,18 @@ intel_gpu_ehl: {extends: .gen11, ip-versions: 11.2.0, aliases: intel_gpu_jsl}
 intel_gpu_tgllp: {extends: .xe-lp, ip-versions: 12.0.0, aliases: intel_gpu_tgl}
 intel_gpu_rkl: {extends: .xe-lp, ip-versions: 12.1.0}
 intel_gpu_adl_s: {extends: .xe-lp, ip-versions: 12.2.0, aliases: intel_gpu_rpl_s}
-intel_gpu_adl_p: {extends: .xe-lp, ip-versions: 12.3.0, aliases: intel_gpu_rpl_p}
+intel_gpu_adl_p: {extends: .xe-lp, ip-versions: 12.3.0, aliases: intel_gpu_rpl_p, products: [Iris Xe]}
 intel_gpu_adl_n: {extends: .xe-lp, ip-versions: 12.4.0}
 intel_gpu_dg1: {extends: .xe-lp, ip-versions: 12.10.0}
 
 intel_gpu_acm_g10:
   extends: .xe-hpg
+  products: [Arc A770, Arc A750, Arc A580, Data Center GPU Flex 170]
   aliases: [intel_gpu_dg2_g10, intel_gpu_ats_m150]
   ip-versions: [12.55.8, 12.55.0, 12.55.1, 12.55.4]
 intel_gpu_acm_g11:
   extends: .xe-hpg
+  products: [Arc A380, Arc A310, Data Center GPU Flex 140]
   aliases: [intel_gpu_dg2_g11, intel_gpu_ats_m75]
   ip-versions: [12.56.5, 12.56.0, 12.56.4]
   compatible-binaries: 12.55.8
@@ -186,6 +188,7 @@ intel_gpu_acm_g12:
 
 intel_gpu_pvc:
   extends: [.xe-hpc, .xmx16]
+  products: [Data Center GPU Max, Data Center GPU Max 1100, Data Center GPU Max 1550]
   ip-versions: [12.60.7, 12.60.0, 12.60.1, 12.60.3, 12.60.5, 12.60.6]
 intel_gpu_pvc_vg: {extends: .xe-hpc, ip-versions: 12.61.7}
 
@@ -195,23 +198,36 @@ intel_gpu_mtl_u:
   ip-versions: [12.70.4, 12.70.0]
 intel_gpu_mtl_h:
   extends: [.xe-lpg, .no-xmx]
+  products: [Core Ultra 100H]
   aliases: intel_gpu_mtl_p
   ip-versions: [12.71.4, 12.71.0]
   compatible-binaries: 12.70.4
-intel_gpu_arl_h: {extends: [.xe-lpg, .xmx8], ip-versions: [12.74.4, 12.74.0]}
+intel_gpu_arl_h:
+  extends: [.xe-lpg, .xmx8]
+  ip-versions: [12.74.4, 12.74.0]
+  products: [Core Ultra 200H, Arc 140T, Arc 130T]
 
 intel_gpu_bmg_g21:
   extends: [.xe2, .xmx16]
+  products: [Arc B580, Arc B570, Arc Pro B50, Arc Pro B60]
   ip-versions: &bmg-g21 [20.1.4, 20.1.0, 20.1.1]
   compatible-binaries: [20.1.4, 20.1.1]
 # The source lists no matrix shapes for bmg_g31 and wcl, and later runtimes may offer some.
-intel_gpu_bmg_g31: {extends: .xe2, ip-versions: 20.2.0, compatible-binaries: *bmg-g21}
+intel_gpu_bmg_g31:
+  extends: .xe2
+  ip-versions: 20.2.0
+  compatible-binaries: *bmg-g21
+  products: [Arc Pro B70, Arc Pro B65]
 intel_gpu_lnl_m:
   extends: [.xe2, .xmx16]
+  products: [Core Ultra 200V, Arc 140V, Arc 130V, Lunar Lake]
   ip-versions: [20.4.4, 20.4.0, 20.4.1]
   compatible-binaries: *bmg-g21
 
-intel_gpu_ptl_h: {extends: [.xe2, .xmx16], ip-versions: [30.0.4, 30.0.0]}
+intel_gpu_ptl_h:
+  extends: [.xe2, .xmx16]
+  ip-versions: [30.0.4, 30.0.0]
+  products: [Core Ultra Series 3, Arc B390, Panther Lake]
 intel_gpu_ptl_u:
   extends: [.xe2, .xmx16]
   ip-versions: [30.1.1, 30.1.0]
@@ -306,12 +322,12 @@ nvidia_gpu_sm_62: {extends: .pascal}
 nvidia_gpu_sm_70: {extends: .volta}
 nvidia_gpu_sm_72: {extends: .turing}
 nvidia_gpu_sm_75: {extends: .turing}
-nvidia_gpu_sm_80: {extends: .ampere}
-nvidia_gpu_sm_86: {extends: .ampere}
+nvidia_gpu_sm_80: {extends: .ampere, products: [A100]}
+nvidia_gpu_sm_86: {extends: .ampere, products: [GeForce RTX 3090]}
 nvidia_gpu_sm_87: {extends: .ampere}
 nvidia_gpu_sm_88: {extends: .ampere}
-nvidia_gpu_sm_89: {extends: .ampere}
-nvidia_gpu_sm_90: {extends: .hopper}
+nvidia_gpu_sm_89: {extends: .ampere, products: [GeForce RTX 4090, L40S]}
+nvidia_gpu_sm_90: {extends: .hopper, products: [H100, H200]}
 nvidia_gpu_sm_90a: {extends: .hopper}
 nvidia_gpu_sm_100: {extends: .blackwell}
 nvidia_gpu_sm_100f: {extends: .blackwell}
@@ -325,7 +341,7 @@ nvidia_gpu_sm_103a: {extends: .blackwell}
 nvidia_gpu_sm_110: {extends: .blackwell}
 nvidia_gpu_sm_110f: {extends: .blackwell}
 nvidia_gpu_sm_110a: {extends: .blackwell}
-nvidia_gpu_sm_120: {extends: .blackwell}
+nvidia_gpu_sm_120: {extends: .blackwell, products: [GeForce RTX 5090]}
 nvidia_gpu_sm_120f: {extends: .blackwell}
 nvidia_gpu_sm_120a: {extends: .blackwell}
 nvidia_gpu_sm_121: {extends: .blackwell}
@@ -366,6 +382,7 @@ amd_gpu_gfx908: {extends: .gcn}
 amd_gpu_gfx909: {extends: .gcn}
 amd_gpu_gfx90a:
   extends: .gcn
+  products: [Instinct MI250, Instinct MI210]
   aspects: [atomic64]
   joint-matrix:
     - {a: fp16, c: fp32, m: 32, n: 32, k: 8}
@@ -378,7 +395,7 @@ amd_gpu_gfx90a:
 amd_gpu_gfx90c: {extends: .gcn}
 amd_gpu_gfx940: {extends: .gcn}
 amd_gpu_gfx941: {extends: .gcn}
-amd_gpu_gfx942: {extends: .gcn}
+amd_gpu_gfx942: {extends: .gcn, products: [Instinct MI300X]}
 amd_gpu_gfx950: {extends: .gcn}
 amd_gpu_gfx9_generic: {extends: .gcn}
 amd_gpu_gfx9_4_generic: {extends: .gcn}
@@ -394,7 +411,7 @@ amd_gpu_gfx1033: {extends: .rdna}
 amd_gpu_gfx1034: {extends: .rdna}
 amd_gpu_gfx1035: {extends: .rdna}
 amd_gpu_gfx1036: {extends: .rdna}
-amd_gpu_gfx1100: {extends: .rdna}
+amd_gpu_gfx1100: {extends: .rdna, products: [Radeon RX 7900]}
 amd_gpu_gfx1101: {extends: .rdna}
 amd_gpu_gfx1102: {extends: .rdna}
 amd_gpu_gfx1103: {extends: .rdna}

@@ -3,8 +3,7 @@
 use std::process::ExitCode;
 
 use fatlink_device_config::{SCHEMA, report, to_yaml};
-use fatlink_image_selector::internal;
-use fatlink_inspect::{mistyped_product, target_of_product};
+use fatlink_image_selector::Device;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};
@@ -33,8 +32,8 @@ pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
     }
     let mut config = files.load()?;
     if args.probe {
-        let live = internal::probe(&config)?;
-        let entries = live.iter().map(internal::table_entry);
+        let live = Device::probe_with(&config)?;
+        let entries = live.iter().map(|device| &device.facts().description().entry);
         match args.json {
             true => console::print_json(&report::as_json(entries))?,
             false => console::print(to_yaml(entries))?,
@@ -44,12 +43,7 @@ pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
     for added in args.name.iter().chain(&args.other).filter_map(|name| config.admit(name)) {
         console::note(format!("{added} is not in the table; these are the facts of its family"));
     }
-    let named = args.name.iter().chain(&args.other).map(|name| {
-        config.get(name).or_else(|unknown| match target_of_product(name) {
-            Some(target) => config.get(target),
-            None => Err(mistyped_product(name).unwrap_or(unknown)),
-        })
-    });
+    let named = args.name.iter().chain(&args.other).map(|name| config.target_or_product(name));
     let named = named.collect::<Result<Vec<_>, _>>()?;
     match (named.as_slice(), args.json) {
         ([], true) => console::print_json(&report::as_json(config.iter())),

@@ -78,7 +78,8 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
     let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
     let config = Arc::new(admitting(config, &args.device)?);
     for name in &args.device {
-        fatlink_inspect::device(name, &config).map_err(|it| crate::UsageError(it.to_string()))?;
+        fatlink_catalog::Device::named(name, &config)
+            .map_err(|it| crate::UsageError(it.to_string()))?;
     }
     let options = Options {
         devices: args.device,

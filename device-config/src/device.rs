@@ -8,6 +8,8 @@ pub struct Device {
     /// The canonical `-fsycl-targets` name.
     pub name: String,
     pub aliases: Vec<String>,
+    /// The names under which it is sold. Reports use the first.
+    pub products: Vec<String>,
     pub architecture: Architecture,
     pub aspects: Aspects,
     pub sub_group_sizes: Option<Vec<u32>>,
@@ -36,6 +38,7 @@ impl Device {
         Self {
             name: name.into(),
             aliases: Vec::new(),
+            products: Vec::new(),
             architecture,
             aspects: Aspects::default(),
             sub_group_sizes: None,

@@ -21,6 +21,7 @@ type Fact<T> = Option<Option<T>>;
 pub(crate) struct Entry {
     pub extends: Vec<Placed<String>>,
     pub aliases: Option<Vec<Placed<String>>>,
+    pub products: Option<Vec<String>>,
     pub architecture: Option<Architecture>,
     pub instruction_set: Option<Placed<Option<InstructionSet>>>,
     pub aspects: Option<Vec<Placed<AspectId>>>,
@@ -47,6 +48,7 @@ pub(crate) struct NamedEntry {
 pub(crate) const ENTRY_KEYS: &[&str] = &[
     "extends",
     "aliases",
+    "products",
     "architecture",
     "instruction-set",
     "aspects",
@@ -112,6 +114,7 @@ fn read_entry(node: &Node) -> Result<Entry> {
         match key {
             "extends" => entry.extends = limited_list(value, MAX_PARENTS, name)?,
             "aliases" => entry.aliases = Some(list(value, name)?),
+            "products" => entry.products = Some(list(value, product)?),
             "architecture" => entry.architecture = Some(architecture(value)?),
             "instruction-set" => {
                 entry.instruction_set = Some((or_unknown(value, instruction_set)?, value.place));
@@ -165,6 +168,10 @@ fn read_entry(node: &Node) -> Result<Entry> {
 fn toolchain(typed: String) -> String {
     let known = ["ocloc", "opencl-aot"].into_iter().find(|tool| same_key(&typed, tool));
     known.map_or(typed, str::to_owned)
+}
+
+fn product(node: &Node) -> Result<String> {
+    node.text("a product's name").map(str::to_owned)
 }
 
 fn triple(node: &Node) -> Result<[u64; 3]> {

@@ -261,6 +261,9 @@ fn state_identity(device: &mut Device, entry: &Entry) -> Result<()> {
         let mut seen = HashSet::from([lookup_key(&device.name)]);
         device.aliases.retain(|alias| seen.insert(lookup_key(alias)));
     }
+    if let Some(products) = &entry.products {
+        device.products.clone_from(products);
+    }
     if let Some(versions) = &entry.ip_versions {
         device.ip_versions = versions.iter().map(|&(version, _)| version).collect();
     }

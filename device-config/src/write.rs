@@ -23,6 +23,7 @@ impl Device {
         let shapes = self.joint_matrix.as_ref().map(|all| all.iter().map(shape).collect());
         vec![
             ("aliases", json!(self.aliases)),
+            ("products", json!(self.products)),
             ("architecture", json!(self.architecture.to_string())),
             ("instruction-set", json!(instruction_set)),
             ("ip-versions", versions(&self.ip_versions)),

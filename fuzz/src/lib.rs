@@ -140,7 +140,7 @@ fn containers(input: &[u8]) {
     let _ = (fatlink_image_format::spirv_kernels(input), fatlink_image_format::check_whole(input));
     let _ = fatlink_image_format::fatbin_with_only(input, 0);
     let _ = fatlink_image_format::code_parts(input);
-    let _ = fatlink_image_format::spirv_undefined_functions(input);
+    let _ = fatlink_image_format::spirv_undefined_symbols(input);
 }
 
 /// A dry run edits the file and reads the result back. The input's last byte picks what is dropped.
@@ -166,7 +166,8 @@ fn shrink(input: &[u8]) {
 
 /// A wheel, a binary or a baseline, through all that `audit` and `diff` do.
 fn packages(input: &[u8]) {
-    use fatlink_inspect::{Build, Detail, Inputs, Style, audit, check, diff, usual_devices};
+    use fatlink_catalog::Inputs;
+    use fatlink_inspect::{Build, Detail, audit, check, diff, usual_devices};
     static CONFIG: std::sync::LazyLock<std::sync::Arc<DeviceConfig>> =
         std::sync::LazyLock::new(|| DeviceConfig::builtin().into());
     let _ = check::Baseline::parse(input);
@@ -176,7 +177,7 @@ fn packages(input: &[u8]) {
     let devices = Vec::from_iter(usual_devices(&[&build], &CONFIG).into_iter().take(2));
     let report = audit::audit(&build, &devices, None);
     assert_eq!(report.kinds.iter().map(|it| it.size).sum::<u64>(), report.size);
-    assert!(!report.html(Style::default()).contains("<script"));
+    assert!(!report.html(Default::default()).contains("<script"));
     let same = diff::diff(&build, &build, &devices, None);
     assert!(same.added.is_empty() && same.changed.is_empty());
 }

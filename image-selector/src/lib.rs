@@ -18,35 +18,36 @@
 
 // Each module imports only from those listed before it, which a test checks:
 //
-// error, fork   the error type; cells and locks that survive `fork`
-// device        what is known of a device, and the trait that drivers implement
-// catalog       the images of a file, and what is known of each
-// choose        which image a device gets, and why
+// choice        the answer to a query
+// fallback      what happens when only JIT is left
+// messages      errors and reports about a query
+// device        a device with its driver, and the trait that drivers implement
 // process       the libraries that this process has loaded
 // drivers       OpenCL, CUDA and Level Zero
 // load          from a choice to a driver's program
 // selector      the entry point
 // interpose     which images the stock SYCL runtime gets to see
-// internal      what fatlink's other crates use
+// ffi           what the C libraries use
 
 #![deny(missing_docs)]
 
-mod catalog;
-mod choose;
+mod choice;
 mod device;
 mod drivers;
-mod error;
-mod fork;
+mod fallback;
 #[doc(hidden)]
-pub mod internal;
+pub mod ffi;
 mod interpose;
 mod load;
+mod messages;
 mod process;
 mod selector;
 
-pub use catalog::{Constants, Image};
-pub use choose::{Choice, Fallback, Route};
+pub use choice::Choice;
 pub use device::{Backend, Device};
-pub use error::{Error, ErrorKind, Result};
+pub use fallback::Fallback;
+pub use fatlink_catalog::library::{Constants, Image};
+pub use fatlink_catalog::rules::Route;
+pub use fatlink_catalog::{Error, ErrorKind, Result};
 pub use load::Program;
 pub use selector::{Coverage, Kernel, Selector};

@@ -5,8 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may import from those before it.
-const LAYERS: &str =
-    "error fork device catalog choose process drivers load selector interpose internal";
+const LAYERS: &str = "choice fallback messages device process drivers load selector interpose ffi";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -3,14 +3,10 @@
 use std::path::PathBuf;
 
 use fatlink_image_selector as selector;
-use fatlink_image_selector::internal::{self, given_or_default, shared_table};
-use fatlink_inspect::audit::audit;
-use fatlink_inspect::{Build, Detail, Inputs};
 use pyo3::prelude::*;
 
 use crate::device::Device;
 use crate::error::exception;
-use crate::reports::read_inputs;
 
 /// What will become of some kernels on a device. `str` gives the sentence.
 #[pyclass(frozen, get_all, module = "fatlink")]
@@ -54,25 +50,12 @@ pub fn coverage(
     path: Option<PathBuf>,
     device: Option<Device>,
 ) -> PyResult<Coverage> {
-    let device = python.detach(|| given_or_default(device.as_ref().map(|it| &it.0)));
-    let device = device.map_err(exception)?;
-    let found = match path {
-        Some(path) if path.is_dir() || path.extension().is_some_and(|it| it == "whl") => {
-            let table = shared_table().map_err(exception)?;
-            read_inputs(python, || {
-                let detail = Detail { sizes: true, ..Detail::default() };
-                let build = Build::read(&Inputs::find(&[path])?, table, detail)?;
-                let report = audit(&build, std::slice::from_ref(&device), None).devices.remove(0);
-                Ok(internal::coverage(&device, report.counts.all(), report.jit_bytes))
-            })?
-        }
-        Some(path) => {
-            python.detach(|| selector::Coverage::of_file(path, Some(&device))).map_err(exception)?
-        }
-        None => {
-            python.detach(|| selector::Coverage::of_process(Some(&device))).map_err(exception)?
-        }
-    };
+    let device = device.as_ref().map(|device| &device.0);
+    let found = python.detach(|| match path {
+        Some(path) => selector::Coverage::of_file(path, device),
+        None => selector::Coverage::of_process(device),
+    });
+    let found = found.map_err(exception)?;
     Ok(Coverage {
         device: found.device().to_owned(),
         kernels: found.kernels(),

@@ -1,7 +1,7 @@
 //! Devices, from the table or from the drivers.
 
+use fatlink_catalog::shared_table;
 use fatlink_device_config::aspect_by_name;
-use fatlink_image_selector::internal::{self, shared_table, table_entry};
 use fatlink_image_selector::{self as selector, Backend};
 use pyo3::prelude::*;
 
@@ -39,18 +39,24 @@ impl Device {
 
     #[getter]
     fn sub_group_sizes(&self) -> Option<Vec<u32>> {
-        table_entry(&self.0).sub_group_sizes.clone()
+        self.0.facts().description().entry.sub_group_sizes.clone()
     }
 
     #[getter]
     fn max_work_group_size(&self) -> Option<u64> {
-        table_entry(&self.0).max_work_group_size
+        self.0.facts().description().entry.max_work_group_size
     }
 
     /// Whether it has a SYCL aspect, such as "fp64".
     fn has(&self, aspect: &str) -> PyResult<Option<bool>> {
         let unknown = || ArgumentError::new_err(format!("No aspect is named {aspect:?}"));
-        Ok(table_entry(&self.0).aspects.has(aspect_by_name(aspect).ok_or_else(unknown)?))
+        Ok(self
+            .0
+            .facts()
+            .description()
+            .entry
+            .aspects
+            .has(aspect_by_name(aspect).ok_or_else(unknown)?))
     }
 
     fn __repr__(&self) -> String {
@@ -60,7 +66,7 @@ impl Device {
 
 #[pyfunction]
 pub fn device(name: &str) -> PyResult<Device> {
-    shared_table().and_then(|it| fatlink_inspect::device(name, it)).map(Device).map_err(exception)
+    selector::Device::named(name).map(Device).map_err(exception)
 }
 
 #[pyfunction]
@@ -68,7 +74,7 @@ pub fn devices() -> PyResult<Vec<Device>> {
     let table = shared_table().map_err(exception)?;
     table
         .iter()
-        .map(|it| internal::device(&it.name, table).map(Device).map_err(exception))
+        .map(|entry| selector::Device::named(&entry.name).map(Device).map_err(exception))
         .collect()
 }
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use fatlink_image_selector::internal::shared_table;
+use fatlink_catalog::{Inputs, shared_table};
 use fatlink_inspect::listing::{self, Listing, Views};
-use fatlink_inspect::{Build, Inputs, usual_devices};
+use fatlink_inspect::{Build, usual_devices};
 use pyo3::prelude::*;
 
 use crate::device::Device;
@@ -12,7 +12,7 @@ use crate::error::{InputError, exception};
 
 /// Runs `work` without the GIL, on threads of its own. Rayon's global threads would be missing in a
 /// child after `fork`, where work for them would wait for ever.
-pub fn read_inputs<T: Send>(
+fn read_inputs<T: Send>(
     python: Python,
     work: impl FnOnce() -> anyhow::Result<T> + Send,
 ) -> PyResult<T> {
@@ -44,7 +44,7 @@ pub fn audit(python: Python, paths: Vec<PathBuf>, devices: Vec<Device>) -> PyRes
         let build = Build::read(&Inputs::find(&paths)?, table, fatlink_inspect::audit::DETAIL)?;
         let devices = match devices.is_empty() {
             true => usual_devices(&[&build], table),
-            false => devices.into_iter().map(|device| device.0).collect(),
+            false => devices.into_iter().map(|device| device.0.facts().clone()).collect(),
         };
         Ok(serde_json::to_string(&fatlink_inspect::audit::audit(&build, &devices, None))?)
     })

@@ -11,7 +11,9 @@ const LAYERS: &[&[&str]] = &[
     &["support/files"],
     &["formats/bitcode", "formats/image-format", "support/store"],
     &["device-config", "offload-wrapper", "support/tool-identity"],
-    &["post-link", "image-selector", "link/back-ends"],
+    &["post-link", "binaries/catalog", "link/back-ends"],
+    &["binaries/report"],
+    &["image-selector"],
     &[
         "binaries/inspect",
         "link/remote",

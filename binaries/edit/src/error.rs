@@ -13,7 +13,7 @@ pub enum Error {
     #[error("{}", .0.display())]
     Input(PathBuf, #[source] Cause),
     #[error(transparent)]
-    Device(#[from] fatlink_image_selector::Error),
+    Device(#[from] fatlink_catalog::Error),
 }
 
 #[derive(Debug, thiserror::Error)]

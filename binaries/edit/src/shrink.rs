@@ -4,11 +4,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use fatlink_catalog::Device;
+use fatlink_catalog::wheel::is_wheel;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::{bytes, count, join};
 use fatlink_image_format::{Binary, BinaryKind, Image};
-use fatlink_image_selector::Device;
-use fatlink_inspect::wheel::is_wheel;
 
 use crate::code::{Action, Compression, Keep};
 use crate::error::{Cause, Error, Result};
@@ -30,7 +30,7 @@ pub fn shrink(
     config: &Arc<DeviceConfig>,
     progress: Progress,
 ) -> std::result::Result<Report, Error> {
-    let devices = options.devices.iter().map(|name| fatlink_inspect::device(name, config));
+    let devices = options.devices.iter().map(|name| Device::named(name, config));
     let devices = devices.collect::<std::result::Result<_, _>>()?;
     let source = Source(fatlink_files::read(input)?);
     let destination = Destination::new(input, output)?;
@@ -117,7 +117,7 @@ impl Shrinker<'_> {
             compresses: runtime.as_ref().is_some_and(|it| it.decompresses(image)),
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
-        let coverage = can_cost_kernels.then(|| Coverage::of(input, config));
+        let coverage = can_cost_kernels.then(|| Coverage::of(input, config)).transpose()?;
         let actions = match coverage.as_ref().filter(|_| !devices.is_empty()) {
             Some(coverage) => {
                 let served = devices
@@ -140,7 +140,7 @@ impl Shrinker<'_> {
         };
         report.total = rewrite.write(output, |copy| {
             if let Some(coverage) = &coverage {
-                let copy = &Coverage::of(copy, config);
+                let copy = &Coverage::of(copy, config)?;
                 devices
                     .iter()
                     .try_for_each(|it| coverage.check_kept(copy, it, options.native_only))?;

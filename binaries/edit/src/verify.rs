@@ -47,15 +47,15 @@ pub fn images(
         let properties = old.properties();
         SpecConstants::from_properties(&properties).map_err(|it| damaged(old.record_offset, it))?;
         let is_same = (
-            &old.target_string,
-            &old.compile_options,
-            &old.link_options,
+            &old.sycl().target_string,
+            &old.sycl().compile_options,
+            &old.sycl().link_options,
             &old.entries,
             &old.member,
         ) == (
-            &new.target_string,
-            &new.compile_options,
-            &new.link_options,
+            &new.sycl().target_string,
+            &new.sycl().compile_options,
+            &new.sycl().link_options,
             &new.entries,
             &new.member,
         );
@@ -66,7 +66,8 @@ pub fn images(
             (Stored::Code { blob, .. }, Action::Keep(keep)) => {
                 let trimmed = blobs[blob.0].is_trimmed.then_some(keep);
                 if trimmed.is_some()
-                    || compared.insert([old, new].map(|it| (it.offset, it.stored.len(), it.format)))
+                    || compared
+                        .insert([old, new].map(|it| (it.offset, it.stored.len(), it.sycl().format)))
                 {
                     pairs.push((number, old, new, trimmed));
                 }
@@ -77,7 +78,7 @@ pub fn images(
     pairs.into_par_iter().try_for_each(|(number, old, new, trimmed)| {
         let is_right = match trimmed {
             Some(keep) => holds_what_was_kept(&old.code()?, new, keep),
-            None if old.format == new.format => {
+            None if old.sycl().format == new.sycl().format => {
                 input.source.matches(old.stored, copy.source, new.stored)
             }
             None => new.is_compressed() && decompresses_to(new, input.source, old.stored).is_ok(),

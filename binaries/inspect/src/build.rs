@@ -5,19 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use fatlink_catalog::{Catalog, DeviceCode, Inputs, Library, Purpose, check_work, never_linked};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::{Content, Unlinked, names, spirv_undefined_functions};
-use fatlink_image_selector::internal::{Rules, Summary};
+use fatlink_image_format::{Content, SpirvModule, names};
 use indexmap::IndexSet;
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 
-use crate::catalog::{Catalog, Entry};
 use crate::compare::Fingerprints;
-use crate::input::{DeviceCode, Inputs, Purpose, check_work};
+use crate::filter::{KernelFilter, TargetFilter};
+use crate::image_table::{Entry, ImageTable};
 use crate::sizes::{FileSizes, ImageSizes};
-use crate::symbols::{self, Unresolved};
-use crate::{KernelFilter, TargetFilter};
 
 /// What to learn beyond what verdicts need. Each costs a pass over all code.
 #[derive(Clone, Copy, Default)]
@@ -31,8 +29,8 @@ pub struct Detail {
 pub struct Build {
     pub(crate) paths: Vec<PathBuf>,
     pub(crate) files: Vec<FileFacts>,
-    /// One for each file.
-    pub(crate) summaries: Vec<Summary>,
+    /// Its libraries are in the order of the files.
+    pub(crate) catalog: Catalog,
     /// Binaries that were passed over because they have no device code.
     pub(crate) host_only: usize,
 }
@@ -41,13 +39,8 @@ pub(crate) struct FileFacts {
     pub path: PathBuf,
     pub file_bytes: u64,
     pub stored_bytes: u64,
-    /// Those of the runtime that the file uses.
-    pub rules: Rules,
     pub images: Vec<ImageFacts>,
     pub kernels: IndexSet<String, FxBuildHasher>,
-    /// Kernels that the host code launches and no file of the build has, after their archive member.
-    pub lost_kernels: Vec<(Option<String>, String)>,
-    pub unlinked: Vec<Unlinked>,
     pub sizes: FileSizes,
 }
 
@@ -58,13 +51,6 @@ pub(crate) struct ImageFacts {
     pub kernels: Vec<usize>,
     /// Each listed kernel that is absent from the code, with a target that lacks it.
     pub absent: Vec<(usize, String)>,
-    pub imports: Vec<String>,
-    pub exports: Vec<String>,
-    /// What an image with virtual functions offers the others that use them.
-    pub virtual_functions: Option<Vec<String>>,
-    /// Called by its SPIR-V, not defined there, and no built-in.
-    pub undefined: Vec<String>,
-    pub unresolved: Option<Unresolved>,
     pub fingerprints: Option<Fingerprints>,
 }
 
@@ -74,20 +60,19 @@ impl Build {
             if inputs.is_single_file() {
                 code.require_images()?;
             }
-            let summarize = || Summary::of(code.path, &code.images, config);
-            let (facts, summary) = rayon::join(|| FileFacts::new(code, config, detail), summarize);
-            Ok((facts?, summary))
+            let summarize = || Library::summarize(code, config);
+            let (facts, library) = rayon::join(|| FileFacts::new(code, config, detail), summarize);
+            Ok((facts?, library))
         };
-        let (mut files, summaries): (Vec<_>, Vec<_>) =
+        let (files, libraries): (Vec<_>, Vec<_>) =
             inputs.map(Purpose::Verdicts, read)?.into_iter().unzip();
         if files.iter().all(|file| file.images.is_empty()) {
-            let advice = crate::input::never_linked(&files[0].unlinked).map(|it| format!(": {it}"));
+            let advice =
+                never_linked(&libraries[0].host.unlinked).map(|advice| format!(": {advice}"));
             bail!("{}: no device images{}", files[0].path.display(), advice.unwrap_or_default());
         }
-        symbols::resolve(&mut files);
-        keep_what_is_lost(&mut files);
         let host_only = inputs.count() - files.len();
-        Ok(Self { paths: inputs.paths.clone(), files, summaries, host_only })
+        Ok(Self { paths: inputs.paths.clone(), files, catalog: Catalog::new(libraries), host_only })
     }
 
     /// The name of a file within its wheel or folder.
@@ -98,6 +83,11 @@ impl Build {
 
     pub(crate) fn stored_bytes(&self) -> u64 {
         self.files.iter().map(|file| file.stored_bytes).sum()
+    }
+
+    /// Those that the files hold or have lost, once for each file.
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &str> {
+        (0..self.files.len()).flat_map(|file| self.catalog.kernels(file))
     }
 
     /// Every target that has a kernel, in the order first met.
@@ -111,75 +101,48 @@ impl Build {
     }
 }
 
-/// The runtime knows a process's kernels by name, so one file may launch those of another.
-fn keep_what_is_lost(files: &mut [FileFacts]) {
-    let launched: Vec<_> =
-        files.iter_mut().map(|file| std::mem::take(&mut file.lost_kernels)).collect();
-    let listed: FxHashSet<&String> = files.iter().flat_map(|file| &file.kernels).collect();
-    let lost = |kernels: Vec<(_, String)>| {
-        Vec::from_iter(kernels.into_iter().filter(|it| !listed.contains(&it.1)))
-    };
-    let lost: Vec<_> = launched.into_iter().map(lost).collect();
-    for (file, lost) in files.iter_mut().zip(lost) {
-        file.unlinked.retain(|code| lost.iter().any(|(member, _)| *member == code.member));
-        file.lost_kernels = lost;
-    }
-}
-
 impl FileFacts {
     fn new(code: &DeviceCode, config: &DeviceConfig, detail: Detail) -> Result<Self> {
-        let catalog =
-            Catalog::new(code, config, &TargetFilter::default(), &KernelFilter::default())?;
-        check_work(code.path, catalog.entries.iter().map(|entry| entry.size))?;
+        let table =
+            ImageTable::new(code, config, &TargetFilter::default(), &KernelFilter::default())?;
+        check_work(code.path, table.entries.iter().map(|entry| entry.size))?;
         let read = |entry: &Entry| {
             let facts = entry.image.read_code(|code| {
                 let sizes =
                     detail.sizes.then(|| ImageSizes::new(entry, code, config, detail.compression));
-                Ok((ImageFacts::new(&catalog, entry, code, detail)?, sizes.transpose()?))
+                Ok((ImageFacts::new(&table, entry, code, detail)?, sizes.transpose()?))
             });
-            facts.with_context(|| catalog.place(entry.index, entry.image))
+            facts.with_context(|| table.place(entry.index, entry.image))
         };
-        let read: Vec<_> = catalog.entries.par_iter().map(read).collect();
+        let read: Vec<_> = table.entries.par_iter().map(read).collect();
         let (images, sizes): (Vec<_>, Vec<_>) = read.into_iter().collect::<Result<_>>()?;
-        let owned =
-            |(member, kernel): &(Option<String>, &str)| (member.clone(), kernel.to_string());
         Ok(Self {
             path: code.path.to_owned(),
             file_bytes: code.file_bytes,
-            stored_bytes: catalog.totals().stored_size,
-            rules: if code.uses_sycl_runtime { Rules::Stock } else { Rules::Fatlink },
+            stored_bytes: table.totals().stored_size,
             images,
-            kernels: catalog.kernels.iter().map(|name| name.to_string()).collect(),
-            lost_kernels: code.unlisted_kernels.iter().map(owned).collect(),
-            unlinked: code.unlinked.clone(),
-            sizes: FileSizes::new(&catalog, sizes.into_iter().flatten().collect()),
+            kernels: table.kernels.iter().map(|name| name.to_string()).collect(),
+            sizes: FileSizes::new(&table, sizes.into_iter().flatten().collect()),
         })
     }
 }
 
 impl ImageFacts {
     fn new(
-        catalog: &Catalog,
+        table: &ImageTable,
         entry: &Entry,
         code: &[u8],
         detail: Detail,
     ) -> Result<Self, fatlink_image_format::ReadError> {
         let properties = entry.image.properties();
-        let keys = |set| {
-            Vec::from_iter(properties.set(set).into_iter().flat_map(|set| set.keys().cloned()))
-        };
-        let imports = keys(names::IMPORTED_SYMBOLS);
-        let mut undefined = match entry.content {
-            Content::SpirV => spirv_undefined_functions(code)?,
-            _ => Vec::new(),
-        };
-        let imported: FxHashSet<_> = imports.iter().collect();
-        undefined.retain(|name| !imported.contains(name) && !symbols::is_built_in(name));
+        if entry.content == Content::SpirV {
+            SpirvModule::check(code)?;
+        }
         let mut absent: Vec<_> = entry
             .absent
             .iter()
             .filter_map(|&(target, kernel)| {
-                Some((catalog.kernels.get_index_of(kernel)?, entry.targets[target].clone()))
+                Some((table.kernels.get_index_of(kernel)?, entry.targets[target].clone()))
             })
             .collect();
         absent.sort();
@@ -187,17 +150,10 @@ impl ImageFacts {
             && !entry.placeholder
             && !properties.flag(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED);
         Ok(Self {
-            target_string: entry.image.target_string.to_string(),
+            target_string: entry.image.sycl().target_string.to_string(),
             targets: entry.targets.clone(),
             kernels: entry.kernels.clone(),
             absent,
-            imports,
-            exports: keys(names::EXPORTED_SYMBOLS),
-            virtual_functions: properties
-                .set(names::VIRTUAL_FUNCTIONS)
-                .map(|_| entry.functions().map(str::to_owned).collect()),
-            undefined,
-            unresolved: None,
             fingerprints: is_compared
                 .then(|| Fingerprints::new(entry, code, &properties))
                 .transpose()?,

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::build::{FileFacts, ImageFacts};
-use crate::catalog::Entry;
+use crate::image_table::Entry;
 
 /// The worst last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,8 +90,8 @@ impl Fingerprints {
             native,
             arguments: image.kernels().filter_map(|kernel| arguments(kernel)).collect(),
             runtime_options: FxBuildHasher.hash_one((
-                image.compile_options.trim(),
-                image.link_options.trim(),
+                image.sycl().compile_options.trim(),
+                image.sycl().link_options.trim(),
                 steering,
             )),
             back_end_options: FxBuildHasher.hash_one(back_end_options),

@@ -3,19 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::{Outcome, Rules};
+use fatlink_catalog::Device;
+use fatlink_catalog::{Outcome, Runtime, Verdicts};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::compare::{self, Likeness};
-use crate::coverage::{Counts, Coverage};
-use crate::products::product;
-use crate::render::page::Align::{Left, Right};
-use crate::render::page::{Cell, Style, Tone};
-use crate::render::{self, Section};
-use crate::words::{bytes, count, join};
 use crate::{Build, Detail, sizes};
+use fatlink_catalog::Counts;
+use fatlink_image_format::words::{bytes, count, join};
+use fatlink_report::Align::{Left, Right};
+use fatlink_report::Section;
+use fatlink_report::{Cell, Style, Tone};
 
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -46,7 +45,7 @@ pub struct Diff {
 #[derive(Serialize)]
 pub struct CoverageChange {
     pub device: String,
-    pub product: Option<&'static str>,
+    pub product: Option<String>,
     pub old: Counts,
     pub new: Counts,
     /// Kernels of both builds that now run, or now run natively.
@@ -63,7 +62,7 @@ pub struct Growth {
     pub new_kernels: usize,
 }
 
-pub fn diff(old: &Build, new: &Build, devices: &[Device], rules: Option<Rules>) -> Diff {
+pub fn diff(old: &Build, new: &Build, devices: &[Device], runtime: Option<Runtime>) -> Diff {
     let name = |build: &Build| join(build.paths.iter().map(|path| path.display()), ", ");
     let mut diff = Diff {
         schema: SCHEMA,
@@ -73,7 +72,7 @@ pub fn diff(old: &Build, new: &Build, devices: &[Device], rules: Option<Rules>) 
         new_size: new.stored_bytes(),
         devices: devices
             .par_iter()
-            .map(|device| coverage_change([old, new], device, rules))
+            .map(|device| coverage_change([old, new], device, runtime))
             .collect(),
         templates: growth([old, new]),
         ..Diff::default()
@@ -105,9 +104,13 @@ pub fn diff(old: &Build, new: &Build, devices: &[Device], rules: Option<Rules>) 
     diff
 }
 
-fn coverage_change(builds: [&Build; 2], device: &Device, rules: Option<Rules>) -> CoverageChange {
-    let coverage = builds.map(|build| Coverage::new(build, device, rules));
-    let [old, new] = coverage.each_ref().map(Coverage::by_kernel);
+fn coverage_change(
+    builds: [&Build; 2],
+    device: &Device,
+    runtime: Option<Runtime>,
+) -> CoverageChange {
+    let verdicts = builds.map(|build| build.catalog.outcomes(device, runtime));
+    let [old, new] = verdicts.each_ref().map(Verdicts::by_kernel);
     // One reason not to run is no better than another.
     let rank = |outcome: Outcome| outcome.min(Outcome::Unsupported);
     let moved = |order| {
@@ -119,9 +122,9 @@ fn coverage_change(builds: [&Build; 2], device: &Device, rules: Option<Rules>) -
     };
     CoverageChange {
         device: device.name().to_owned(),
-        product: product(device),
-        old: Counts::of(&old),
-        new: Counts::of(&new),
+        product: device.product().map(str::to_owned),
+        old: old.values().map(|group| group.outcome).collect(),
+        new: new.values().map(|group| group.outcome).collect(),
         won: moved(std::cmp::Ordering::Less),
         lost: moved(std::cmp::Ordering::Greater),
     }
@@ -155,11 +158,11 @@ fn from_to(old: usize, new: usize) -> Cell {
 
 impl Diff {
     pub fn text(&self, style: Style) -> String {
-        render::text(&self.headline(), &self.sections(style), style)
+        fatlink_report::text(&self.headline(), &self.sections(style), style)
     }
 
     pub fn markdown(&self, style: Style) -> String {
-        render::markdown(&self.headline(), &self.sections(style))
+        fatlink_report::markdown(&self.headline(), &self.sections(style))
     }
 
     fn headline(&self) -> String {
@@ -197,7 +200,7 @@ impl Diff {
             });
             let counts =
                 it.old.all().into_iter().zip(it.new.all()).map(|(old, new)| from_to(old, new));
-            [it.product.unwrap_or(&it.device).into()]
+            [it.product.as_deref().unwrap_or(&it.device).into()]
                 .into_iter()
                 .chain(moved)
                 .chain(counts)

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use fatlink_files::Staged;
 
-use crate::catalog::{Catalog, Entry};
-use crate::input::check_work;
+use crate::image_table::{Entry, ImageTable};
 use crate::listing::decode;
+use fatlink_catalog::check_work;
 
 const MAX_TARGET_CHARACTERS: usize = 64;
 
@@ -22,39 +22,39 @@ pub struct Extracted<'a> {
     pub kernels: Vec<&'a str>,
 }
 
-pub fn extract<'a>(catalog: &'a Catalog, folder: &Path) -> Result<Vec<Extracted<'a>>> {
+pub fn extract<'a>(table: &'a ImageTable, folder: &Path) -> Result<Vec<Extracted<'a>>> {
     let existed = folder.exists();
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let paths: Vec<_> = catalog.entries.iter().map(|it| folder.join(file_name(it))).collect();
-    write_all(catalog, &paths).inspect_err(|_| {
+    let paths: Vec<_> = table.entries.iter().map(|it| folder.join(file_name(it))).collect();
+    write_all(table, &paths).inspect_err(|_| {
         if !existed {
             // Only tidying: it fails, rightly, unless the folder is empty.
             let _ = fs::remove_dir(folder);
         }
     })?;
 
-    let written = catalog.entries.iter().zip(&paths).map(|(entry, path)| Extracted {
+    let written = table.entries.iter().zip(&paths).map(|(entry, path)| Extracted {
         path: path.to_string_lossy().into_owned(),
         index: entry.index,
         target: entry.target(),
         size: entry.size,
         placeholder: entry.placeholder,
-        kernels: entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]).collect(),
+        kernels: entry.kernels.iter().map(|&kernel| table.kernels[kernel]).collect(),
     });
     Ok(written.collect())
 }
 
 /// No file appears until all have been written.
-fn write_all(catalog: &Catalog, paths: &[PathBuf]) -> Result<()> {
-    check_work(catalog.path, catalog.entries.iter().map(|entry| entry.size))?;
+fn write_all(table: &ImageTable, paths: &[PathBuf]) -> Result<()> {
+    check_work(table.path, table.entries.iter().map(|entry| entry.size))?;
     let stage = |(entry, path): (&Entry, &PathBuf)| {
         // A link could lead out of the folder.
         let free = fs::symlink_metadata(path).ok().is_none_or(|existing| existing.is_file());
         ensure!(free, "cannot write {}: it exists and is not a regular file", path.display());
-        let code = entry.image.code().with_context(|| catalog.place(entry.index, entry.image))?;
+        let code = entry.image.code().with_context(|| table.place(entry.index, entry.image))?;
         Ok(Staged::with_bytes(path, &code)?)
     };
-    let staged: Vec<_> = catalog.entries.iter().zip(paths).map(stage).collect::<Result<_>>()?;
+    let staged: Vec<_> = table.entries.iter().zip(paths).map(stage).collect::<Result<_>>()?;
     Ok(staged.into_iter().try_for_each(Staged::commit)?)
 }
 

@@ -2,7 +2,7 @@
 
 use fatlink_device_config::DeviceConfig;
 
-use crate::words;
+use fatlink_image_format::words;
 
 #[derive(Default)]
 pub struct TargetFilter {

@@ -10,7 +10,7 @@ use fatlink_image_format::{CodePart, Content, ReadError, code_parts};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::catalog::{Catalog, Entry};
+use crate::image_table::{Entry, ImageTable};
 use crate::template::template;
 
 /// The fastest that still searches for matches; `shrink` compresses harder.
@@ -149,16 +149,16 @@ fn kernel_sizes(entry: &Entry, parts: &[CodePart]) -> Vec<(u64, u64)> {
 }
 
 impl FileSizes {
-    /// `images` has an item for each entry of the unfiltered catalog, or none at all.
-    pub fn new(catalog: &Catalog, images: Vec<ImageSizes>) -> Self {
+    /// `images` has an item for each entry of the unfiltered table, or none at all.
+    pub fn new(table: &ImageTable, images: Vec<ImageSizes>) -> Self {
         let mut sizes = Self::default();
         if images.is_empty() {
             return sizes;
         }
         let mut kernels =
-            vec![TemplateSize { kernels: 1, ..TemplateSize::default() }; catalog.kernels.len()];
+            vec![TemplateSize { kernels: 1, ..TemplateSize::default() }; table.kernels.len()];
         let (mut places, mut contents) = (FxHashSet::default(), FxHashSet::default());
-        for (entry, image) in catalog.entries.iter().zip(images) {
+        for (entry, image) in table.entries.iter().zip(images) {
             let stored = entry.image.stored;
             if places.insert(stored.as_ptr_range()) {
                 let length = stored.len() as u64;
@@ -180,7 +180,7 @@ impl FileSizes {
             }
             sizes.members.push((image.members, entry.size));
         }
-        for (name, size) in catalog.kernels.iter().zip(kernels) {
+        for (name, size) in table.kernels.iter().zip(kernels) {
             *sizes.templates.entry(template(name)).or_default() += size;
         }
         sizes

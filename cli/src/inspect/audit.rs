@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use fatlink_inspect::{Build, Inputs, Style, audit, diff, usual_devices};
+use fatlink_catalog::Inputs;
+use fatlink_inspect::{Build, audit, diff, usual_devices};
+use fatlink_report::Style;
 
 use super::{Devices, style};
 use crate::config::ConfigFiles;
@@ -52,7 +54,7 @@ pub fn audit(args: AuditArgs, config: &ConfigFiles) -> Outcome {
     let (config, named) = args.devices.load(config)?;
     let build = Build::read(&Inputs::find(&args.inputs)?, &config, audit::DETAIL)?;
     let devices = if named.is_empty() { usual_devices(&[&build], &config) } else { named };
-    let report = audit::audit(&build, &devices, args.devices.rules());
+    let report = audit::audit(&build, &devices, args.devices.runtime());
     let style = Style { all: args.form.all, ..style() };
     if let Some(path) = &args.html {
         files::write(path, report.html(style).as_bytes())?;
@@ -71,7 +73,7 @@ pub fn diff(args: DiffArgs, config: &ConfigFiles) -> Outcome {
     let read = |path| Build::read(&Inputs::find(&[path])?, &config, diff::DETAIL);
     let (old, new) = (read(args.old)?, read(args.new)?);
     let devices = if named.is_empty() { usual_devices(&[&old, &new], &config) } else { named };
-    let report = diff::diff(&old, &new, &devices, args.devices.rules());
+    let report = diff::diff(&old, &new, &devices, args.devices.runtime());
     let style = Style { all: args.form.all, ..style() };
     match args.form {
         Form { json: true, .. } => console::print_json(&report)?,

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use fatlink_catalog::Inputs;
 use fatlink_inspect::check::{self, Baseline, Options};
-use fatlink_inspect::{Inputs, Style};
+use fatlink_report::Style;
 
 use super::{Devices, Kernels, style};
 use crate::config::ConfigFiles;
@@ -45,7 +46,7 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
     let options = Options {
         devices,
         native: args.native,
-        rules: args.devices.rules(),
+        runtime: args.devices.runtime(),
         kernels: args.kernels.into(),
         max_size: args.max_size,
     };

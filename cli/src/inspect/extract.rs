@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use fatlink_catalog::{Input, Purpose};
+use fatlink_inspect::ImageTable;
 use fatlink_inspect::extract::{self, Extracted};
-use fatlink_inspect::{Catalog, Input};
 use serde_json::json;
 
 use super::{Kernels, Targets};
@@ -29,16 +30,17 @@ pub struct ExtractArgs {
 
 pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> Outcome {
     let input = Input::open(&args.file)?;
-    let held = input.device_code()?;
+    let held = input.read(Purpose::Listing)?;
     held.require_images()?;
-    let catalog = Catalog::new(&held, &config.load()?, &args.targets.into(), &args.kernels.into())?;
-    catalog.require_matches()?;
+    let table =
+        ImageTable::new(&held, &config.load()?, &args.targets.into(), &args.kernels.into())?;
+    table.require_matches()?;
 
     let folder = args.output.unwrap_or_else(|| {
         let name = args.file.file_name().filter(|&name| name != "-");
         Path::new(name.unwrap_or("stdin".as_ref())).with_added_extension("images")
     });
-    let files = extract::extract(&catalog, &folder)?;
+    let files = extract::extract(&table, &folder)?;
     if args.json {
         console::print_json(&json!({"files": files}))?;
     } else {

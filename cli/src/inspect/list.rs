@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use fatlink_catalog::Inputs;
+use fatlink_inspect::KernelFilter;
 use fatlink_inspect::listing::{self, Listing};
-use fatlink_inspect::{Inputs, KernelFilter, Style};
+use fatlink_report::Style;
 
 use super::{Kernels, Targets, style};
 use crate::config::ConfigFiles;

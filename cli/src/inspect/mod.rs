@@ -9,10 +9,10 @@ use std::env;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
+use fatlink_catalog::{Device, Runtime};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::Rules;
-use fatlink_inspect::{KernelFilter, Style, TargetFilter};
+use fatlink_inspect::{KernelFilter, TargetFilter};
+use fatlink_report::Style;
 
 pub use audit::{AuditArgs, DiffArgs, audit, diff};
 pub use check::{CheckArgs, check};
@@ -29,11 +29,11 @@ struct Devices {
     devices: Vec<String>,
     /// Whose rules choose the images [default: sycl for a file that uses libsycl]
     #[arg(long, value_name = "NAME")]
-    runtime: Option<Runtime>,
+    runtime: Option<RuntimeName>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Runtime {
+enum RuntimeName {
     /// The stock SYCL runtime, and the device's driver
     Sycl,
     /// libfatlink
@@ -49,16 +49,15 @@ impl Devices {
                 "{new} is not in the device table, so only its family's features are known"
             ));
         }
-        let device =
-            |name| fatlink_inspect::device(name, &config).map_err(|it| UsageError(it.to_string()));
+        let device = |name| Device::named(name, &config).map_err(|it| UsageError(it.to_string()));
         let devices = names.map(device).collect::<Result<_, _>>()?;
         Ok((Arc::new(config), devices))
     }
 
-    fn rules(&self) -> Option<Rules> {
+    fn runtime(&self) -> Option<Runtime> {
         self.runtime.map(|runtime| match runtime {
-            Runtime::Sycl => Rules::Stock,
-            Runtime::Fatlink => Rules::Fatlink,
+            RuntimeName::Sycl => Runtime::Sycl,
+            RuntimeName::Fatlink => Runtime::Fatlink,
         })
     }
 }

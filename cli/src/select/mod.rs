@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::{self, Rules, Summary, Verdict};
+use fatlink_catalog::{Catalog, Device, Group, Input, Library, Purpose, Runtime};
+use fatlink_report::reason;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -44,13 +44,13 @@ struct Answer<'a> {
 
 pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     let table = Arc::new(config.load()?);
-    let named = |name: &String| {
-        fatlink_inspect::device(name, &table).map_err(|it| UsageError(it.to_string()))
-    };
+    let named =
+        |name: &String| Device::named(name, &table).map_err(|it| UsageError(it.to_string()));
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
-    let summary = [Summary::of_host_file(&args.file, files::read(&args.file)?, &table)?];
+    let input = Input::host_file(&args.file, files::read(&args.file)?);
+    let catalog = Catalog::new(vec![Library::read(input, Purpose::Loading, &table)?]);
 
-    let (mut kernels, file) = (BTreeSet::from_iter(summary[0].kernels()), args.file.display());
+    let (mut kernels, file) = (BTreeSet::from_iter(catalog.kernels(0)), args.file.display());
     if kernels.is_empty() {
         return Err(anyhow!(
             "{file} holds no device image with a kernel; `fatlink inspect` says more"
@@ -63,17 +63,18 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
             return Err(anyhow!("no kernel of {file} has `{text}` in its name").into());
         }
     }
-    let devices = if named.is_empty() { internal::probe(&table)? } else { named };
-    let judge = |device| internal::verdicts(&summary, 0, device, Rules::Fatlink);
+    let probe = || fatlink_image_selector::Device::probe_with(&table);
+    let devices = if named.is_empty() {
+        probe()?.iter().map(|device| device.facts().clone()).collect()
+    } else {
+        named
+    };
+    let judge = |device| catalog.verdicts(device, Some(Runtime::Fatlink));
     let judged: Vec<_> = devices.iter().map(judge).collect();
     let by_name: Vec<BTreeMap<_, _>> = judged
         .iter()
         .map(|verdicts| {
-            let each = verdicts
-                .groups
-                .iter()
-                .flat_map(|(names, it)| names.iter().map(move |&name| (name, it)));
-            each.filter(|(name, _)| kernels.contains(name)).collect()
+            verdicts.by_kernel().into_iter().filter(|(name, _)| kernels.contains(name)).collect()
         })
         .collect();
 
@@ -89,27 +90,28 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
     Ok(if all_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn answer<'a>(name: &'a str, device: &'a Device, verdict: &Verdict) -> Answer<'a> {
-    let Verdict { outcome, reason, doubt, target, .. } = verdict.clone();
-    let reason = match outcome.runs() {
-        true => reason,
-        false => format!("Kernel {} {reason}", console::readable(name)),
-    };
+fn answer<'a>(name: &'a str, device: &'a Device, group: &Group) -> Answer<'a> {
+    let Group { outcome, verdict, .. } = group;
+    let mut reason = reason::full(&verdict.reason, device);
+    if !outcome.runs() {
+        reason = format!("Kernel {} {reason}", console::readable(name));
+    }
     Answer {
         name,
         device: device.name(),
         outcome: outcome.name(),
-        target,
+        target: verdict.target.clone(),
         reason,
-        certain: doubt.is_none(),
+        certain: verdict.reason.doubt.is_none(),
     }
 }
 
 /// Kernels with the same answer are listed under it.
-fn page(device: &Device, verdicts: &BTreeMap<&str, &Verdict>) -> String {
+fn page(device: &Device, verdicts: &BTreeMap<&str, &Group>) -> String {
     let mut groups = IndexMap::<_, Vec<_>>::new();
-    for (name, verdict) in verdicts {
-        groups.entry((verdict.outcome, &verdict.reason)).or_default().push(console::readable(name));
+    for (name, group) in verdicts {
+        let answer = (group.outcome, reason::full(&group.verdict.reason, device));
+        groups.entry(answer).or_default().push(console::readable(name));
     }
     groups.sort_by_key(|(outcome, _), _| *outcome);
     let mut lines = vec![format!("{}: {}", device.name(), count(verdicts.len(), "kernel"))];

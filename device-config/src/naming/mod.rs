@@ -2,6 +2,7 @@
 //! processors.
 
 mod ocloc;
+mod products;
 
 use fatlink_image_format::layout::target_strings::{
     AMD, CPU, INTEL_GPU, NATIVE_CPU, NVIDIA, SPIRV,

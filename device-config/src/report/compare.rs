@@ -28,7 +28,7 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
     let facts = first.facts().into_iter().zip(second.facts());
     let others = facts
         .filter(|((key, _), _)| {
-            !matches!(*key, "aliases" | "aspects" | "absent-aspects" | "source")
+            !matches!(*key, "aliases" | "products" | "aspects" | "absent-aspects" | "source")
         })
         .map(|((key, one), (_, other))| Difference {
             subject: Subject::Key(key),

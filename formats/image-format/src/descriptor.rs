@@ -1,11 +1,11 @@
 //! Follows a descriptor to its images, in a file or in the running process.
 
 use crate::error::{Fields, ReadError, Result, text};
-use crate::image::{Embedded, Properties};
 use crate::layout::{
     EntryLayout, ImageFormat, ImageLayout, POINTER_BYTES, descriptor, image, property, property_set,
 };
-use crate::{ByteArray, Image, Releases};
+use crate::sycl_record::{Embedded, Properties};
+use crate::{Abi, ByteArray, Image, Releases, SyclRecord};
 
 /// Bytes of structures, names and properties that one descriptor may lead to; code is not counted.
 pub const MAX_DESCRIPTOR_BYTES: u64 = 1 << 32;
@@ -77,16 +77,21 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
         let layout = ImageLayout::of_version(version)
             .ok_or_else(|| self.error(first, format!("image version {version} is unknown")))?;
         let list = self.array(field, first, count * layout.bytes as u64, "the image list")?;
-        let descriptor_offset = self.memory.offset(at);
+        let descriptor = (index, self.memory.offset(at));
         images.reserve(count as usize);
         for (address, fields) in list.items(layout.bytes) {
-            let image = self.image(address, fields, layout)?;
-            images.push(Image { descriptor: index, descriptor_offset, ..image });
+            images.push(self.image(address, fields, layout, descriptor)?);
         }
         Ok(())
     }
 
-    fn image(&mut self, at: u64, fields: &[u8], layout: ImageLayout) -> Result<Image<'a>> {
+    fn image(
+        &mut self,
+        at: u64,
+        fields: &[u8],
+        layout: ImageLayout,
+        (descriptor, descriptor_offset): (usize, u64),
+    ) -> Result<Image<'a>> {
         let (version, kind) = (fields.u16_at(image::VERSION), fields[image::KIND]);
         if version != layout.version || kind != image::KIND_SYCL {
             let cause = format!("not a SYCL image like the first (version {version}, kind {kind})");
@@ -101,17 +106,21 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
         let link_options = text(self.string(field(image::LINK_OPTIONS), "an option string")?);
         let (start, length) = self.bounds(field(layout.code), "the code")?;
         Ok(Image {
-            target_string,
-            format,
-            compile_options,
-            link_options,
             stored: self.mapped(field(layout.code), start, length, "the code")?,
             offset: self.memory.offset(start),
             record_offset: self.memory.offset(at),
             entries: self.entries(field(layout.entries))?,
-            container: Releases::with_image_record(version),
-            properties: Properties::Embedded(self.property_sets(field(layout.property_sets))?),
-            ..Image::default()
+            member: None,
+            abi: Abi::Sycl(SyclRecord {
+                target_string,
+                format,
+                compile_options,
+                link_options,
+                descriptor,
+                descriptor_offset,
+                container: Releases::with_image_record(version),
+                properties: Properties::Embedded(self.property_sets(field(layout.property_sets))?),
+            }),
         })
     }
 

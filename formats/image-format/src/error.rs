@@ -1,7 +1,7 @@
 //! The error of every binary reader here, and bounds-checked reads that produce it.
 
 /// Damage at a byte of the input; in a running process, at an address.
-#[derive(Clone, Debug, thiserror::Error, PartialEq, Eq)]
+#[derive(Clone, Debug, thiserror::Error, PartialEq, Eq, Hash)]
 #[error("offset {offset:#x}: {cause}")]
 pub struct ReadError {
     pub offset: u64,

@@ -2,91 +2,32 @@
 
 use std::borrow::Cow;
 
-use crate::error::{ReadError, Result, text};
+use crate::error::{ReadError, Result};
 use crate::layout::ImageFormat;
-use crate::{
-    AspectId, ByteArray, Content, PropertySets, PropertyValue, Release, Releases, Requirements,
-};
+use crate::sycl_record::{Properties, SyclRecord};
+use crate::{AspectId, Content, PropertySets, PropertyValue, Release, Releases, Requirements};
 use crate::{compression, names};
 
-#[derive(Clone, Debug, Default)]
+/// Device code that a host file hands to a runtime as one piece.
+#[derive(Clone, Debug)]
 pub struct Image<'a> {
-    /// Such as `spir64_gen`; empty for a bare image.
-    pub target_string: Cow<'a, str>,
-    pub format: ImageFormat,
-    pub compile_options: Cow<'a, str>,
-    pub link_options: Cow<'a, str>,
     /// The code as stored, which may be compressed. Identical images may share these bytes.
     pub stored: &'a [u8],
     /// Where `stored` starts in the file; in a running process, its address.
     pub offset: u64,
-    /// The same for the runtime's record of it, and for the descriptor that lists that.
+    /// The same for the runtime's record of it.
     pub record_offset: u64,
-    pub descriptor_offset: u64,
     /// Kernels, and any functions that the image exports.
     pub entries: Vec<Cow<'a, str>>,
-    /// Which descriptor of the file lists it, counting from 0.
-    pub descriptor: usize,
     /// The archive member that holds it.
     pub member: Option<Cow<'a, str>>,
-    /// The releases that its record and its file allow. [`Self::releases`] adds its properties.
-    pub(crate) container: Releases,
-    pub(crate) properties: Properties<'a>,
+    pub abi: Abi<'a>,
 }
 
+/// The runtime that an image is registered with, and what its record tells that runtime.
 #[derive(Clone, Debug)]
-pub(crate) enum Properties<'a> {
-    /// Most callers want a key or two of thousands of images, so these are not copied.
-    Embedded(Vec<Embedded<'a>>),
-    Parsed(PropertySets),
-}
-
-impl Default for Properties<'_> {
-    fn default() -> Self {
-        Self::Embedded(Vec::new())
-    }
-}
-
-/// A set's name, or a key of the set named last.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Embedded<'a> {
-    Set(&'a [u8]),
-    Number(&'a [u8], u32),
-    /// In stored form, with its length checked.
-    Array(&'a [u8], &'a [u8]),
-    Text(&'a [u8], &'a [u8]),
-}
-
-impl<'a> Embedded<'a> {
-    fn key(&self) -> Option<&'a [u8]> {
-        match *self {
-            Self::Set(_) => None,
-            Self::Number(key, _) | Self::Array(key, _) | Self::Text(key, _) => Some(key),
-        }
-    }
-
-    fn value(&self) -> Option<PropertyValue> {
-        match *self {
-            Self::Set(_) => None,
-            Self::Number(_, number) => Some(PropertyValue::U32(number)),
-            Self::Array(_, stored) => ByteArray::from_stored(stored).map(PropertyValue::Bytes),
-            Self::Text(_, bytes) => Some(PropertyValue::bytes(bytes)),
-        }
-    }
-}
-
-fn items_of<'i, 'a>(
-    items: &'i [Embedded<'a>],
-    set: &str,
-) -> impl Iterator<Item = &'i Embedded<'a>> {
-    let mut is_inside = false;
-    items.iter().filter(move |item| match item {
-        Embedded::Set(name) => {
-            is_inside = *name == set.as_bytes();
-            false
-        }
-        _ => is_inside,
-    })
+pub enum Abi<'a> {
+    Sycl(SyclRecord<'a>),
 }
 
 impl<'a> Image<'a> {
@@ -94,11 +35,66 @@ impl<'a> Image<'a> {
     pub fn bare(stored: &'a [u8], properties: PropertySets) -> Self {
         let compressed = stored.starts_with(compression::MAGIC);
         let format = if compressed { ImageFormat::Compressed } else { ImageFormat::None };
-        Self { stored, format, properties: Properties::Parsed(properties), ..Self::default() }
+        let properties = Properties::Parsed(properties);
+        let abi = Abi::Sycl(SyclRecord { format, properties, ..SyclRecord::BLANK });
+        Self { stored, offset: 0, record_offset: 0, entries: Vec::new(), member: None, abi }
     }
 
+    /// Blank for an image of another ABI, which therefore has no target string and no properties.
+    pub fn sycl(&self) -> &SyclRecord<'a> {
+        match &self.abi {
+            Abi::Sycl(record) => record,
+        }
+    }
+
+    pub fn sycl_mut(&mut self) -> Option<&mut SyclRecord<'a>> {
+        match &mut self.abi {
+            Abi::Sycl(record) => Some(record),
+        }
+    }
+
+    pub fn is_sycl(&self) -> bool {
+        matches!(self.abi, Abi::Sycl(_))
+    }
+
+    /// The same image, found in a part that starts at `start` of a larger file.
+    pub(crate) fn within(mut self, start: u64, member: Option<Cow<'a, str>>) -> Self {
+        self.offset = self.offset.wrapping_add(start);
+        self.record_offset = self.record_offset.wrapping_add(start);
+        if let Some(record) = self.sycl_mut() {
+            record.descriptor_offset = record.descriptor_offset.wrapping_add(start);
+        }
+        Self { member, ..self }
+    }
+
+    /// A copy of all that is known of it but its code.
+    pub fn without_code(&self) -> Image<'static> {
+        let owned = |text: &Cow<str>| Cow::Owned(text.to_string());
+        let abi = match &self.abi {
+            Abi::Sycl(record) => Abi::Sycl(SyclRecord {
+                target_string: owned(&record.target_string),
+                format: ImageFormat::None,
+                compile_options: owned(&record.compile_options),
+                link_options: owned(&record.link_options),
+                descriptor: record.descriptor,
+                descriptor_offset: record.descriptor_offset,
+                container: record.container,
+                properties: Properties::Parsed(self.properties()),
+            }),
+        };
+        Image {
+            stored: &[],
+            offset: self.offset,
+            record_offset: self.record_offset,
+            entries: self.entries.iter().map(owned).collect(),
+            member: self.member.as_ref().map(owned),
+            abi,
+        }
+    }
+
+    /// Whether all of it is one zstd frame. Members of a fatbin or bundle may be compressed anyway.
     pub fn is_compressed(&self) -> bool {
-        self.format == ImageFormat::Compressed
+        self.sycl().format == ImageFormat::Compressed
     }
 
     /// The length of [`Self::code`], without decompressing.
@@ -119,9 +115,12 @@ impl<'a> Image<'a> {
 
     /// Runs a reader on the code, and places its error in the file.
     pub fn read_code<T>(&self, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        read(&self.code()?).map_err(|error| match self.is_compressed() {
-            true => ReadError::at(self.offset, format!("once decompressed, {error}")),
-            false => error.within(self.offset),
+        read(&self.code()?).map_err(|error| {
+            if self.is_compressed() {
+                ReadError::at(self.offset, format!("once decompressed, {error}"))
+            } else {
+                error.within(self.offset)
+            }
         })
     }
 
@@ -131,45 +130,21 @@ impl<'a> Image<'a> {
 
     /// A copy of all property sets. [`Self::property`] is much cheaper for a few keys.
     pub fn properties(&self) -> PropertySets {
-        let items = match &self.properties {
-            Properties::Parsed(sets) => return sets.clone(),
-            Properties::Embedded(items) => items,
-        };
-        let mut sets = PropertySets::default();
-        for group in items.chunk_by(|_, next| next.key().is_some()) {
-            if let [Embedded::Set(name), keys @ ..] = group {
-                let pair = |item: &Embedded| Some((text(item.key()?).into_owned(), item.value()?));
-                sets.set_mut(&text(name)).extend(keys.iter().filter_map(pair));
-            }
-        }
-        sets
+        self.sycl().properties.all()
     }
 
     pub fn property(&self, set: &str, key: &str) -> Option<PropertyValue> {
-        match &self.properties {
-            Properties::Parsed(sets) => sets.get(set, key).cloned(),
-            Properties::Embedded(items) => {
-                items_of(items, set).filter(|it| it.key() == Some(key.as_bytes())).last()?.value()
-            }
-        }
+        self.sycl().properties.get(set, key)
     }
 
     /// The keys and values of one set, at no cost for the others.
     pub fn property_set(&self, set: &str) -> Vec<(Cow<'_, str>, PropertyValue)> {
-        match &self.properties {
-            Properties::Parsed(sets) => {
-                let pairs = sets.set(set).into_iter().flatten();
-                pairs.map(|(key, value)| (key.into(), value.clone())).collect()
-            }
-            Properties::Embedded(items) => {
-                items_of(items, set).filter_map(|it| Some((text(it.key()?), it.value()?))).collect()
-            }
-        }
+        self.sycl().properties.set(set)
     }
 
     /// The releases of DPC++ that it may be written for.
     pub fn releases(&self) -> Releases {
-        self.container & Releases::with_properties(|set, key| self.property(set, key))
+        self.sycl().container & Releases::with_properties(|set, key| self.property(set, key))
     }
 
     pub fn requirements(&self) -> Requirements {
@@ -181,8 +156,9 @@ impl<'a> Image<'a> {
     pub fn properties_for(&self, release: Release) -> PropertySets {
         let mut sets = self.properties();
         if sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).is_some() {
-            let number =
-                |it: AspectId| it.name().and(release.aspect_number(it)).unwrap_or(u32::MAX);
+            let number = |aspect: AspectId| {
+                aspect.name().and(release.aspect_number(aspect)).unwrap_or(u32::MAX)
+            };
             let numbers = PropertyValue::u32s(self.requirements().aspects.into_iter().map(number));
             sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, numbers);
         }
@@ -198,15 +174,7 @@ impl<'a> Image<'a> {
 
     /// The entries that are neither exported nor virtual functions.
     pub fn kernels(&self) -> impl Iterator<Item = &Cow<'a, str>> {
-        let exported: std::collections::HashSet<&[u8]> = match &self.properties {
-            Properties::Parsed(sets) => {
-                let keys = sets.set(names::EXPORTED_SYMBOLS).into_iter().flat_map(|set| set.keys());
-                keys.map(String::as_bytes).collect()
-            }
-            Properties::Embedded(items) => {
-                items_of(items, names::EXPORTED_SYMBOLS).filter_map(Embedded::key).collect()
-            }
-        };
+        let exported = self.sycl().properties.keys(names::EXPORTED_SYMBOLS);
         // An unsplit image lists virtual functions beside its kernels, so their names must tell.
         let has_virtual =
             self.property(names::VIRTUAL_FUNCTIONS, "virtual-functions-set").is_some();

@@ -62,7 +62,7 @@ struct Reader<'a> {
     bytes_left: u64,
 }
 
-/// One image for each piece of code, with its module's number as [`Image::descriptor`].
+/// One image for each piece of code, with its module's number for its descriptor.
 pub(crate) fn images(bytes: &[u8]) -> Result<Vec<Image<'_>>> {
     let file = Span { offset: 0, bytes };
     let header = file.part(0, HEADER_BYTES, "the header")?.bytes;
@@ -116,7 +116,10 @@ pub(crate) fn images(bytes: &[u8]) -> Result<Vec<Image<'_>>> {
         }
     }
     let container = Releases::with_offload_binary(header.u32_at(4));
-    Ok(reader.images.into_iter().map(|image| Image { container, ..image }).collect())
+    for record in reader.images.iter_mut().filter_map(Image::sycl_mut) {
+        record.container = container;
+    }
+    Ok(reader.images)
 }
 
 impl<'a> Reader<'a> {
@@ -157,8 +160,11 @@ impl<'a> Reader<'a> {
         let listed = [names::KERNEL_NAMES, names::EXPORTED_SYMBOLS].map(|name| sets.set(name));
         let names = listed.into_iter().flatten().flat_map(|set| set.keys());
         let entries = names.map(|name| Cow::Owned(name.clone())).collect();
-        let image = Image::bare(code.bytes, sets);
-        self.images.push(Image { offset: code.offset, descriptor: module, entries, ..image });
+        let mut image = Image::bare(code.bytes, sets);
+        if let Some(record) = image.sycl_mut() {
+            record.descriptor = module;
+        }
+        self.images.push(Image { offset: code.offset, entries, ..image });
         Ok(())
     }
 

@@ -1,10 +1,16 @@
 //! Numbers and names as people read them.
 
+/// Whether printing it could steer a terminal, break a line or reorder the text around it.
+pub fn is_control(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Makes control characters from an input file harmless.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        if is_control(character) {
             escaped.extend(character.escape_default());
         } else {
             escaped.push(character);

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 
-use fatlink_image_selector::{Choice, Route, internal};
+use fatlink_image_selector::{Choice, Route, ffi};
 
 use crate::boundary::{
     Result, answer, attempt, fatlink_error, fatlink_status, fatlink_string, free, items, required,
@@ -35,7 +35,7 @@ pub enum fatlink_route {
 
 /// A choice is counted and not boxed, so that a warm query allocates nothing.
 pub fn hand_out(choice: Choice) -> NonNull<fatlink_choice> {
-    internal::choice_into_raw(choice).cast()
+    ffi::choice_into_raw(choice).cast()
 }
 
 /// # Safety
@@ -43,7 +43,7 @@ pub fn hand_out(choice: Choice) -> NonNull<fatlink_choice> {
 unsafe fn borrow(choice: *const fatlink_choice) -> Option<ManuallyDrop<Choice>> {
     let raw = NonNull::new(choice.cast_mut())?.cast();
     // SAFETY: the count is left as it is.
-    Some(ManuallyDrop::new(unsafe { internal::choice_from_raw(raw) }))
+    Some(ManuallyDrop::new(unsafe { ffi::choice_from_raw(raw) }))
 }
 
 pub fn deliver(
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn fatlink_select_all(
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         let devices = devices.collect::<Result<Vec<_>>>()?;
         let (selector, constants) = (required(selector, "selector")?.0.get(), values(constants));
-        let answers = internal::select_each(&selector, &kernels, &devices, constants.as_ref());
+        let answers = ffi::select_each(&selector, &kernels, &devices, constants.as_ref());
         Ok(answers.into_iter().map(|answer| Ok(answer?)).collect())
     };
     attempt(None, || {

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_void};
 
-use fatlink_image_selector::internal::next_definition;
+use fatlink_image_selector::ffi::next_definition;
 
 use crate::boundary::answer;
 

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::panic::catch_unwind;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use fatlink_image_selector::internal::{Filtered, filter_descriptor, next_definition};
+use fatlink_image_selector::ffi::{Filtered, filter_descriptor, next_definition};
 
 /// What was registered in place of the descriptor at each address.
 static REPLACED: Mutex<Vec<(usize, Filtered)>> = Mutex::new(Vec::new());

@@ -1,19 +1,15 @@
 //! A device to choose for: an entry of the table, or one that a driver found.
 
-mod description;
 mod driver;
 
-use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
-use fatlink_device_config::{DeviceConfig, Family};
-use fatlink_image_format::AmdFeature;
+pub use fatlink_catalog::device::{CPU_LEVELS, Description, at_stepping, cpu_level, shared_table};
+use fatlink_catalog::fork::Lazy;
+use fatlink_catalog::{self as catalog, Error, ErrorKind, Result};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::fork::Lazy;
-pub use description::{CPU_LEVELS, Description, at_stepping, cpu_level};
 pub use driver::{Backend, Driver, DriverError, Handle, Pointer, Unit};
 
 /// A device of this machine, or an entry of the device table. Cloning is cheap.
@@ -21,80 +17,36 @@ pub use driver::{Backend, Driver, DriverError, Handle, Pointer, Unit};
 pub struct Device(Arc<Inner>);
 
 struct Inner {
-    description: Description,
-    /// Equal for devices that get the same answers and the same code from the driver.
-    fingerprint: Fingerprint,
+    facts: catalog::Device,
     driver: Option<Arc<dyn Driver>>,
     context: Lazy<Arc<Handle>>,
     /// The same GPU, through another interface.
     twin: Lazy<Device>,
 }
 
-pub type Fingerprint = [u8; 32];
-
-/// The built-in table with the files of `FATLINK_DEVICE_CONFIG`, read once.
-pub fn shared_table() -> Result<&'static Arc<DeviceConfig>> {
-    static TABLE: Lazy<Result<Arc<DeviceConfig>>> = Lazy::new();
-    let read = || {
-        let table = DeviceConfig::load(&[], drop);
-        table.map(Arc::new).map_err(|error| Error::new(ErrorKind::BadInput, error))
-    };
-    TABLE.get_or_init(read).as_ref().map_err(Clone::clone)
-}
-
 impl Device {
-    /// An entry of the device table, such as `intel_gpu_pvc` or `nvidia_gpu_sm_90`. An AMD name
+    /// An entry of the device table, such as `intel_gpu_pvc` or `Arc B580`. An AMD name
     /// may end in settings, as in `amd_gpu_gfx90a:xnack+`. It answers queries, but loads nothing.
     pub fn named(name: &str) -> Result<Self> {
-        Self::from_table(name, shared_table()?)
-    }
-
-    pub(crate) fn from_table(name: &str, table: &DeviceConfig) -> Result<Self> {
-        let mut parts = name.split(':');
-        let (target, mut table) = (parts.next().unwrap_or_default(), Cow::Borrowed(table));
-        if table.find(target).is_none() {
-            // It may be a GPU that is newer than the table, of which its family's facts are known.
-            table.to_mut().admit(target);
-        }
-        let entry = table.get(target).map_err(Error::invalid)?;
-        let mut description = Description::new(entry.clone());
-        for setting in parts {
-            let (feature, value) = match (setting, entry.family()) {
-                ("xnack+", Family::Amd) => (&mut description.xnack, AmdFeature::On),
-                ("xnack-", Family::Amd) => (&mut description.xnack, AmdFeature::Off),
-                ("sramecc+", Family::Amd) => (&mut description.sramecc, AmdFeature::On),
-                ("sramecc-", Family::Amd) => (&mut description.sramecc, AmdFeature::Off),
-                _ => {
-                    let known = "AMD devices take :xnack+, :xnack-, :sramecc+ and :sramecc-";
-                    return Err(Error::invalid(format!("unknown setting in `{name}`; {known}")));
-                }
-            };
-            *feature = value;
-            description.name.extend([":", setting]);
-        }
-        Ok(Self::new(description, None))
+        Ok(Self::with_driver(catalog::Device::named(name, shared_table()?)?, None))
     }
 
     pub(crate) fn new(description: Description, driver: Option<Arc<dyn Driver>>) -> Self {
-        let alike = Description { uuid: None, ..description.clone() };
-        let fingerprint = blake3::hash(format!("{alike:?}").as_bytes()).into();
-        Self(Arc::new(Inner {
-            description,
-            fingerprint,
-            driver,
-            context: Lazy::new(),
-            twin: Lazy::new(),
-        }))
+        Self::with_driver(catalog::Device::new(description), driver)
+    }
+
+    fn with_driver(facts: catalog::Device, driver: Option<Arc<dyn Driver>>) -> Self {
+        Self(Arc::new(Inner { facts, driver, context: Lazy::new(), twin: Lazy::new() }))
     }
 
     /// The driver's name for the device, or the table's.
     pub fn name(&self) -> &str {
-        &self.0.description.name
+        self.0.facts.name()
     }
 
     /// The `-fsycl-targets` name of the device's own native code.
     pub fn target(&self) -> &str {
-        &self.0.description.entry.name
+        self.0.facts.target()
     }
 
     /// `None` for an entry of the table.
@@ -143,18 +95,20 @@ impl Device {
         // SAFETY: passed on to the caller.
         let context = unsafe { self.driver()?.share_context(context) };
         let context = context.map_err(|error| self.driver_error(error))?;
-        let device = Self::new(self.0.description.clone(), self.0.driver.clone());
+        let device = Self::with_driver(self.0.facts.clone(), self.0.driver.clone());
         device.0.context.get_or_init(|| Arc::new(context));
         Ok(device)
     }
 
-    pub(crate) fn description(&self) -> &Description {
-        &self.0.description
+    /// What the catalog judges by.
+    #[doc(hidden)]
+    #[inline]
+    pub fn facts(&self) -> &catalog::Device {
+        &self.0.facts
     }
 
-    #[inline]
-    pub(crate) fn fingerprint(&self) -> &Fingerprint {
-        &self.0.fingerprint
+    pub(crate) fn description(&self) -> &Description {
+        self.0.facts.description()
     }
 
     pub(crate) fn shared_context(&self) -> Result<&Arc<Handle>> {

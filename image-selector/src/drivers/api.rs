@@ -14,7 +14,7 @@ macro_rules! driver_functions {
 
         impl Api {
             pub fn get() -> Result<&'static Self, DriverError> {
-                static API: crate::fork::Lazy<Result<Api, DriverError>> = crate::fork::Lazy::new();
+                static API: fatlink_catalog::fork::Lazy<Result<Api, DriverError>> = fatlink_catalog::fork::Lazy::new();
                 // SAFETY: the library is the vendor's driver, and the types follow its header.
                 let open = || unsafe {
                     let library = libloading::Library::new(crate::process::driver_path($file))?;

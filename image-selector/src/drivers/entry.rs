@@ -16,7 +16,8 @@ pub fn starting_point(
     let known = table.find(name).or_else(|| table.find(architecture.family().runtime_target()));
     let blank = config::Device::new(name, architecture.clone());
     let entry = known.cloned().unwrap_or(blank);
-    config::Device { name: name.to_owned(), aliases: Vec::new(), architecture, ..entry }
+    let (aliases, products) = Default::default();
+    config::Device { name: name.to_owned(), aliases, products, architecture, ..entry }
 }
 
 pub fn set_aspects<'a>(

@@ -9,7 +9,7 @@ pub mod opencl;
 use fatlink_device_config::DeviceConfig;
 
 use crate::device::{Backend, Device, shared_table};
-use crate::error::{Error, ErrorKind, Result};
+use fatlink_catalog::{Error, ErrorKind, Result};
 
 impl Device {
     /// This machine's OpenCL, CUDA and Level Zero devices, in that order. A GPU that OpenCL and
@@ -18,9 +18,15 @@ impl Device {
     pub fn probe() -> Result<Vec<Self>> {
         probe(shared_table()?)
     }
+
+    /// As [`Self::probe`], from the caller's table.
+    #[doc(hidden)]
+    pub fn probe_with(table: &DeviceConfig) -> Result<Vec<Self>> {
+        probe(table)
+    }
 }
 
-pub fn probe(table: &DeviceConfig) -> Result<Vec<Device>> {
+fn probe(table: &DeviceConfig) -> Result<Vec<Device>> {
     let (mut devices, mut reasons) = (Vec::<Device>::new(), Vec::new());
     let drivers = [
         (Backend::OpenCl, opencl::devices(table)),

@@ -11,11 +11,11 @@ use std::slice;
 use fatlink_image_format::layout::{EntryLayout, ImageLayout, POINTER_BYTES, descriptor, image};
 use fatlink_image_format::{self as format, Memory, read_descriptor};
 
-use crate::catalog::Library;
-use crate::choose::{Fallback, report};
 use crate::device::shared_table;
-use crate::error::{Error, ErrorKind, Result};
+use crate::fallback::{Fallback, report};
 use crate::process::{self, Mappings, Module};
+use fatlink_catalog::library::Library;
+use fatlink_catalog::{Error, ErrorKind, Purpose, Result};
 use winners::{Pass, Winners};
 
 /// No device takes an image with this target string.
@@ -102,7 +102,7 @@ fn filter(address: usize, fallback: Fallback) -> Result<Option<Filtered>> {
     let bad = |cause: &dyn std::fmt::Display| Error::new(ErrorKind::BadInput, cause);
     let mappings = Mappings::read().map_err(|error| bad(&error))?;
     let file = mappings.file_of(module).ok_or_else(|| bad(&"they belong to no file"))?;
-    let library = Library::map(&file.path, file.open(module), shared_table()?)?;
+    let library = Library::map(&file.path, file.open(module), Purpose::Loading, shared_table()?)?;
 
     let memory = Live(module);
     let live = read_descriptor(&memory, address as u64).map_err(|error| bad(&error))?;
@@ -124,13 +124,13 @@ fn filter(address: usize, fallback: Fallback) -> Result<Option<Filtered>> {
 /// Where the images of a live descriptor start among those of the file.
 fn position_in(stored: &[format::Image], live: &[format::Image]) -> Option<usize> {
     let is_same = |(one, other): (&format::Image, &format::Image)| {
-        (one.stored.len(), &one.target_string, &one.entries)
-            == (other.stored.len(), &other.target_string, &other.entries)
+        (one.stored.len(), &one.sycl().target_string, &one.entries)
+            == (other.stored.len(), &other.sycl().target_string, &other.entries)
             && (one.stored.is_empty() || one.offset == other.offset)
             && one.properties() == other.properties()
     };
     let mut start = 0;
-    for images in stored.chunk_by(|one, next| one.descriptor == next.descriptor) {
+    for images in stored.chunk_by(|one, next| one.sycl().descriptor == next.sycl().descriptor) {
         if images.len() == live.len() && images.iter().zip(live).all(is_same) {
             return Some(start);
         }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use fatlink_device_config::{DeviceConfig, Family};
 use rustc_hash::FxHashSet;
 
-use crate::catalog::{Condition, Form, GroupId, Image, Library};
-use crate::choose::{
-    Candidate, Fallback, Plan, Question, Refusal, Route, Rules, Setting, assess, report,
-    runtime_accepts,
-};
 use crate::device::Device;
 use crate::drivers::{cuda, opencl};
-use crate::fork::Lazy;
+use crate::fallback::{Fallback, report};
+use crate::messages;
+use fatlink_catalog::Refusal;
+use fatlink_catalog::fork::Lazy;
+use fatlink_catalog::library::{Condition, Form, GroupId, Image, Library};
+use fatlink_catalog::rules::sycl::runtime_accepts;
+use fatlink_catalog::rules::{Candidate, Plan, Question, Route, Runtime, Setting, assess};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Pass {
@@ -125,9 +126,9 @@ impl<'a> Winners<'a> {
         let mut last_resorts = Vec::new();
         for device in &self.devices {
             let accepted = images().filter(|it| runtime_accepts(it, device.description()));
-            let plan = Plan::new(accepted, device.description(), Rules::Stock);
-            let setting = Setting { device, rules: Rules::Stock, imports: None };
-            let question = Question::new(reported_kernel, device, None);
+            let plan = Plan::new(accepted, device.description(), Runtime::Sycl);
+            let setting = Setting { device: device.facts(), runtime: Runtime::Sycl, imports: None };
+            let question = Question::new(reported_kernel, device.facts(), None);
             let say = |level, text: &dyn Fn() -> String| {
                 if reported_kernel.is_some() {
                     report(None, level, &text());
@@ -137,7 +138,7 @@ impl<'a> Winners<'a> {
                 Some((_, choice))
                     if choice.route() == Route::Jit && self.fallback == Fallback::Forbid =>
                 {
-                    say("warning", &|| question.forbidden(&plan, choice).to_string());
+                    say("warning", &|| messages::forbidden(question, &plan, choice).to_string());
                 }
                 Some((winner, choice)) => {
                     kept.insert(winner.image.index);
@@ -148,7 +149,7 @@ impl<'a> Winners<'a> {
                         .filter(|it| it.1.route() == choice.route());
                     kept.extend(twin.map(|(twin, _)| twin.image.index));
                     if let Some(level) = self.fallback.level(choice.route()) {
-                        say(level, &|| question.report(&plan, choice));
+                        say(level, &|| messages::chosen(question, &plan, choice));
                     }
                 }
                 None => {
@@ -158,7 +159,7 @@ impl<'a> Winners<'a> {
                     let doubtful = plan.candidates.iter().filter(|it| might_run(it, device));
                     last_resorts.push((device, Vec::from_iter(doubtful.map(|it| it.image.index))));
                     if self.fallback == Fallback::Trace {
-                        say("trace", &|| question.refusal(&plan).to_string());
+                        say("trace", &|| messages::refusal(question, &plan).to_string());
                     }
                 }
             }
@@ -179,7 +180,7 @@ impl<'a> Winners<'a> {
         let loads = |device: &Device| {
             Form::ALL
                 .into_iter()
-                .any(|form| assess(image, form, device.description(), Rules::Stock).is_ok())
+                .any(|form| assess(image, form, device.description(), Runtime::Sycl).is_ok())
         };
         self.stays_anyway(image)
             || Condition::of(image).is_always() && self.devices.iter().any(loads)

@@ -9,7 +9,7 @@ use fatlink_store::{Key, KeyBuilder, Store};
 use fatlink_tool_identity::driver_key;
 
 use crate::device::{Description, Driver, DriverError, Handle, Unit};
-use crate::fork::Locked;
+use fatlink_catalog::fork::Locked;
 
 /// The driver's files and the variables that they read. `None` if no result may be kept.
 fn compiler_key(libraries: &[PathBuf], cache: &Store) -> Option<Key> {

@@ -35,7 +35,7 @@ pub fn compile_options(image: &Image, device: &Description) -> String {
             None => word,
         },
     };
-    let mut words: Vec<_> = image.compile_options.split(' ').map(translate).collect();
+    let mut words: Vec<_> = image.sycl().compile_options.split(' ').map(translate).collect();
     words.extend(registers.filter(|_| is_intel_gpu));
     words.extend((number("optLevel") == Some(0)).then_some("-cl-opt-disable"));
     if number(names::IS_ESIMD_IMAGE).is_some_and(|flag| flag != 0) {
@@ -65,7 +65,8 @@ mod tests {
                 sets.insert(names::MISC_PROPERTIES, key, PropertyValue::U32(number));
             }
             let mut image = Image::bare(&[], sets);
-            image.compile_options = format!("-g {REGISTER_MODE}pvc:-auto").into();
+            image.sycl_mut().unwrap().compile_options =
+                format!("-g {REGISTER_MODE}pvc:-auto").into();
             compile_options(&image, &Description::new(table.get(device).unwrap().clone()))
         };
         assert_eq!(options("spir64_x86_64", &[("optLevel", 0)]), "-g -cl-opt-disable");

@@ -11,11 +11,12 @@ use fatlink_store::Store;
 
 use super::jit_cache;
 use super::options::compile_options;
-use crate::catalog::{Code, Constants, Form, Image, wrong_size};
-use crate::choose::{Choice, Loadable};
+use crate::choice::Choice;
 use crate::device::{Device, DriverError, Handle, Unit};
-use crate::error::Result;
-use crate::fork::Locked;
+use fatlink_catalog::Result;
+use fatlink_catalog::fork::Locked;
+use fatlink_catalog::library::{Code, Constants, Form, Image, wrong_size};
+use fatlink_catalog::rules::Loadable;
 
 /// An image that a driver has loaded, with its imports. Cloning is cheap.
 #[derive(Clone)]
@@ -113,7 +114,7 @@ fn unit<'a>(
     match member.code {
         Code::Spirv { .. } => {
             unit.compile_options = compile_options(image, device.description());
-            unit.link_options = image.link_options.to_string();
+            unit.link_options = image.sycl().link_options.to_string();
             unit.constants = constants.clone();
         }
         Code::Cubin(_) | Code::Ptx { .. } => {
@@ -137,7 +138,8 @@ impl Program {
         constants: Option<&Constants>,
         cache: Option<&Store>,
     ) -> Result<std::result::Result<Self, DriverError>> {
-        let (driver, context, main) = (device.driver()?, device.shared_context()?, &choice.0.main);
+        let (driver, context, main) =
+            (device.driver()?, device.shared_context()?, &choice.0.0.main);
         let members = || std::iter::once(main).chain(&imports);
         let compiled_in = |member: &Loadable| match member.code {
             Code::Spirv { .. } => values(&member.image, constants).map(|(_, by_id)| by_id),

@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::slice;
 
-use crate::fork::without_fork;
+use fatlink_catalog::fork::without_fork;
 
 const DELETED: &[u8] = b" (deleted)";
 

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Selector;
-use crate::catalog::{Constants, GroupId, Library};
-use crate::choose::{Choice, Question};
+use crate::choice::Choice;
 use crate::device::Device;
-use crate::error::Result;
+use crate::messages;
+use fatlink_catalog::Result;
+use fatlink_catalog::library::{Constants, GroupId, Library};
+use fatlink_catalog::rules::Question;
 
 /// One library's kernel, with the settings that its selector had. Asking it spares the look-up of
 /// the name, so the cost does not grow with the number of kernels. Cloning is cheap.
@@ -46,8 +48,8 @@ impl Kernel {
     pub fn select(&self, device: &Device, constants: Option<&Constants>) -> Result<Choice> {
         self.selector.0.source.with(|snapshot| {
             let closed = || {
-                Question::new(Some(&self.name), device, constants)
-                    .no_image("none", "; its library was closed")
+                let question = Question::new(Some(&self.name), device.facts(), constants);
+                messages::no_image(question, Vec::new(), "; its library was closed")
             };
             let library = snapshot.position(&self.library).ok_or_else(closed)?;
             self.selector.select_at(snapshot, (library, self.group), &self.name, device, constants)

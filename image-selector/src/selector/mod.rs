@@ -13,11 +13,11 @@ use std::sync::{Arc, Weak};
 
 use fatlink_store::{Area, DEFAULT_SIZE_LIMIT, Store};
 
-use crate::catalog::{Constants, GroupId, Image, Library};
-use crate::choose::{Fallback, Reporter};
 use crate::device::shared_table;
-use crate::error::{Error, ErrorKind, Result};
-pub use coverage::{Coverage, given_or_default};
+use crate::fallback::{Fallback, Reporter};
+pub use coverage::Coverage;
+use fatlink_catalog::library::{Constants, GroupId, Image, Library};
+use fatlink_catalog::{Error, ErrorKind, Input, Purpose, Result};
 pub use kernel::Kernel;
 use source::{Snapshot, Source};
 
@@ -43,7 +43,7 @@ impl Selector {
     /// It is mapped, so it must not be written in place while they are in use.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::of(Library::map(path, File::open(path), shared_table()?)?)
+        Self::of(Library::map(path, File::open(path), Purpose::Loading, shared_table()?)?)
     }
 
     /// The images of such a file in memory. `name` stands for its path.
@@ -51,13 +51,20 @@ impl Selector {
         name: impl AsRef<Path>,
         bytes: impl AsRef<[u8]> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::of(Library::read(name.as_ref(), Box::new(bytes), shared_table()?)?)
+        Self::of(Library::read(
+            Input::host_file(name.as_ref(), bytes),
+            Purpose::Loading,
+            shared_table()?,
+        )?)
     }
 
     /// The images of this program and its libraries, following `dlopen` and `dlclose`. Their files
     /// are mapped as by [`Self::open`].
     pub fn process() -> Result<Self> {
-        Ok(Self::new(Source::process(shared_table()?), Fallback::from_environment()?))
+        Ok(Self::new(
+            Source::process(Purpose::Loading, shared_table()?),
+            Fallback::from_environment()?,
+        ))
     }
 
     fn of(library: Arc<Library>) -> Result<Self> {

@@ -6,13 +6,16 @@ use fatlink_image_format::demangle;
 
 use super::Selector;
 use super::source::Snapshot;
-use crate::catalog::{Constants, Form, GroupId, Image};
-use crate::choose::{
-    Candidate, Choice, Execution, Fallback, Plan, Question, Rules, Setting, report, targets_of,
-};
+use crate::choice::Choice;
 use crate::device::Device;
-use crate::error::{Error, ErrorKind, Result};
+use crate::fallback::{Fallback, report};
 use crate::load::Program;
+use crate::messages;
+use fatlink_catalog::library::{Constants, Form, GroupId, Image};
+use fatlink_catalog::rules::{
+    self, Candidate, Execution, Plan, Question, Runtime, Setting, targets_of,
+};
+use fatlink_catalog::{Error, ErrorKind, Result};
 
 /// The index of a kernel's library, and its group there.
 type Place = (usize, GroupId);
@@ -62,7 +65,7 @@ impl Selector {
         self.0.source.with(|snapshot| {
             let execution = |plan: &Plan| Execution::of(plan, snapshot.setting(device), constants);
             let afresh =
-                || execution(&Plan::new([image.clone()], device.description(), Rules::Fatlink));
+                || execution(&Plan::new([image.clone()], device.description(), Runtime::Fatlink));
             self.allows(snapshot.plan_of_image(image, device).map_or_else(afresh, execution))
         })
     }
@@ -84,11 +87,12 @@ impl Selector {
                 && !self.forbids(candidate)
                 && !(self.0.fallback.level(choice.route()).is_some() && candidate.claim_report())
             {
-                return Ok(choice.clone());
+                return Ok(Choice(choice.clone()));
             }
             // An error or a report lists every image, so it needs one plan of them all.
-            let plan = Plan::new(images.cloned(), device.description(), Rules::Fatlink);
-            Ok(self.choose(&plan, setting, Question::new(None, device, constants))?.1.clone())
+            let plan = Plan::new(images.cloned(), device.description(), Runtime::Fatlink);
+            let question = Question::new(None, device.facts(), constants);
+            Ok(Choice(self.choose(&plan, setting, question)?.1.clone()))
         })
     }
 
@@ -126,8 +130,8 @@ impl Selector {
     ) -> Result<Program> {
         // A device that cannot load at all is an error whatever the kernel.
         device.shared_context()?;
-        let question = Question::new(Some(kernel), device, constants);
-        self.with_plan(question, |plan, setting| {
+        let question = Question::new(Some(kernel), device.facts(), constants);
+        self.with_plan(kernel, device, |plan, setting| {
             let mut failures = Vec::new();
             loop {
                 let (candidate, choice) =
@@ -135,11 +139,17 @@ impl Selector {
                 let imports =
                     setting.linked_with(&choice.0.main).expect("a choice has its imports");
                 let is_alone = imports.is_empty();
-                match Program::load(choice, imports, device, constants, self.0.cache.as_ref())? {
+                match Program::load(
+                    &Choice(choice.clone()),
+                    imports,
+                    device,
+                    constants,
+                    self.0.cache.as_ref(),
+                )? {
                     Ok(program) => return Ok(program),
                     // With imports, the fault may be that of a library that is later replaced.
                     Err(error) if error.blames_image && is_alone => {
-                        candidate.image.refuse(device, candidate.form, &error.message);
+                        candidate.image.refuse(device.facts(), candidate.form, &error.message);
                     }
                     Err(error) => failures.push((candidate, error.message)),
                 }
@@ -149,13 +159,12 @@ impl Selector {
 
     fn with_plan<T>(
         &self,
-        question: Question,
+        kernel: &str,
+        device: &Device,
         work: impl FnOnce(&Plan, Setting) -> Result<T>,
     ) -> Result<T> {
-        let Question { kernel, device, .. } = question;
         self.0.source.with(|snapshot| {
-            let (library, group) =
-                self.locate(snapshot, kernel.unwrap_or_default(), Some(device))?;
+            let (library, group) = self.locate(snapshot, kernel, Some(device))?;
             work(snapshot.plan(library, group, device), snapshot.setting(device))
         })
     }
@@ -185,9 +194,9 @@ impl Selector {
                 return error(ErrorKind::NoImage, format!("is in no image{notes}"));
             };
             let own = self.0.scope.as_ref().map(|_| targets_of(&self.images()));
-            let targets = own.as_deref().unwrap_or_else(|| snapshot.targets());
+            let targets = own.unwrap_or_else(|| snapshot.targets().to_vec());
             let notes = format!("; no image has a kernel of this name{notes}");
-            Question::new(Some(kernel), device, None).no_image(targets, &notes)
+            messages::no_image(Question::new(Some(kernel), device.facts(), None), targets, &notes)
         })
     }
 
@@ -222,9 +231,10 @@ impl Selector {
             && let Some(choice) = plan.at_defaults(setting)
             && self.0.fallback.accepts_in_silence(choice.route())
         {
-            return Ok(choice.clone());
+            return Ok(Choice(choice.clone()));
         }
-        Ok(self.choose(plan, setting(), Question::new(Some(kernel), device, constants))?.1.clone())
+        let question = Question::new(Some(kernel), device.facts(), constants);
+        Ok(Choice(self.choose(plan, setting(), question)?.1.clone()))
     }
 
     fn choose<'p>(
@@ -232,19 +242,19 @@ impl Selector {
         plan: &'p Plan,
         setting: Setting,
         question: Question,
-    ) -> Result<(&'p Candidate, &'p Choice)> {
+    ) -> Result<(&'p Candidate, &'p rules::Choice)> {
         let has_failed =
             |it: &Candidate| question.failures.iter().any(|(failed, _)| std::ptr::eq(*failed, it));
         let admits = |it: &Candidate| it.condition.holds(question.constants) && !has_failed(it);
         let (candidate, choice) =
-            plan.best_where(setting, admits).ok_or_else(|| question.refusal(plan))?;
+            plan.best_where(setting, admits).ok_or_else(|| messages::refusal(question, plan))?;
         if self.forbids(candidate) {
-            return Err(question.forbidden(plan, choice));
+            return Err(messages::forbidden(question, plan, choice));
         }
         if let Some(level) = self.0.fallback.level(choice.route())
             && candidate.claim_report()
         {
-            report(self.0.reporter.as_ref(), level, &question.report(plan, choice));
+            report(self.0.reporter.as_ref(), level, &messages::chosen(question, plan, choice));
         }
         Ok((candidate, choice))
     }

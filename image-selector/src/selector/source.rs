@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use fatlink_device_config::DeviceConfig;
 
-use crate::catalog::{GroupId, Image, Library};
-use crate::choose::{Memo, Plan, Plans, Setting, targets_of};
 use crate::device::Device;
-use crate::error::{Error, Result};
-use crate::fork::{Lazy, Locked};
 use crate::process::{self, Generation, MappedFile, Mappings, Module};
+use fatlink_catalog::fork::{Lazy, Locked};
+use fatlink_catalog::library::{GroupId, Image, Library};
+use fatlink_catalog::rules::{Memo, Plan, Plans, Setting, targets_of};
+use fatlink_catalog::{Error, Purpose, Result};
 
 pub enum Source {
     Fixed(Snapshot),
-    Process(Arc<DeviceConfig>, Locked<Arc<Snapshot>>),
+    Process(Purpose, Arc<DeviceConfig>, Locked<Arc<Snapshot>>),
 }
 
 /// Plans belong here and not to a library, because imports reach across libraries.
@@ -29,7 +29,7 @@ pub struct Snapshot {
     generation: Generation,
     modules: Vec<Scanned>,
     memo: Arc<Memo>,
-    targets: Lazy<String>,
+    targets: Lazy<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -50,8 +50,7 @@ fn stamp(facts: &Metadata) -> Stamp {
 
 impl Source {
     pub fn of(libraries: Vec<Arc<Library>>) -> Self {
-        let unlinked =
-            libraries.iter().filter(|it| it.binary().is_some_and(|file| !file.unlinked.is_empty()));
+        let unlinked = libraries.iter().filter(|it| !it.host.unlinked.is_empty());
         let note = |it: &Arc<Library>| {
             format!("{} holds device code that was never linked", it.path.display())
         };
@@ -62,8 +61,8 @@ impl Source {
         })
     }
 
-    pub fn process(table: &Arc<DeviceConfig>) -> Self {
-        Self::Process(Arc::clone(table), Locked::default())
+    pub fn process(purpose: Purpose, table: &Arc<DeviceConfig>) -> Self {
+        Self::Process(purpose, Arc::clone(table), Locked::default())
     }
 
     /// No lock is held while `work` runs.
@@ -72,14 +71,18 @@ impl Source {
         let current;
         work(match self {
             Self::Fixed(snapshot) => snapshot,
-            Self::Process(table, latest) => {
-                current = Self::refresh(latest, table);
+            Self::Process(purpose, table, latest) => {
+                current = Self::refresh(latest, *purpose, table);
                 &current
             }
         })
     }
 
-    fn refresh(latest: &Locked<Arc<Snapshot>>, table: &Arc<DeviceConfig>) -> Arc<Snapshot> {
+    fn refresh(
+        latest: &Locked<Arc<Snapshot>>,
+        purpose: Purpose,
+        table: &Arc<DeviceConfig>,
+    ) -> Arc<Snapshot> {
         loop {
             let (known, generation) = (latest.with(|it| Arc::clone(it)), process::generation());
             if known.generation == generation {
@@ -87,7 +90,7 @@ impl Source {
             }
             // Files are read with no lock held. Of threads that race, the first to finish wins, so
             // that a file stays one library.
-            let fresh = Arc::new(known.rescan(generation, table));
+            let fresh = Arc::new(known.rescan(generation, purpose, table));
             let replace = |latest: &mut Arc<Snapshot>| {
                 Arc::ptr_eq(latest, &known).then(|| *latest = Arc::clone(&fresh))
             };
@@ -99,7 +102,7 @@ impl Source {
 }
 
 impl Snapshot {
-    fn rescan(&self, generation: Generation, table: &Arc<DeviceConfig>) -> Self {
+    fn rescan(&self, generation: Generation, purpose: Purpose, table: &Arc<DeviceConfig>) -> Self {
         let modules = process::modules();
         let mappings = match Mappings::read() {
             Ok(mappings) => mappings,
@@ -116,8 +119,12 @@ impl Snapshot {
                     && (file.is_deleted || known.stamp == stamp)
             };
             let read = || {
-                let library = Library::map(&file.path, file.open(module), table);
-                let library = library.map(|it| Some(it).filter(|it| !it.stored().is_empty()));
+                let library = Library::map(&file.path, file.open(module), purpose, table);
+                let library = library.map(|library| {
+                    let is_host_only =
+                        library.stored().is_empty() && library.host.unlisted.is_empty();
+                    if is_host_only { None } else { Some(library) }
+                });
                 Scanned { module: module.clone(), file: file.clone(), stamp, library }
             };
             Some(self.modules.iter().find(is_same).cloned().unwrap_or_else(read))
@@ -150,27 +157,27 @@ impl Snapshot {
     }
 
     pub fn setting<'a>(&'a self, device: &'a Device) -> Setting<'a> {
-        self.memo.setting(&self.libraries, device)
+        self.memo.setting(&self.libraries, device.facts())
     }
 
     #[inline]
     pub fn plans(&self, library: usize, device: &Device) -> &Plans {
-        self.memo.plans(&self.libraries, library, device)
+        self.memo.plans(&self.libraries, library, device.facts())
     }
 
     #[inline]
     pub fn plan(&self, library: usize, group: GroupId, device: &Device) -> &Plan {
-        self.plans(library, device).of_group(&self.libraries[library], group, device)
+        self.plans(library, device).of_group(&self.libraries[library], group, device.facts())
     }
 
     /// `None` if the image is from elsewhere.
     pub fn plan_of_image(&self, image: &Image, device: &Device) -> Option<&Plan> {
         let library = self.position(&image.library)?;
-        Some(self.plans(library, device).of_image(image, device))
+        Some(self.plans(library, device).of_image(image, device.facts()))
     }
 
     /// Of all images, for a message.
-    pub fn targets(&self) -> &str {
+    pub fn targets(&self) -> &[String] {
         let images = || self.libraries.iter().flat_map(Library::images).collect::<Vec<_>>();
         self.targets.get_or_init(|| targets_of(&images()))
     }

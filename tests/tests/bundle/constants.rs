@@ -49,7 +49,7 @@ fn baked(scratch: &Scratch) -> Vec<(String, u32)> {
     let images = Binary::read(&object).unwrap().images;
     let [_, variant] = &images[..] else { panic!("{} images", images.len()) };
     let sets = variant.properties();
-    assert_eq!(variant.target_string, "fatlink_variant");
+    assert_eq!(variant.sycl().target_string, "fatlink_variant");
     assert_eq!(
         sets.get(names::IMAGE_FACTS, names::TARGET).unwrap().as_str(),
         Some("spir64_x86_64")

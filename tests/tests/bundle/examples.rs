@@ -42,7 +42,7 @@ fn a_variant_runs_for_its_values_and_for_no_others() {
     let images = Binary::read(&object).unwrap().images;
     let general = images
         .iter()
-        .find(|it| it.target_string == "spir64_x86_64" && it.entries == ["_ZTS5Scale"]);
+        .find(|it| it.sycl().target_string == "spir64_x86_64" && it.entries == ["_ZTS5Scale"]);
     let start = general.unwrap().offset as usize;
     object[start..start + 4].fill(0);
     scratch.write("device.o", object);

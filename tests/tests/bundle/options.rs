@@ -27,7 +27,7 @@ fn options(level: u8, rest: &str, flags: &str) -> Vec<String> {
     command.env("FATLINK_STOCK_DIR", scratch.path("stock")).succeeds();
 
     let object = scratch.read("device.o");
-    let jit = Binary::read(&object).unwrap().images[3].compile_options.to_string();
+    let jit = Binary::read(&object).unwrap().images[3].sycl().compile_options.to_string();
     let native = codes(&scratch).into_iter().take(3).map(|code| String::from_utf8(code).unwrap());
     native.chain([jit]).collect()
 }

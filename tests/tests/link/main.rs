@@ -57,7 +57,9 @@ fn kernels(scratch: &Scratch, file: &str) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for image in images.iter().filter(|image| !image.is_placeholder()) {
         let name = |kernel: &str| fatlink_image_format::demangle(kernel);
-        found.extend(image.kernels().map(|it| format!("{} {}", image.target_string, name(it))));
+        found.extend(
+            image.kernels().map(|it| format!("{} {}", image.sycl().target_string, name(it))),
+        );
     }
     found
 }

@@ -97,7 +97,7 @@ fn the_next_image_is_tried_when_the_driver_refuses_one() {
     let scratch = Scratch::default();
     let mut object = fs::read(cpu_images("")).unwrap();
     let images = Binary::read(&object).unwrap().images;
-    let native = images.iter().filter(|image| image.target_string == "spir64_x86_64");
+    let native = images.iter().filter(|image| image.sycl().target_string == "spir64_x86_64");
     for start in native.map(|image| image.offset as usize).collect::<Vec<_>>() {
         object[start..][..4].copy_from_slice(b"junk");
     }

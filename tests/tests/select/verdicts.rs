@@ -3,9 +3,12 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use fatlink_catalog::{
+    Catalog, Input, Library, Outcome, Purpose, Runtime, Usability, Verdict, rules,
+};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_format::{Binary, PropertyValue, names};
-use fatlink_image_selector::internal::{Outcome, Rules, Summary, Usability, Verdict, verdicts};
+use fatlink_image_format::{PropertyValue, names};
+use fatlink_report::reason;
 use fatlink_tests::{Run, Scratch};
 
 use crate::made_up::*;
@@ -32,21 +35,24 @@ fn only_for(image: MadeUp, target: &str) -> MadeUp {
     image.with(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, PropertyValue::bytes(target))
 }
 
-fn summary(images: &[MadeUp]) -> Summary {
-    let (object, table) = (object(images), Arc::new(DeviceConfig::builtin()));
-    Summary::of(Path::new("made-up.o"), &Binary::read(&object).unwrap().images, &table)
+fn summary(images: &[MadeUp]) -> Arc<Library> {
+    let input = Input::host_file(Path::new("made-up.o"), object(images));
+    Library::summarize(&input.read(Purpose::Verdicts).unwrap(), &Arc::new(DeviceConfig::builtin()))
 }
 
-fn verdict_on(kernel: &str, images: &[MadeUp], name: &str, rules: Rules) -> Verdict {
-    let files = [summary(images)];
-    let mut groups = verdicts(&files, 0, &device(name), rules).groups.into_iter();
-    groups.find(|(kernels, _)| kernels.contains(&kernel)).unwrap().1
+fn verdict_on(kernel: &str, images: &[MadeUp], name: &str, runtime: Runtime) -> Verdict {
+    let catalog = Catalog::new(vec![summary(images)]);
+    catalog.verdicts(device(name).facts(), Some(runtime)).by_kernel()[kernel].verdict.clone()
+}
+
+fn stock_reason(images: &[MadeUp], name: &str) -> String {
+    reason::full(&verdict_on(KERNEL, images, name, Runtime::Sycl).reason, device(name).facts())
 }
 
 /// Under the stock rules, then under the library's.
 fn outcomes(images: &[MadeUp], name: &str) -> String {
-    let of = |rules| verdict_on(KERNEL, images, name, rules).outcome.name();
-    format!("{} {}", of(Rules::Stock), of(Rules::Fatlink))
+    let of = |runtime| verdict_on(KERNEL, images, name, runtime).reason.cause.outcome().name();
+    format!("{} {}", of(Runtime::Sycl), of(Runtime::Fatlink))
 }
 
 #[test]
@@ -57,7 +63,7 @@ fn the_spirv_inside_gpu_code_serves_other_gpus() {
     assert_eq!(outcomes(&image, "intel_gpu_pvc"), "jit jit");
     assert_eq!(outcomes(&image, "spir64_x86_64"), "no-image no-image");
     assert_eq!(outcome(&image, "intel_gpu_pvc"), "Jit spir64");
-    let reason = verdict_on(KERNEL, &image, "intel_gpu_pvc", Rules::Stock).reason;
+    let reason = stock_reason(&image, "intel_gpu_pvc");
     assert!(
         reason.starts_with("JIT from the SPIR-V inside the intel_gpu_bmg_g21 image"),
         "{reason}"
@@ -65,8 +71,8 @@ fn the_spirv_inside_gpu_code_serves_other_gpus() {
 
     // The library prefers a SPIR-V image. The runtime prefers GPU code, even if that cannot run.
     let both = [for_battlemage(), spirv()];
-    assert_eq!(verdict_on(KERNEL, &both, "intel_gpu_pvc", Rules::Fatlink).image, Some(1));
-    assert_eq!(verdict_on(KERNEL, &both, "intel_gpu_pvc", Rules::Stock).image, Some(0));
+    assert_eq!(verdict_on(KERNEL, &both, "intel_gpu_pvc", Runtime::Fatlink).image, Some(1));
+    assert_eq!(verdict_on(KERNEL, &both, "intel_gpu_pvc", Runtime::Sycl).image, Some(0));
     let bare = [from_ocloc("-device bmg-g21 -exclude_ir"), spirv()];
     assert_eq!(outcomes(&bare, "intel_gpu_pvc"), "no-image jit");
 }
@@ -78,7 +84,12 @@ fn the_driver_finds_an_archives_members_by_name() {
     assert_eq!(outcomes(&numbered, "intel_gpu_lnl_m"), "jit jit");
     assert_eq!(outcomes(&[from_ocloc("-device bmg,pvc")], "intel_gpu_lnl_m"), "native native");
 
-    let usability = |name| summary(&numbered).usability(0, &device(name));
+    let usability = |name| {
+        rules::usability(
+            &summary(&numbered).images().next().unwrap(),
+            device(name).facts().description(),
+        )
+    };
     assert_eq!(usability("intel_gpu_lnl_m"), Usability::Usable { native: vec![], jit: true });
     // The binary is for the last stepping, and the earlier ones compile.
     assert_eq!(usability("intel_gpu_pvc"), Usability::Usable { native: vec![1], jit: true });
@@ -91,7 +102,7 @@ fn the_runtime_compares_compile_target_for_equality() {
     assert_eq!(outcomes(&image, "intel_gpu_bmg_g21"), "native native");
     assert_eq!(outcomes(&image, "intel_gpu_lnl_m"), "no-image native");
     assert_eq!(outcomes(&image, "intel_gpu_pvc"), "no-image no-image");
-    let reason = verdict_on(KERNEL, &image, "intel_gpu_lnl_m", Rules::Stock).reason;
+    let reason = stock_reason(&image, "intel_gpu_lnl_m");
     assert!(reason.ends_with("uses the intel_gpu_bmg_g21 image on that device only"), "{reason}");
     assert_eq!(outcomes(&[only_for(cpu(8), "intel_cpu_spr")], "intel_cpu_spr"), "native native");
 }
@@ -113,8 +124,10 @@ fn the_runtime_has_no_second_choice() {
 #[test]
 fn a_kernel_that_the_binary_lacks_has_no_image() {
     let image = [for_battlemage().kernels(&[KERNEL, "removed"])];
-    for rules in [Rules::Stock, Rules::Fatlink] {
-        let of = |kernel| verdict_on(kernel, &image, "intel_gpu_bmg_g21", rules).outcome;
+    for runtime in [Runtime::Sycl, Runtime::Fatlink] {
+        let of = |kernel| {
+            verdict_on(kernel, &image, "intel_gpu_bmg_g21", runtime).reason.cause.outcome()
+        };
         assert_eq!([of(KERNEL), of("removed")], [Outcome::Native, Outcome::NoImage]);
     }
 }
@@ -133,13 +146,12 @@ fn a_long_chain_of_imports_is_walked_once() {
     let end = spirv().kernels(&[&last]).with(names::EXPORTED_SYMBOLS, &last, mark());
     let files = [summary(&Vec::from_iter((0..LENGTH).map(link))), summary(&[end])];
     let gpu = device("intel_gpu_pvc");
-    for rules in [Rules::Stock, Rules::Fatlink] {
-        let whole = verdicts(&files, 0, &gpu, rules);
-        assert_eq!(
-            (whole.count(Outcome::Jit), whole.jit_bytes()),
-            (LENGTH, 20 * (LENGTH as u64 + 1))
-        );
-        let broken = verdicts(&files[..1], 0, &gpu, rules);
-        assert!(broken.groups.iter().all(|(_, it)| it.missing_import.as_ref() == Some(&last)));
+    for runtime in [Runtime::Sycl, Runtime::Fatlink] {
+        let whole = Catalog::new(files.to_vec());
+        let whole = whole.outcomes(gpu.facts(), Some(runtime));
+        assert_eq!((whole.counts().jit, whole.jit_bytes()), (LENGTH, 20 * (LENGTH as u64 + 1)));
+        let broken = Catalog::new(files[..1].to_vec());
+        let broken = broken.verdicts(gpu.facts(), Some(runtime)).groups;
+        assert!(broken.iter().all(|group| group.verdict.reason.missing_import() == Some(&last)));
     }
 }

@@ -19,7 +19,7 @@ fn devices_get_the_runtimes_string_and_their_name_in_properties() {
             image.property(set, key).map_or("-".into(), |it| it.as_str().unwrap().to_owned())
         };
         let required = text("SYCL/device requirements", "compile_target");
-        format!("{} {} {required}", image.target_string, text("fatlink/image", "target"))
+        format!("{} {} {required}", image.sycl().target_string, text("fatlink/image", "target"))
     };
     assert_eq!(
         Binary::read(&object).unwrap().images.iter().map(describe).collect::<Vec<_>>(),

@@ -148,7 +148,7 @@ impl<'a> Encoder<'_, 'a> {
                 (Some(blob), _) if blobs[blob.0].is_compressed => {
                     Stored::Code { blob, format: ImageFormat::Compressed }
                 }
-                (Some(blob), _) => Stored::Code { blob, format: image.format },
+                (Some(blob), _) => Stored::Code { blob, format: image.sycl().format },
                 (None, Action::Drop) => Stored::Dropped,
                 (None, _) => Stored::Empty,
             };
@@ -187,7 +187,7 @@ impl<'a> Encoder<'_, 'a> {
         let is_trimmed = trimmed.is_some();
         let code = trimmed.map_or(Cow::Borrowed(image.stored), Cow::Owned);
         // The runtime tells a compressed image's format from its content.
-        let keeps_format = image.format == ImageFormat::None || content != Content::Unknown;
+        let keeps_format = image.sycl().format == ImageFormat::None || content != Content::Unknown;
         let gains = (MIN_COMPRESSED_BYTES..=MAX_DECOMPRESSED_BYTES as usize).contains(&code.len());
         let compresses = match image.is_compressed() {
             true => is_trimmed,
@@ -226,7 +226,7 @@ impl<'a> Encoder<'_, 'a> {
 
 /// Such an image is a table of host functions, which the linker or the loader fills in.
 fn holds_pointers(image: &Image) -> bool {
-    image.target_string == target_strings::NATIVE_CPU
+    image.sycl().target_string == target_strings::NATIVE_CPU
 }
 
 /// `None` if nothing is taken out.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use fatlink_catalog::rules::usability;
+use fatlink_catalog::{Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, library};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::{Image, intel_gpu_members};
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::{self, Outcome, Rules, Summary, Usability};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,40 +21,64 @@ use crate::verify::HostFile;
 
 /// A file as the rules see it.
 pub struct Coverage {
-    summary: [Summary; 1],
-    rules: Rules,
+    catalog: Catalog,
+    /// The runtime that edits must also be safe for. An object that names none may yet be linked
+    /// with the SYCL runtime, which takes less than libfatlink.
+    strictest: Option<Runtime>,
 }
 
 impl Coverage {
-    pub fn of(file: HostFile, config: &Arc<DeviceConfig>) -> Self {
-        let summarize = || Summary::of(Path::new(""), &file.binary.images, config);
-        let summary = [file.source.releasing(summarize)];
-        let is_fatlink = !file.binary.links_sycl_runtime() && !file.binary.needed.is_empty();
-        Self { summary, rules: if is_fatlink { Rules::Fatlink } else { Rules::Stock } }
+    pub fn of(file: HostFile, config: &Arc<DeviceConfig>) -> Result<Self> {
+        let summarize = || {
+            let code = DeviceCode::of_binary(Path::new(""), file.source, file.binary.clone());
+            code.map(|code| Library::summarize(&code, config))
+        };
+        let library = file
+            .source
+            .releasing(summarize)
+            .map_err(|error| Cause::Refused(format!("{error:#}")))?;
+        let strictest = file.binary.needed.is_empty().then_some(Runtime::Sycl);
+        Ok(Self { catalog: Catalog::new(vec![library]), strictest })
     }
 
     /// Each kernel's outcome, and whether it is certain.
-    fn outcomes(&self, device: &Device) -> FxHashMap<&str, (Outcome, bool)> {
-        let groups = internal::verdicts(&self.summary, 0, device, self.rules).groups.into_iter();
-        let each = groups.flat_map(|(kernels, verdict)| {
-            kernels.into_iter().map(move |it| (it, (verdict.outcome, verdict.doubt.is_none())))
-        });
-        each.collect()
+    fn outcomes(
+        &self,
+        device: &Device,
+        runtime: Option<Runtime>,
+    ) -> FxHashMap<&str, (Outcome, bool)> {
+        let verdicts = self.catalog.verdicts(device, runtime);
+        let each = verdicts.by_kernel().into_iter();
+        each.map(|(kernel, group)| (kernel, (group.outcome, group.verdict.reason.doubt.is_none())))
+            .collect()
+    }
+
+    fn usability(&self, image: usize, device: &Device) -> Usability {
+        usability(
+            &library::Image::new(&self.catalog.libraries()[0], image as u32),
+            device.description(),
+        )
     }
 
     pub fn serves(&self, images: usize, device: &Device, native_only: bool) -> bool {
-        (0..images).any(|image| match self.summary[0].usability(image, device) {
+        (0..images).any(|image| match self.usability(image, device) {
             Usability::Usable { native, .. } => !native_only || !native.is_empty(),
             Usability::OtherDevice | Usability::Unsupported => false,
         })
     }
 
     /// How many kernels fare worse in `copy` on `device`.
-    fn changes(&self, copy: &Self, device: &Device) -> BTreeMap<Change, usize> {
+    fn changes(
+        &self,
+        copy: &Self,
+        device: &Device,
+        runtime: Option<Runtime>,
+    ) -> BTreeMap<Change, usize> {
         let mut changes = BTreeMap::new();
-        let mut before = self.outcomes(device);
+        let mut before = self.outcomes(device, runtime);
         before.retain(|_, (outcome, _)| matches!(outcome, Outcome::Native | Outcome::Jit));
-        let after = if before.is_empty() { FxHashMap::default() } else { copy.outcomes(device) };
+        let after =
+            if before.is_empty() { FxHashMap::default() } else { copy.outcomes(device, runtime) };
         for (kernel, (before, _)) in before {
             let change = match (before, after.get(kernel).map(|it| it.0)) {
                 (_, Some(Outcome::Native)) | (Outcome::Jit, Some(Outcome::Jit)) => continue,
@@ -70,7 +94,11 @@ impl Coverage {
     /// Fails if `device` loses anything that the user has not given up.
     pub fn check_kept(&self, copy: &Self, device: &Device, native_only: bool) -> Result<()> {
         let is_meant = |change| native_only && change == Change::JitLost;
-        match self.changes(copy, device).into_keys().all(is_meant) {
+        match [None, self.strictest]
+            .into_iter()
+            .flat_map(|runtime| self.changes(copy, device, runtime).into_keys())
+            .all(is_meant)
+        {
             true => Ok(()),
             false => Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target()))),
         }
@@ -79,8 +107,8 @@ impl Coverage {
     /// For every device of the table.
     pub fn losses(&self, copy: &Self, config: &DeviceConfig) -> Losses {
         let all: Vec<_> =
-            config.iter().filter_map(|it| internal::device(&it.name, config).ok()).collect();
-        let of = |device: &Device| (device.target().to_owned(), self.changes(copy, device));
+            config.iter().filter_map(|it| Device::named(&it.name, config).ok()).collect();
+        let of = |device: &Device| (device.target().to_owned(), self.changes(copy, device, None));
         let all: Vec<_> = all.par_iter().map(of).collect();
         all.into_iter().filter(|(_, changes)| !changes.is_empty()).collect()
     }
@@ -95,17 +123,18 @@ pub fn actions(
     everything: impl Fn(&Image) -> Keep,
 ) -> Result<Vec<Action>> {
     let images = &input.binary.images;
-    let outcomes: Vec<_> = devices.iter().map(|device| coverage.outcomes(device)).collect();
+    let outcomes: Vec<_> =
+        devices.iter().map(|device| coverage.outcomes(device, coverage.strictest)).collect();
     let (mut actions, mut may_be_placeholder) = (Vec::new(), Vec::new());
     for (number, image) in images.iter().enumerate() {
         let (mut binaries, mut needs_jit, mut is_unsupported) = (BTreeSet::new(), false, false);
         let is_spare_spirv = options.drop_spirv
-            && image.target_string == target_strings::SPIRV
+            && image.sycl().target_string == target_strings::SPIRV
             && !is_linked_at_run_time(image);
         for (device, outcomes) in devices.iter().zip(&outcomes) {
             let is_native = |kernel: &str| outcomes.get(kernel) == Some(&(Outcome::Native, true));
             let is_jit = |kernel: &str| matches!(outcomes.get(kernel), Some((Outcome::Jit, _)));
-            match coverage.summary[0].usability(number, device) {
+            match coverage.usability(number, device) {
                 Usability::OtherDevice => {}
                 _ if is_spare_spirv
                     && !image.entries.is_empty()

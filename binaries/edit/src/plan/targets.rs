@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use fatlink_catalog::library::target_names;
 use fatlink_device_config::{DeviceConfig, Triple, target_for_cpu};
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::{Image, PropertySets, intel_gpu_members, write_intel_gpu_archive};
-use fatlink_image_selector::internal::target_names;
 use indexmap::IndexMap;
 
 use crate::code::{Action, Keep};
@@ -53,11 +53,12 @@ impl<'a> Choice<'a> {
 
     pub fn image(&mut self, image: &Image) -> Result<Action> {
         let mut targets = target_names(image, self.config);
-        let kept = self.wants(&image.target_string, &targets);
+        let kept = self.wants(&image.sycl().target_string, &targets);
         let mut keep = Keep::default();
         if kept && targets.len() > 1 {
             let binaries = self.targets_of_binaries(image)?;
-            let is_wanted = |number: &usize| self.wants(&image.target_string, &binaries[*number]);
+            let is_wanted =
+                |number: &usize| self.wants(&image.sycl().target_string, &binaries[*number]);
             let wanted: BTreeSet<_> = (0..binaries.len()).filter(is_wanted).collect();
             if !wanted.is_empty() && wanted.len() < binaries.len() {
                 let stays =
@@ -87,7 +88,9 @@ impl<'a> Choice<'a> {
             let targets = binaries.map(|binary| {
                 let archive = write_intel_gpu_archive(&[(binary.name, binary.bytes)]);
                 let mut alone = Image::bare(&archive, PropertySets::default());
-                alone.target_string = image.target_string.clone();
+                if let Some(record) = alone.sycl_mut() {
+                    record.target_string = image.sycl().target_string.clone();
+                }
                 target_names(&alone, self.config)
             });
             Ok(targets.collect())

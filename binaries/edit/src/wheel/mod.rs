@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
+use fatlink_catalog::wheel::check_limits;
 use fatlink_image_format::Binary;
-use fatlink_inspect::wheel::check_limits;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use zip::result::ZipError;

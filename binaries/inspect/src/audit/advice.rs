@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{Audit, DeviceCoverage};
 use crate::Build;
 use crate::sizes::Kind;
-use crate::words::{bytes, count, join};
+use fatlink_image_format::words::{bytes, count, join};
 
 /// A saving under this share of the device code is not worth a line.
 const WORTHWHILE: u64 = 20;

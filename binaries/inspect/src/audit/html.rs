@@ -1,12 +1,12 @@
 //! An audit as a page: the coverage of each file on each device, and a treemap of sizes.
 
 use super::{Audit, File};
-use crate::Counts;
-use crate::render::Section;
-use crate::render::html::{self, escape};
-use crate::render::page::Align::{Left, Right};
-use crate::render::treemap::{Tile, tiles};
-use crate::words::{bytes, count, join};
+use fatlink_catalog::Counts;
+use fatlink_image_format::words::{bytes, count, join};
+use fatlink_report::Align::{Left, Right};
+use fatlink_report::Section;
+use fatlink_report::html::{self, escape};
+use fatlink_report::treemap::{Tile, tiles};
 
 /// The class and the words for each of [`Counts::all`].
 const OUTCOMES: [(&str, &str); 4] =
@@ -21,7 +21,7 @@ const LABELLED: (f64, f64) = (56.0, 34.0);
 const MAX_ROWS: usize = 25;
 
 impl Audit {
-    pub fn html(&self, style: crate::Style) -> String {
+    pub fn html(&self, style: fatlink_report::Style) -> String {
         let titles =
             [("By kind", "KIND"), ("By target", "TARGET"), ("By kernel template", "TEMPLATE")];
         let sizes = self.sizes().into_iter().zip(titles).map(|(list, (title, column))| {

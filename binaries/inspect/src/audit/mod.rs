@@ -8,18 +8,18 @@ mod sections;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::{Outcome, Rules};
+use fatlink_catalog::Device;
+use fatlink_catalog::{Outcome, Runtime, Verdicts};
+use fatlink_report::reason;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 pub use advice::Advice;
 
-use crate::coverage::{Counts, Coverage};
-use crate::products::product;
 use crate::sizes::{self, Kind, TemplateSize};
 use crate::{Build, Detail};
+use fatlink_catalog::Counts;
 
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -47,7 +47,7 @@ pub struct Audit {
 #[derive(Serialize)]
 pub struct DeviceCoverage {
     pub device: String,
-    pub product: Option<&'static str>,
+    pub product: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
     /// The native code that the device can load, before compression.
@@ -100,20 +100,19 @@ pub struct File {
 }
 
 /// With no `rules`, each file is judged by the runtime that it uses.
-pub fn audit(build: &Build, devices: &[Device], rules: Option<Rules>) -> Audit {
+pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Audit {
     let judge = |device| {
-        let coverage = Coverage::new(build, device, rules);
-        let mut by_file = vec![Counts::default(); build.files.len()];
-        coverage.groups.iter().for_each(|it| by_file[it.file].add(it.outcome, it.kernels.len()));
-        (DeviceCoverage::new(build, device, &coverage), by_file)
+        let verdicts = build.catalog.verdicts(device, runtime);
+        let by_file = Vec::from_iter((0..build.files.len()).map(|file| verdicts.counts_in(file)));
+        (DeviceCoverage::new(build, device, &verdicts), by_file)
     };
     let (devices, by_file): (Vec<_>, Vec<_>) = devices.par_iter().map(judge).unzip();
     let files = build.files.iter().enumerate().map(|(index, file)| File {
         file: build.name_of(file),
-        runtime: if rules.unwrap_or(file.rules) == Rules::Stock { "sycl" } else { "fatlink" },
+        runtime: runtime.unwrap_or(Runtime::of(&build.catalog.libraries()[index])).name(),
         file_size: file.file_bytes,
         size: file.stored_bytes,
-        kernel_count: file.kernels.len() + file.lost_kernels.len(),
+        kernel_count: build.catalog.kernels(index).count(),
         devices: by_file.iter().map(|counts| counts[index]).collect(),
         templates: templates([&file.sizes].into_iter()),
     });
@@ -129,14 +128,10 @@ pub fn audit(build: &Build, devices: &[Device], rules: Option<Rules>) -> Audit {
     });
     let targets = added(sizes().map(|it| &it.targets))
         .map(|(target, size)| TargetSize { target: target.clone(), size });
-    let kernels = build
-        .files
-        .iter()
-        .flat_map(|file| file.kernels.iter().chain(file.lost_kernels.iter().map(|it| &it.1)));
     let mut audit = Audit {
         schema: SCHEMA,
         paths: build.paths.iter().map(|path| path.display().to_string()).collect(),
-        kernel_count: FxHashSet::from_iter(kernels).len(),
+        kernel_count: FxHashSet::from_iter(build.kernels()).len(),
         size: build.stored_bytes(),
         host_only_files: build.host_only,
         devices,
@@ -170,20 +165,23 @@ fn templates<'a>(files: impl Iterator<Item = &'a sizes::FileSizes>) -> Vec<Templ
 }
 
 impl DeviceCoverage {
-    fn new(build: &Build, device: &Device, coverage: &Coverage) -> Self {
-        let by_kernel = coverage.by_kernel();
+    fn new(build: &Build, device: &Device, verdicts: &Verdicts) -> Self {
+        let by_kernel = verdicts.by_kernel();
         let mut reasons: BTreeMap<_, (usize, &str)> = BTreeMap::new();
-        for (&kernel, group) in &by_kernel {
-            let reason = if group.outcome == Outcome::Native {
-                group.doubt.as_ref()
-            } else {
-                Some(&group.reason)
+        for group in &verdicts.groups {
+            let why = &group.verdict.reason;
+            let words = match (group.outcome, &why.doubt) {
+                (Outcome::Native, None) => continue,
+                (Outcome::Native, Some(doubt)) => reason::doubt(doubt),
+                _ => reason::full(why, device),
             };
-            if let Some(reason) = reason {
+            let kernels =
+                group.kernels.iter().filter(|&kernel| std::ptr::eq(by_kernel[kernel], group));
+            if let Some(&first) = kernels.clone().min() {
                 let (count, example) =
-                    reasons.entry((Reverse(group.outcome), reason)).or_insert((0, kernel));
-                *count += 1;
-                *example = kernel.min(example);
+                    reasons.entry((Reverse(group.outcome), words)).or_insert((0, first));
+                *count += kernels.count();
+                *example = first.min(example);
             }
         }
         let mut reasons = Vec::from_iter(reasons);
@@ -191,25 +189,25 @@ impl DeviceCoverage {
         let reasons =
             reasons.into_iter().map(|((Reverse(outcome), reason), (kernels, example))| Reason {
                 outcome: outcome.name(),
-                reason: reason.clone(),
+                reason,
                 kernels,
                 example: example.to_owned(),
             });
-        let native = coverage.used.iter().filter(|code| code.jit_bytes == 0);
+        let native = verdicts.used.iter().filter(|code| code.jit_bytes == 0);
         Self {
             device: device.name().to_owned(),
-            product: product(device),
-            counts: Counts::of(&by_kernel),
+            product: device.product().map(str::to_owned),
+            counts: by_kernel.values().map(|group| group.outcome).collect(),
             native_bytes: native
                 .map(|it| build.files[it.file].sizes.member_bytes(it.image, it.member))
                 .sum(),
-            jit_bytes: coverage.used.iter().map(|code| code.jit_bytes).sum(),
+            jit_bytes: verdicts.jit_bytes(),
             reasons: reasons.collect(),
         }
     }
 
     /// The name that its owner knows.
     fn label(&self) -> &str {
-        self.product.unwrap_or(&self.device)
+        self.product.as_deref().unwrap_or(&self.device)
     }
 }

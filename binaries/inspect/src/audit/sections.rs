@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 
 use super::Audit;
-use crate::render::page::Align::{Left, Right};
-use crate::render::page::{Cell, Style, Tone};
-use crate::render::{self, Section};
 use crate::sizes::Kind;
-use crate::words::{bytes, count, join};
+use fatlink_image_format::words::{bytes, count, join};
+use fatlink_report::Align::{Left, Right};
+use fatlink_report::Section;
+use fatlink_report::{Cell, Style, Tone};
 
 const MAX_REASONS: usize = 4;
 const MAX_SIZES: usize = 6;
@@ -27,11 +27,11 @@ impl Kind {
 
 impl Audit {
     pub fn text(&self, style: Style) -> String {
-        render::text(&self.headline(), &self.sections(style), style)
+        fatlink_report::text(&self.headline(), &self.sections(style), style)
     }
 
     pub fn markdown(&self, style: Style) -> String {
-        render::markdown(&self.headline(), &self.sections(style))
+        fatlink_report::markdown(&self.headline(), &self.sections(style))
     }
 
     fn sections(&self, style: Style) -> [Section; 4] {
@@ -68,7 +68,7 @@ impl Audit {
             let sizes = [it.native_bytes, it.jit_bytes].map(|size| {
                 if size == 0 { Cell("-".into(), Tone::Faint) } else { bytes(size).into() }
             });
-            [it.product.unwrap_or("-").into(), Cell(it.device.clone(), Tone::Code)]
+            [it.product.as_deref().unwrap_or("-").into(), Cell(it.device.clone(), Tone::Code)]
                 .into_iter()
                 .chain(counts)
                 .chain(sizes)

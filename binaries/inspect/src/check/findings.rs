@@ -1,31 +1,27 @@
 //! Everything that is wrong with a build, one finding for each kernel.
 
+use fatlink_catalog::{Cause, Device, Outcome, never_linked};
 use fatlink_image_format::layout::target_strings::{CPU, EMBEDDED_IR_PREFIX, INTEL_GPU, SPIRV};
-use fatlink_image_selector::internal::Outcome;
+use fatlink_report::reason;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::{Finding, Options, Problem};
 use crate::build::{Build, FileFacts};
 use crate::compare::{self, Likeness};
-use crate::coverage::{Cause, Coverage, NOT_LISTED};
-use crate::input::never_linked;
 
 pub(super) fn find(build: &Build, options: &Options) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for file in &build.files {
-        findings.extend(lost_code(file));
+    for (index, file) in build.files.iter().enumerate() {
+        findings.extend(lost_code(build, index));
         if options.devices.is_empty() {
             findings.extend(missing_targets(file));
-            findings.extend(faulty_images(file));
+            findings.extend(faulty_images(build, index));
         }
     }
-    findings.par_extend(options.devices.par_iter().flat_map_iter(|device| {
-        let coverage = Coverage::new(build, device, options.rules);
-        let mut findings = on_device(build, coverage, options.native);
-        findings.iter_mut().for_each(|it| it.device = Some(device.name().to_owned()));
-        findings
-    }));
+    findings.par_extend(
+        options.devices.par_iter().flat_map_iter(|device| on_device(build, device, options)),
+    );
     findings.extend(clashes(build));
     findings.retain(|it| it.kernel.as_ref().is_none_or(|kernel| options.kernels.keeps(kernel)));
     findings
@@ -36,55 +32,54 @@ fn finding(kind: Problem, files: &[&FileFacts], kernel: Option<&str>, reason: St
     Finding { kind, files, kernel: kernel.map(str::to_owned), device: None, reason }
 }
 
-fn lost_code(file: &FileFacts) -> impl Iterator<Item = Finding> {
-    let unlinked =
-        never_linked(&file.unlinked).map(|why| finding(Problem::Unlinked, &[file], None, why));
-    let unexplained = file
-        .lost_kernels
-        .iter()
-        .filter(|(member, _)| file.unlinked.iter().all(|code| code.member != *member));
-    let lost = |(_, kernel): &(_, String)| {
-        finding(Problem::NoImage, &[file], Some(kernel), format!("it {NOT_LISTED}"))
-    };
-    Vec::from_iter(unlinked.into_iter().chain(unexplained.map(lost))).into_iter()
+fn lost_code(build: &Build, file: usize) -> Vec<Finding> {
+    let (files, unlinked) = (&[&build.files[file]], build.catalog.unlinked(file));
+    let mut findings = Vec::from_iter(
+        never_linked(&unlinked).map(|why| finding(Problem::Unlinked, files, None, why)),
+    );
+    for launch in build.catalog.lost_kernels(file) {
+        if unlinked.iter().all(|code| code.member != launch.member) {
+            let why = format!("it {}", reason::cause(&Cause::NotListed, None));
+            findings.push(finding(Problem::NoImage, files, Some(&launch.kernel), why));
+        }
+    }
+    findings
 }
 
-fn on_device(build: &Build, coverage: Coverage, native: bool) -> Vec<Finding> {
+fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for group in coverage.groups {
-        let failure = format!("it {}", group.reason);
-        let (kind, reason) = match (group.cause, group.outcome, group.doubt) {
+    for group in build.catalog.verdicts(device, options.runtime).groups {
+        let why = &group.verdict.reason;
+        let failure = || format!("it {}", reason::full(why, device));
+        let (kind, reason) = match (&why.cause, group.outcome, &why.doubt) {
             // Reported once, for no device.
             (Cause::NotListed, ..) => continue,
-            (Cause::UndefinedFunction, ..) => (Problem::Undefined, failure),
-            (_, Outcome::NoImage, _) => (Problem::NoImage, failure),
-            (_, Outcome::Unsupported, _) => (Problem::Unsupported, failure),
-            (_, Outcome::Jit, _) if native => (Problem::Jit, group.reason),
-            (_, _, Some(doubt)) => (Problem::Uncertain, doubt),
+            (Cause::Unresolved(_), ..) => (Problem::Undefined, failure()),
+            (_, Outcome::NoImage, _) => (Problem::NoImage, failure()),
+            (_, Outcome::Unsupported, _) => (Problem::Unsupported, failure()),
+            (_, Outcome::Jit, _) if options.native => (Problem::Jit, reason::full(why, device)),
+            (_, _, Some(doubt)) => (Problem::Uncertain, reason::doubt(doubt)),
             (_, _, None) => continue,
         };
-        let file = &build.files[group.file];
-        findings.extend(
-            group.kernels.iter().map(|it| finding(kind, &[file], Some(it), reason.clone())),
-        );
+        for kernel in group.kernels {
+            let finding = finding(kind, &[&build.files[group.file]], Some(kernel), reason.clone());
+            findings.push(Finding { device: Some(device.name().to_owned()), ..finding });
+        }
     }
     findings
 }
 
 /// Images that fail on whatever device takes them.
-fn faulty_images(file: &FileFacts) -> Vec<Finding> {
-    let mut faults = IndexSet::new();
-    for image in &file.images {
-        if let Some(fault) = &image.unresolved {
-            let kind = if fault.is_certain() { Problem::Undefined } else { Problem::Uncertain };
-            let reason = format!("it {}", fault.reason());
-            faults.extend(image.kernels.iter().map(|&kernel| (kind, kernel, reason.clone())));
+fn faulty_images(build: &Build, index: usize) -> Vec<Finding> {
+    let (file, mut faults) = (&build.files[index], IndexSet::new());
+    for (image, handle) in file.images.iter().zip(build.catalog.libraries()[index].images()) {
+        if let Some(symbol) = build.catalog.unresolved(index, &handle) {
+            let kind = if symbol.is_certain() { Problem::Undefined } else { Problem::Uncertain };
+            let why = format!("it {}", reason::unresolved(&symbol));
+            faults.extend(image.kernels.iter().map(|&kernel| (kind, kernel, why.clone())));
         }
         for (kernel, target) in &image.absent {
-            let reason = format!(
-                "it is listed for {target}, but the GPU compiler left it out of the machine code"
-            );
-            faults.insert((Problem::NoImage, *kernel, reason));
+            faults.insert((Problem::NoImage, *kernel, format!("it {}", reason::left_out(target))));
         }
     }
     let report = |(kind, kernel, reason): (_, usize, _)| {
@@ -130,6 +125,9 @@ fn clashes(build: &Build) -> Vec<Finding> {
         let by_file = Vec::from_iter(definitions.chunk_by(|a, b| a.file == b.file));
         for (index, ours) in by_file.iter().enumerate() {
             for theirs in &by_file[index + 1..] {
+                if !build.catalog.can_share_process(ours[0].file, theirs[0].file) {
+                    continue;
+                }
                 let files = [ours, theirs].map(|it| &build.files[it[0].file]);
                 let how = match compare::compare(kernel, ours, theirs) {
                     Likeness::Same => continue,

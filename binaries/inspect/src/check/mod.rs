@@ -7,15 +7,15 @@ mod text;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use fatlink_catalog::{Device, Inputs, Runtime};
 use fatlink_device_config::DeviceConfig;
-use fatlink_image_selector::Device;
-use fatlink_image_selector::internal::Rules;
 use serde::{Deserialize, Serialize};
 
 pub use baseline::Baseline;
 
-use crate::words::{bytes, join};
-use crate::{Build, Detail, Inputs, KernelFilter};
+use crate::build::{Build, Detail};
+use crate::filter::KernelFilter;
+use fatlink_image_format::words::{bytes, join};
 
 #[derive(Default)]
 pub struct Options {
@@ -24,7 +24,7 @@ pub struct Options {
     /// Compiling at run time does not count as running.
     pub native: bool,
     /// With none, each file is judged by the runtime that it uses.
-    pub rules: Option<Rules>,
+    pub runtime: Option<Runtime>,
     pub kernels: KernelFilter,
     /// For the device code of all files, as stored.
     pub max_size: Option<u64>,
@@ -82,11 +82,7 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
     let detail = Detail { fingerprints: inputs.count() > 1, ..Detail::default() };
     let build = Build::read(inputs, config, detail)?;
     let paths = Vec::from_iter(inputs.paths.iter().map(|path| path.display().to_string()));
-    let kernels = build
-        .files
-        .iter()
-        .flat_map(|file| file.kernels.iter().chain(file.lost_kernels.iter().map(|it| &it.1)));
-    let kernel_count = kernels.filter(|kernel| options.kernels.keeps(kernel)).count();
+    let kernel_count = build.kernels().filter(|kernel| options.kernels.keeps(kernel)).count();
     if kernel_count == 0 && options.kernels.is_set() {
         bail!(
             "{}: no kernel's name holds {}",

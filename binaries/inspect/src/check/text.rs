@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use fatlink_image_selector::Device;
+use fatlink_catalog::Device;
 use indexmap::IndexMap;
 
 use super::{Finding, Options, Report};
-use crate::render::page::{Page, Style, Tone};
-use crate::words::{count, join};
+use fatlink_image_format::words::{count, join};
+use fatlink_report::{Page, Style, Tone};
 
 const MAX_GROUPS: usize = 12;
 const MAX_KERNELS: usize = 3;

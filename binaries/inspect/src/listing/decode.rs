@@ -7,8 +7,8 @@ use fatlink_image_format::{
 };
 use serde_json::{Value, json};
 
-use crate::words;
-use crate::words::{hex, join};
+use fatlink_image_format::words;
+use fatlink_image_format::words::{hex, join};
 
 /// The word for a kind of code in JSON, its name for people, and the extension of its files.
 pub struct Kind {

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::Views;
 use super::decode::{self, Needs};
-use crate::catalog::{Catalog, Entry, KernelSize, Presence};
-use crate::input::DeviceCode;
-use crate::words;
-use crate::words::hex;
+use crate::image_table::{Entry, ImageTable, KernelSize, Presence};
+use fatlink_catalog::DeviceCode;
+use fatlink_image_format::words;
+use fatlink_image_format::words::hex;
 
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
@@ -86,8 +86,12 @@ pub fn of_files(reports: &[&str]) -> String {
     format!("{{\"schema\": {SCHEMA}, \"files\": [\n{reports}\n]}}\n")
 }
 
-pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> Result<Report<'a>> {
-    let targets = catalog.totals_by_target().into_iter().map(|(target, totals)| {
+pub fn report<'a>(
+    held: &'a DeviceCode,
+    table: &'a ImageTable,
+    views: &Views,
+) -> Result<Report<'a>> {
+    let targets = table.totals_by_target().into_iter().map(|(target, totals)| {
         json!({
             "target": target,
             "images": totals.images,
@@ -97,34 +101,34 @@ pub fn report<'a>(held: &'a DeviceCode, catalog: &'a Catalog, views: &Views) -> 
             "stored_size": totals.stored_size,
         })
     });
-    let unlinked = (held.unlinked.iter())
+    let unlinked = (held.host.unlinked.iter())
         .map(|it| json!({"member": it.member, "targets": it.targets, "dropped": it.dropped}));
     // Collected in order, so that the error is always that of the first damaged image.
-    let images: Vec<_> = catalog.entries.par_iter().map(|it| image(catalog, it, views)).collect();
+    let images: Vec<_> = table.entries.par_iter().map(|it| image(table, it, views)).collect();
     Ok(Report {
         schema: SCHEMA,
         file: held.path.to_string_lossy(),
         kind: held.kind,
-        kernel_count: catalog.kernels.len(),
+        kernel_count: table.kernels.len(),
         targets: targets.collect(),
         unlinked: unlinked.collect(),
         images: images.into_iter().collect::<Result<_>>()?,
-        kernels: views.kernels.then(|| kernels(catalog)),
-        largest: views.largest.map(|limit| catalog.largest(limit)).transpose()?,
+        kernels: views.kernels.then(|| kernels(table)),
+        largest: views.largest.map(|limit| table.largest(limit)).transpose()?,
     })
 }
 
-fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<ImageReport<'a>> {
+fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<ImageReport<'a>> {
     let (image, properties) = (entry.image, entry.image.properties());
     let members = decode::members(&entry.content).into_iter();
-    let listed = entry.kernels.iter().map(|&kernel| catalog.kernels[kernel]);
+    let listed = entry.kernels.iter().map(|&kernel| table.kernels[kernel]);
     let (kernels, absent_kernels) =
         listed.partition(|kernel| entry.placeholder || entry.has_code(kernel));
     Ok(ImageReport {
         index: entry.index,
         target: entry.target(),
         targets: &entry.targets,
-        target_string: &image.target_string,
+        target_string: &image.sycl().target_string,
         size: entry.size,
         stored_size: image.stored.len(),
         compressed: image.is_compressed(),
@@ -134,18 +138,18 @@ fn image<'a>(catalog: &'a Catalog, entry: &'a Entry, views: &Views) -> Result<Im
         kernels,
         absent_kernels,
         functions: entry.functions().collect(),
-        compile_options: &image.compile_options,
-        link_options: &image.link_options,
+        compile_options: &image.sycl().compile_options,
+        link_options: &image.sycl().link_options,
         format: decode::kind(&entry.content).key,
         code: members.map(|(kind, arch)| json!({"kind": kind, "architecture": arch})).collect(),
-        spirv: catalog.spirv(entry)?.map(|module| Spirv {
+        spirv: table.spirv(entry)?.map(|module| Spirv {
             version: format!("{}.{}", module.version.0, module.version.1),
             capabilities: module.capabilities,
             extensions: module.extensions,
             entry_points: module.entry_points,
         }),
         requirements: image.requirements().into(),
-        spec_constants: catalog.spec_constants(entry, &properties)?.iter().map(constant).collect(),
+        spec_constants: table.spec_constants(entry, &properties)?.iter().map(constant).collect(),
         dpcpp_release: views.images.then(|| image.releases().to_string()),
         properties: views
             .properties
@@ -166,14 +170,14 @@ fn constant(constant: &SpecConstant) -> Value {
     })
 }
 
-fn kernels<'a>(catalog: &'a Catalog) -> Vec<Kernel<'a>> {
-    let (targets, matrix) = catalog.matrix();
+fn kernels<'a>(table: &'a ImageTable) -> Vec<Kernel<'a>> {
+    let (targets, matrix) = table.matrix();
     let rows = matrix.into_par_iter().enumerate().map(|(kernel, present)| {
         let with = |wanted| {
             let columns = present.iter().filter(|(_, presence)| **presence == wanted);
             columns.map(|(&column, _)| targets[column]).collect()
         };
-        let name = catalog.kernels[kernel];
+        let name = table.kernels[kernel];
         let (targets, placeholders) = (with(Presence::Code), with(Presence::Placeholder));
         Kernel {
             name,

@@ -7,9 +7,10 @@ mod text;
 use anyhow::{Error, Result, anyhow};
 use fatlink_device_config::DeviceConfig;
 
-use crate::input::Purpose;
-use crate::render::page::Page;
-use crate::{Catalog, DeviceCode, Inputs, KernelFilter, Style, TargetFilter};
+use crate::filter::{KernelFilter, TargetFilter};
+use crate::image_table::ImageTable;
+use fatlink_catalog::{DeviceCode, Inputs, Purpose, never_linked};
+use fatlink_report::{Page, Style};
 
 /// What to show after the summary.
 #[derive(Default, PartialEq)]
@@ -60,18 +61,17 @@ pub fn list(inputs: &Inputs, options: &Options, config: &DeviceConfig) -> Result
 }
 
 fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Result<Listing> {
-    let catalog = Catalog::new(code, config, &options.targets, &options.kernels)?;
-    if let Err(mismatch) = catalog.require_matches() {
+    let table = ImageTable::new(code, config, &options.targets, &options.kernels)?;
+    if let Err(mismatch) = table.require_matches() {
         return Ok(Listing { failure: Some(mismatch), ..Listing::default() });
     }
     let output = match options.json {
-        true => {
-            serde_json::to_string_pretty(&json::report(code, &catalog, &options.views)?)? + "\n"
-        }
+        true => serde_json::to_string_pretty(&json::report(code, &table, &options.views)?)? + "\n",
         false if code.images.is_empty() => String::new(),
-        false => text(&catalog, &options.views, options.style)?,
+        false => text(&table, &options.views, options.style)?,
     };
-    let warning = code.never_linked().map(|advice| format!("{}: {advice}", code.path.display()));
+    let warning = never_linked(&code.host.unlinked)
+        .map(|advice| format!("{}: {advice}", code.path.display()));
     Ok(Listing {
         output,
         warnings: warning.into_iter().collect(),
@@ -79,26 +79,26 @@ fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Res
     })
 }
 
-fn text(catalog: &Catalog, wanted: &Views, style: Style) -> Result<String> {
+fn text(table: &ImageTable, wanted: &Views, style: Style) -> Result<String> {
     let mut page = Page::new(style);
-    text::summary(&mut page, catalog, wanted.kernels);
+    text::summary(&mut page, table, wanted.kernels);
     if wanted.kernels {
-        text::kernels(page.gap(), catalog);
+        text::kernels(page.gap(), table);
     }
     if wanted.requirements {
-        text::requirements(page.gap(), catalog);
+        text::requirements(page.gap(), table);
     }
     if wanted.images {
-        text::images(page.gap(), catalog)?;
+        text::images(page.gap(), table)?;
     }
     if wanted.properties {
-        text::properties(page.gap(), catalog);
+        text::properties(page.gap(), table);
     }
     if wanted.spec_constants {
-        text::spec_constants(page.gap(), catalog, style.mangled)?;
+        text::spec_constants(page.gap(), table, style.mangled)?;
     }
     if let Some(limit) = wanted.largest {
-        text::largest(page.gap(), catalog, limit)?;
+        text::largest(page.gap(), table, limit)?;
     }
     Ok(page.finish())
 }

@@ -6,20 +6,20 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::decode;
-use crate::catalog::{Catalog, Entry, KernelSize, Presence};
-use crate::render::page::Align::{Left, Right};
-use crate::render::page::{Cell, Page, Tone};
-use crate::words::{self, count, join};
+use crate::image_table::{Entry, ImageTable, KernelSize, Presence};
+use fatlink_image_format::words::{self, count, join};
+use fatlink_report::Align::{Left, Right};
+use fatlink_report::{Cell, Page, Tone};
 
-pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
-    let (all, targets) = (catalog.totals(), catalog.totals_by_target());
+pub fn summary(page: &mut Page, table: &ImageTable, matrix_follows: bool) {
+    let (all, targets) = (table.totals(), table.totals_by_target());
     let unpacked = match all.size > all.stored_size {
         true => format!(" ({} uncompressed)", words::bytes(all.size)),
         false => String::new(),
     };
-    let (path, stored) = (catalog.path.display(), words::bytes(all.stored_size));
-    let (images, kernels) = (count(all.images, "image"), count(catalog.kernels.len(), "kernel"));
-    let headline = format!("{path}: {}, {images}, {kernels}, {stored}{unpacked}", catalog.kind);
+    let (path, stored) = (table.path.display(), words::bytes(all.stored_size));
+    let (images, kernels) = (count(all.images, "image"), count(table.kernels.len(), "kernel"));
+    let headline = format!("{path}: {}, {images}, {kernels}, {stored}{unpacked}", table.kind);
     page.line(headline, Tone::Heading);
     page.gap();
     let columns = [
@@ -37,21 +37,21 @@ pub fn summary(page: &mut Page, catalog: &Catalog, matrix_follows: bool) {
         vec![
             target.into(),
             totals.images.into(),
-            flag(totals.kernels, totals.kernels < catalog.kernels.len()),
+            flag(totals.kernels, totals.kernels < table.kernels.len()),
             flag(totals.placeholders, totals.placeholders > 0),
             words::bytes(totals.stored_size).into(),
             join(totals.contents.iter().map(|content| decode::describe(content)), "; ").into(),
         ]
     });
     page.table(&columns, rows);
-    if !matrix_follows && targets.values().any(|totals| totals.kernels < catalog.kernels.len()) {
+    if !matrix_follows && targets.values().any(|totals| totals.kernels < table.kernels.len()) {
         let hint = "Some kernels have no code for some targets; --kernels shows which.";
         page.gap().line(hint, Tone::Attention);
     }
 }
 
-pub fn kernels(page: &mut Page, catalog: &Catalog) {
-    let (targets, matrix) = catalog.matrix();
+pub fn kernels(page: &mut Page, table: &ImageTable) {
+    let (targets, matrix) = table.matrix();
     let titles = targets.iter().copied().chain(["KERNEL"]);
     let rows = matrix.into_par_iter().enumerate().map(|(kernel, present)| {
         let cells = (0..targets.len()).map(|column| match present.get(&column) {
@@ -60,17 +60,17 @@ pub fn kernels(page: &mut Page, catalog: &Catalog) {
             Some(Presence::Absent) => Cell("absent".into(), Tone::Attention),
             None => Cell("-".into(), Tone::Faint),
         });
-        cells.chain([page.name(catalog.kernels[kernel]).into()]).collect()
+        cells.chain([page.name(table.kernels[kernel]).into()]).collect()
     });
     let rows: Vec<_> = rows.collect();
     page.table(&Vec::from_iter(titles.map(|title| (title, Left))), rows);
 }
 
 /// Kernels under what they need, since thousands usually share a handful of requirements.
-pub fn requirements(page: &mut Page, catalog: &Catalog) {
+pub fn requirements(page: &mut Page, table: &ImageTable) {
     let mut groups: IndexMap<_, IndexMap<usize, IndexSet<&str>>> = IndexMap::new();
-    let mut targets_of = vec![IndexSet::new(); catalog.kernels.len()];
-    for entry in &catalog.entries {
+    let mut targets_of = vec![IndexSet::new(); table.kernels.len()];
+    for entry in &table.entries {
         let needs = entry.image.requirements();
         let group = groups.entry(decode::requirement_phrases(&needs)).or_default();
         for &kernel in &entry.kernels {
@@ -83,7 +83,7 @@ pub fn requirements(page: &mut Page, catalog: &Catalog) {
         let needs = if phrases.is_empty() { "nothing".into() } else { phrases.join(", ") };
         page.line(format!("Needs {needs}: {}", count(kernels.len(), "kernel")), Tone::Heading);
         for (kernel, targets) in kernels {
-            let name = page.name(catalog.kernels[kernel]);
+            let name = page.name(table.kernels[kernel]);
             match targets.len() == targets_of[kernel].len() {
                 true => page.line(format!("  {name}"), Tone::Plain),
                 false => page.line(format!("  {name} (on {})", join(targets, "; ")), Tone::Plain),
@@ -97,8 +97,8 @@ fn image_heading(page: &mut Page, entry: &Entry) {
     page.line(format!("Image {}: {}{placeholder}", entry.index, entry.label()), Tone::Heading);
 }
 
-pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
-    for entry in &catalog.entries {
+pub fn images(page: &mut Page, table: &ImageTable) -> Result<()> {
+    for entry in &table.entries {
         let image = entry.image;
         image_heading(page, entry);
         let mut size = format!("{} bytes at offset {:#x}", image.stored.len(), image.offset);
@@ -112,10 +112,10 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
             ("stored", size),
             ("DPC++ release", image.releases().to_string()),
             ("needs", needs.join(", ")),
-            ("compile options", image.compile_options.to_string()),
-            ("link options", image.link_options.to_string()),
+            ("compile options", image.sycl().compile_options.to_string()),
+            ("link options", image.sycl().link_options.to_string()),
         ];
-        if let Some(module) = catalog.spirv(entry)? {
+        if let Some(module) = table.spirv(entry)? {
             facts.extend([
                 ("version", format!("{}.{}", module.version.0, module.version.1)),
                 ("capabilities", module.capabilities.join(", ")),
@@ -127,11 +127,7 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
             if entry.placeholder || entry.has_code(kernel) { "kernel" } else { "absent kernel" }
         };
         facts.extend(
-            entry
-                .kernels
-                .iter()
-                .map(|&it| catalog.kernels[it])
-                .map(|it| (title(it), page.name(it))),
+            entry.kernels.iter().map(|&it| table.kernels[it]).map(|it| (title(it), page.name(it))),
         );
         facts.extend(entry.functions().map(|function| ("function", page.name(function))));
         for (title, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
@@ -141,11 +137,11 @@ pub fn images(page: &mut Page, catalog: &Catalog) -> Result<()> {
     Ok(())
 }
 
-pub fn properties(page: &mut Page, catalog: &Catalog) {
+pub fn properties(page: &mut Page, table: &ImageTable) {
     fn items(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
         value.as_object().into_iter().flatten()
     }
-    for entry in &catalog.entries {
+    for entry in &table.entries {
         image_heading(page, entry);
         for (name, set) in
             items(&decode::properties_json(&entry.image.properties(), entry.image.releases()))
@@ -158,10 +154,10 @@ pub fn properties(page: &mut Page, catalog: &Catalog) {
     }
 }
 
-pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Result<()> {
+pub fn spec_constants(page: &mut Page, table: &ImageTable, mangled: bool) -> Result<()> {
     let mut rows = Vec::new();
-    for entry in &catalog.entries {
-        for constant in catalog.spec_constants(entry, &entry.image.properties())? {
+    for entry in &table.entries {
+        for constant in table.spec_constants(entry, &entry.image.properties())? {
             rows.push(vec![
                 entry.index.into(),
                 entry.label().into(),
@@ -189,13 +185,13 @@ pub fn spec_constants(page: &mut Page, catalog: &Catalog, mangled: bool) -> Resu
     Ok(())
 }
 
-pub fn largest(page: &mut Page, catalog: &Catalog, limit: usize) -> Result<()> {
+pub fn largest(page: &mut Page, table: &ImageTable, limit: usize) -> Result<()> {
     let row = |size: KernelSize| {
         let about = if size.estimated { "~" } else { "" };
         let bytes = format!("{about}{}", words::bytes(size.bytes));
         vec![bytes.into(), size.target.into(), page.name(size.name).into()]
     };
-    let rows: Vec<_> = catalog.largest(limit)?.into_iter().map(row).collect();
+    let rows: Vec<_> = table.largest(limit)?.into_iter().map(row).collect();
     page.table(&[("BYTES", Right), ("TARGET", Left), ("KERNEL", Left)], rows);
     Ok(())
 }

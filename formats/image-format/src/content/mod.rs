@@ -24,7 +24,7 @@ pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuff
 pub use parts::{CodePart, code_parts};
 pub use spirv::{
     SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids, spirv_fingerprints,
-    spirv_fingerprints_with, spirv_kernels, spirv_undefined_functions, spirv_version,
+    spirv_fingerprints_with, spirv_kernels, spirv_undefined_symbols, spirv_version,
 };
 pub use whole::check_whole;
 

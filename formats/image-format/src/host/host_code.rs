@@ -70,11 +70,8 @@ impl<'a> HostCode<'a> {
             let Some(left) = bytes_left.checked_sub(object.len()) else { break };
             bytes_left = left;
             let wrapped = Binary::read(object).map_err(|error| error.within(start))?;
-            self.bundled_images.extend(wrapped.images.into_iter().map(|image| Image {
-                offset: image.offset.wrapping_add(offset + start),
-                member: member.clone(),
-                ..image
-            }));
+            let placed = |image: Image<'a>| image.within(offset + start, member.clone());
+            self.bundled_images.extend(wrapped.images.into_iter().map(placed));
         }
         Ok(())
     }

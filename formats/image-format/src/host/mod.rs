@@ -5,7 +5,7 @@ mod host_code;
 mod launches;
 mod modules;
 mod pointers;
-mod search;
+mod sycl;
 mod unlinked;
 
 use std::borrow::Cow;
@@ -18,12 +18,12 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 pub use host_code::HostCode;
 pub use modules::Modules;
-pub use search::MAX_EXPANSION;
+pub use sycl::MAX_EXPANSION;
 pub use unlinked::Unlinked;
 
 use crate::elf::{self, Elf};
 use crate::error::{ReadError, Result, text};
-use crate::{Image, Releases, archive, content, syclbin};
+use crate::{Image, archive, content, syclbin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BinaryKind {
@@ -61,7 +61,13 @@ impl<'a> Binary<'a> {
 
     /// Whether it is linked against the stock SYCL runtime.
     pub fn links_sycl_runtime(&self) -> bool {
-        self.needed.iter().any(|name| name.starts_with("libsycl.") || name.starts_with("libsycl-"))
+        self.sycl_runtime().is_some()
+    }
+
+    /// The name of that library, such as `libsycl.so.8`.
+    pub fn sycl_runtime(&self) -> Option<&str> {
+        let mut names = self.needed.iter().map(|name| &**name);
+        names.find(|name| name.starts_with("libsycl.") || name.starts_with("libsycl-"))
     }
 
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
@@ -89,9 +95,8 @@ impl<'a> Binary<'a> {
             _ => return Err(ReadError::at(16, "not a program, shared library or object")),
         };
         let space = address_space::AddressSpace::new(&file)?;
-        let mut images = search::images(&file, &space)?;
-        let runtimes = Releases::with_libraries(&space.needed);
-        images.iter_mut().for_each(|image| image.container = image.container & runtimes);
+        // One finder for each ABI.
+        let images = sycl::images(&file, &space)?;
         let needed = space.needed.iter().map(|name| text(name)).collect();
         let unlinked = unlinked::find(&file, !images.is_empty())?.into_iter().collect();
         Ok(Self { kind, images, unlinked, needed, external_members: Vec::new() })
@@ -99,6 +104,7 @@ impl<'a> Binary<'a> {
 
     fn read_archive(bytes: &'a [u8]) -> Result<Self> {
         let (mut images, mut unlinked, mut external_members) = (Vec::new(), Vec::new(), Vec::new());
+        let mut descriptors = 0;
         for member in archive::members(bytes)? {
             let Some(bytes) = member.bytes else {
                 external_members.push(Path::new(OsStr::from_bytes(member.name)));
@@ -111,15 +117,15 @@ impl<'a> Binary<'a> {
             let object = Self::read_elf(bytes).map_err(|ReadError { offset, cause }| {
                 ReadError::at(offset, format!("in {name}: {cause}")).within(member.offset)
             })?;
-            let first_descriptor = images.last().map_or(0, |last: &Image| last.descriptor + 1);
-            images.extend(object.images.into_iter().map(|image| Image {
-                offset: image.offset.wrapping_add(member.offset),
-                record_offset: image.record_offset.wrapping_add(member.offset),
-                descriptor_offset: image.descriptor_offset.wrapping_add(member.offset),
-                descriptor: first_descriptor + image.descriptor,
-                member: Some(name.clone()),
-                ..image
-            }));
+            let descriptors_before = descriptors;
+            for image in object.images {
+                let mut image = image.within(member.offset, Some(name.clone()));
+                if let Some(record) = image.sycl_mut() {
+                    record.descriptor += descriptors_before;
+                    descriptors = record.descriptor + 1;
+                }
+                images.push(image);
+            }
             let named = |found| Unlinked { member: Some(name.to_string()), ..found };
             unlinked.extend(object.unlinked.into_iter().map(named));
         }

@@ -108,7 +108,7 @@ pub fn update_images(
 ) {
     let file = pointers.file;
     let mut first = 0;
-    for group in images.chunk_by(|a, b| a.descriptor == b.descriptor) {
+    for group in images.chunk_by(|a, b| a.sycl().descriptor == b.sycl().descriptor) {
         let (stored, new) = (&mut stored[first..][..group.len()], &moves.new[first..]);
         first += group.len();
         let layout = record_layout(file, &group[0]);
@@ -149,9 +149,9 @@ pub fn update_images(
             pointers.set(field, code.start);
             pointers.set(field + WORD, code.end);
         }
-        let mut head = file.word(group[0].descriptor_offset).to_le_bytes();
+        let mut head = file.word(group[0].sycl().descriptor_offset).to_le_bytes();
         head[descriptor::IMAGE_COUNT..][..2].copy_from_slice(&(kept.len() as u16).to_le_bytes());
-        pointers.set_word(group[0].descriptor_offset, u64::from_le_bytes(head));
+        pointers.set_word(group[0].sycl().descriptor_offset, u64::from_le_bytes(head));
     }
 }
 

@@ -53,7 +53,7 @@ pub fn find<'f, 'a>(editor: &Editor<'f, 'a>, images: &[Image]) -> Result<Vec<Reg
         let section = &file.sections[index];
         // The new driver names a section by its target alone.
         let is_named = section.name().contains(sections::CODE_PREFIX)
-            || own.iter().any(|&number| section.name() == images[number].target_string);
+            || own.iter().any(|&number| section.name() == images[number].sycl().target_string);
         check_contents(file, section, own.iter().map(|&number| &images[number]), is_named)?;
         editor.check_refillable(index)?;
         regions.push(Region { index, section, is_named, start: section.address, images: own });
@@ -137,7 +137,7 @@ pub fn pack<'a>(
         editor.refill(region.index, vec![(start, content)])?;
     }
     let code = |(image, stored): (&'_ Image, &Stored)| match stored {
-        Stored::Code { blob, .. } => Some((image.target_string.to_string(), *blob)),
+        Stored::Code { blob, .. } => Some((image.sycl().target_string.to_string(), *blob)),
         Stored::Empty | Stored::Dropped => None,
     };
     append(editor, images.iter().zip(stored).filter_map(code), blobs, &mut places);

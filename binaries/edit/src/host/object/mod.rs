@@ -73,7 +73,7 @@ fn edit_images<'a>(
         editor.redirect(record.code(), home, 0);
         editor.redirect(record.code().plus(POINTER_BYTES), home, len);
     }
-    for group in records.chunk_by(|a, b| a.image.descriptor == b.image.descriptor) {
+    for group in records.chunk_by(|a, b| a.image.sycl().descriptor == b.image.sycl().descriptor) {
         close_ranks(editor, group)?;
     }
     erase_lists(editor, &records)?;
@@ -118,7 +118,7 @@ fn close_ranks(editor: &mut Editor, group: &[Record]) -> Option<()> {
         editor.restore(record.place, slot.place, bytes)?;
         editor.write(slot.place.plus(image::FORMAT), &[record.stored.format() as u8])?;
     }
-    let descriptor = Place::of(editor.file, group[0].image.descriptor_offset)?;
+    let descriptor = Place::of(editor.file, group[0].image.sycl().descriptor_offset)?;
     editor.write(descriptor.plus(descriptor::IMAGE_COUNT), &(kept.len() as u16).to_le_bytes())
 }
 

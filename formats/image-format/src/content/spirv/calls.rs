@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spirv::{Decoration, LinkageType, Op};
+use spirv::{Decoration, Op};
 
 use super::{instructions, is_debug_set};
 use crate::KernelCode;
@@ -20,15 +20,6 @@ struct Function {
     callees: Vec<u32>,
 }
 
-/// The functions that the module calls and does not define, the driver's built-ins among them.
-pub fn spirv_undefined_functions(code: &[u8]) -> Result<Vec<String>> {
-    let graph = CallGraph::read(code)?;
-    let called: FxHashSet<_> = graph.functions.values().flat_map(|it| &it.callees).collect();
-    let imports =
-        graph.linked.iter().filter(|it| it.2 == LinkageType::Import && called.contains(&it.0));
-    Ok(imports.map(|it| it.1.to_string()).collect())
-}
-
 /// Functions and variables are known by their result ids.
 #[derive(Default)]
 pub(in crate::content) struct CallGraph<'a> {
@@ -37,7 +28,7 @@ pub(in crate::content) struct CallGraph<'a> {
     entry_points: Vec<(u32, Cow<'a, str>)>,
     functions: FxHashMap<u32, Function>,
     variables: FxHashSet<u32>,
-    linked: Vec<(u32, Cow<'a, str>, LinkageType)>,
+    linked: Vec<u32>,
     has_memory_model: bool,
     /// Its header counts more ids than can be defined before the first type, and no type follows.
     lacks_types: bool,
@@ -65,9 +56,7 @@ impl<'a> CallGraph<'a> {
                 (Some(Op::MemoryModel), _) => graph.has_memory_model = true,
                 (Some(Op::EntryPoint), _) => graph.entry_points.push((it.word(1)?, it.string(2)?)),
                 (Some(Op::Decorate), _) if it.word(1)? == Decoration::LinkageAttributes as u32 => {
-                    let linkage = it.words().next_back().and_then(LinkageType::from_u32);
-                    let linkage = linkage.unwrap_or(LinkageType::Export);
-                    graph.linked.push((it.word(0)?, it.string(2)?, linkage));
+                    graph.linked.push(it.word(0)?);
                 }
                 (Some(Op::Variable | Op::UntypedVariableKHR), None) => {
                     graph.variables.insert(it.word(1)?);
@@ -91,12 +80,8 @@ impl<'a> CallGraph<'a> {
     /// announces and never defines.
     pub fn is_whole(&self) -> bool {
         let called = self.functions.values().flat_map(|function| &function.callees);
-        let mut announced = self
-            .entry_points
-            .iter()
-            .map(|it| &it.0)
-            .chain(self.linked.iter().map(|it| &it.0))
-            .chain(called);
+        let mut announced =
+            self.entry_points.iter().map(|it| &it.0).chain(&self.linked).chain(called);
         self.has_memory_model
             && !self.lacks_types
             && !self.ends_in_function

@@ -1,7 +1,7 @@
 //! SPIR-V: the one walk over a module's instructions, and what a module declares at its start.
 
 mod calls;
-mod constant_ids;
+mod decorations;
 mod fingerprint;
 mod needs;
 
@@ -10,8 +10,7 @@ use std::borrow::Cow;
 use spirv::{Capability, Op};
 
 pub(super) use calls::CallGraph;
-pub use calls::spirv_undefined_functions;
-pub use constant_ids::spirv_constant_ids;
+pub use decorations::{spirv_constant_ids, spirv_undefined_symbols};
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use needs::{SpirvKernel, spirv_kernels};
 
@@ -96,6 +95,11 @@ fn instructions(code: &[u8]) -> Result<impl Iterator<Item = Result<Instruction<'
 }
 
 impl SpirvModule {
+    /// Fails if some instruction runs past the end.
+    pub fn check(code: &[u8]) -> Result<()> {
+        instructions(code)?.try_for_each(|instruction| instruction.map(drop))
+    }
+
     /// Reads up to the last entry point, and no function.
     pub fn parse(code: &[u8]) -> Result<Self> {
         let mut module =

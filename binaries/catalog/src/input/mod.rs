@@ -1,0 +1,12 @@
+//! Finds and opens what the user names, and tells what each file holds. Nothing is ever run.
+
+mod device_code;
+mod environment;
+mod file;
+mod walk;
+pub mod wheel;
+
+pub use device_code::{DeviceCode, Host, Launch, Purpose, check_work, never_linked};
+pub use environment::Environment;
+pub use file::Input;
+pub use walk::Inputs;

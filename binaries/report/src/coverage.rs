@@ -1,0 +1,39 @@
+//! What will become of all kernels on a device, for an end user.
+
+use fatlink_catalog::Counts;
+use fatlink_image_format::words;
+
+/// From this much code on, the sentence warns of minutes and not seconds.
+const MINUTES_OF_COMPILING: u64 = 1 << 20;
+
+/// One sentence. `is_partial` says that some libraries could not be read.
+pub fn sentence(device: &str, counts: Counts, jit_bytes: u64, is_partial: bool) -> String {
+    let total = counts.total();
+    let mut clauses = Vec::new();
+    let mut say = |count: usize, one: &str, several: &str, rest: &str| {
+        let subject = match (count, clauses.is_empty()) {
+            (0, _) => return,
+            (1, _) if total == 1 => "the one kernel".to_owned(),
+            _ if count == total => format!("all {total} kernels"),
+            (_, true) => format!("{count} of {total} kernels"),
+            (_, false) => format!("{count} more"),
+        };
+        clauses.push(format!("{subject} {}{rest}", if count == 1 { one } else { several }));
+    };
+    let delay = if jit_bytes < MINUTES_OF_COMPILING { "seconds" } else { "minutes" };
+    let size = words::bytes(jit_bytes);
+    let compiled = format!(" compiled on first use ({size} of code, which can take {delay})");
+    say(counts.no_image, "was", "were", " not built for this device and cannot run");
+    say(counts.unsupported, "needs", "need", " features that this device lacks and cannot run");
+    say(counts.jit, "will be", "will be", &compiled);
+    if counts.native == total {
+        say(total, "is", "are", " precompiled and ready to run");
+    }
+    if total == 0 {
+        clauses.push("there is no SYCL kernel to run".to_owned());
+    }
+    if is_partial {
+        clauses.push("some libraries could not be read".to_owned());
+    }
+    format!("On {device}, {}.", clauses.join("; "))
+}

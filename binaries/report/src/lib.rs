@@ -1,0 +1,16 @@
+//! The words for every verdict, and reports as text, Markdown and HTML. Each form escapes every
+//! text, since most of it comes from the input.
+//!
+//! Internal to fatlink: this interface may change in any release.
+
+pub mod coverage;
+pub mod html;
+mod markdown;
+mod page;
+pub mod reason;
+mod section;
+pub mod treemap;
+
+pub use markdown::markdown;
+pub use page::{Align, Cell, Page, Style, Tone};
+pub use section::{Section, text};

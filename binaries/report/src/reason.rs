@@ -1,0 +1,189 @@
+//! The one wording of each reason. None names its kernel, so that many kernels can share a line.
+
+use std::collections::BTreeSet;
+
+use fatlink_catalog::library::Code;
+use fatlink_catalog::{
+    Cause, Damage, Device, Doubt, Hindrance, Misfit, Objection, Reason, Refusal, Unresolved,
+    printable,
+};
+use fatlink_device_config::{Unmet, aspect_label};
+use fatlink_image_format::demangle;
+use fatlink_image_format::words::{join, short_name};
+
+/// For a kernel that runs, the code that it gets. For any other, a predicate: "has no image...".
+pub fn full(reason: &Reason, device: &Device) -> String {
+    let mut text = cause(&reason.cause, Some(device));
+    if matches!(
+        reason.cause,
+        Cause::NoImage | Cause::Spirv(_) | Cause::Ptx(_) | Cause::EmbeddedSpirv(_)
+    ) {
+        let targets = if reason.targets_present.is_empty() {
+            "none".to_owned()
+        } else {
+            reason.targets_present.join(", ")
+        };
+        text += &format!("; targets present: {targets}");
+    }
+    if !matches!(reason.cause, Cause::Unmet(_)) {
+        let clauses = reason
+            .objections
+            .iter()
+            .map(|(target, why)| format!("; the {target} image {}", objection(why)));
+        text.extend(BTreeSet::from_iter(clauses));
+    }
+    text.extend(reason.doubt.iter().map(|why| format!("; but {}", doubt(why))));
+    text.extend(reason.hindrance.iter().map(|why| format!("; {}", hindrance(why))));
+    printable(&text)
+}
+
+/// As [`full`] with no details. With no `device`, it holds for all that share the cause.
+pub fn cause(cause: &Cause, device: Option<&Device>) -> String {
+    let place = || device.map_or_else(|| "the device".to_owned(), device_name);
+    let jit = |source: String| format!("JIT from {source}, as no native code fits");
+    match cause {
+        Cause::Exact(target) => format!("native code for {target}"),
+        Cause::Compatible(target) => format!("native code for {target}, which the device also runs"),
+        Cause::Spirv(target) => jit(format!("SPIR-V for {target}")),
+        Cause::Ptx(target) => jit(format!("PTX for {target}")),
+        Cause::EmbeddedSpirv(target) => jit(format!("the SPIR-V inside the {target} image")),
+        Cause::Unmet(unmet) => {
+            let name = device.map(|device| format!(" ({})", device.name())).unwrap_or_default();
+            format!("uses {}, which this device does not support{name}", requirements(unmet))
+        }
+        Cause::NoImage => format!("has no image for {}", place()),
+        Cause::RefusedByDriver => format!("cannot be loaded on {}", place()),
+        Cause::LeftOut => left_out(device.map_or("the device", Device::name)),
+        Cause::Unresolved(symbol) => unresolved(symbol),
+        Cause::NotListed => "is launched by the host code, but no image holds it: its device code was not \
+            linked, the host linker left out an archive member with its images, or no target can run it"
+            .to_owned(),
+    }
+}
+
+/// With its target, unless the name tells that.
+pub fn device_name(device: &Device) -> String {
+    let (name, target) = (device.name(), device.target());
+    if name.starts_with(target) { name.to_owned() } else { format!("{name} ({target})") }
+}
+
+/// A predicate whose subject is a kernel.
+pub fn left_out(target: &str) -> String {
+    format!("is listed for {target}, but the GPU compiler left it out of the machine code")
+}
+
+/// A predicate whose subject is a kernel.
+pub fn unresolved(symbol: &Unresolved) -> String {
+    match symbol {
+        Unresolved::Import(name) => {
+            format!("needs {}, which none of the given files exports", short_name(name))
+        }
+        Unresolved::Undefined(name) => format!(
+            "is in an image that calls {}, which no device code defines; define it as SYCL_EXTERNAL and link its object",
+            short_name(name)
+        ),
+        Unresolved::MaybeBuiltIn(name) => {
+            format!(
+                "is in an image that calls {}, which only the driver can define",
+                short_name(name)
+            )
+        }
+    }
+}
+
+pub fn requirement(unmet: &Unmet) -> String {
+    match unmet {
+        Unmet::Aspect(aspect) => format!("aspect::{}", aspect_label(*aspect)),
+        other => other.to_string(),
+    }
+}
+
+fn requirements(unmet: &[Unmet]) -> String {
+    join(unmet.iter().map(requirement), " and ")
+}
+
+/// A clause that stands by itself.
+pub fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Requirements => "the device is not known to meet every requirement".to_owned(),
+        Doubt::UnknownFormat => "the code is in no format that fatlink knows".to_owned(),
+        Doubt::SpirvVersion(major, minor) => {
+            format!("the driver does not list SPIR-V {major}.{minor}")
+        }
+        Doubt::Generation => {
+            "the binary does not say which GPU of its generation it was built for".to_owned()
+        }
+        Doubt::InstructionSet(march) => format!("the device is not known to run -march={march}"),
+        Doubt::Unresolved(symbol) => format!("it {}", unresolved(symbol)),
+    }
+}
+
+/// A clause that stands by itself.
+pub fn hindrance(hindrance: &Hindrance) -> String {
+    match hindrance {
+        Hindrance::LinkOrder => {
+            "another image fits better, but the SYCL runtime takes any of them".to_owned()
+        }
+        Hindrance::CompileTarget(target) => {
+            format!("the SYCL runtime uses the {target} image on that device only")
+        }
+        Hindrance::NoSecondChoice(target) => {
+            format!("the SYCL runtime does not go on to the {target} image")
+        }
+    }
+}
+
+/// A predicate whose subject is an image.
+fn objection(objection: &Objection) -> String {
+    match objection {
+        Objection::Driver(message) => format!("was refused by the driver: {message}"),
+        Objection::OtherConstants => {
+            "was built for other values of the specialization constants".to_owned()
+        }
+        Objection::Refused(Refusal::Misfit(why)) => misfit(why),
+        Objection::Refused(Refusal::Unmet(unmet)) => format!("needs {}", requirements(unmet)),
+        Objection::Refused(Refusal::NoCode) => "is a placeholder".to_owned(),
+        Objection::Refused(Refusal::Unreadable(damage)) => match damage {
+            Damage::UnknownFormat => "is in no format that fatlink knows".to_owned(),
+            Damage::Code(error) => format!("is damaged at {error}"),
+            Damage::Constants(error) => format!("has a damaged {error}"),
+        },
+        Objection::Refused(Refusal::MissingImport(symbol)) => {
+            format!("imports {}, which no usable image exports", demangle(symbol))
+        }
+    }
+}
+
+fn misfit(misfit: &Misfit) -> String {
+    match misfit {
+        Misfit::OtherDevice => "is for another device".to_owned(),
+        Misfit::HoldsOnly(codes) => {
+            format!(
+                "holds only {}",
+                join(codes.iter().map(|(held, target)| code(held, target)), " and ")
+            )
+        }
+        Misfit::NothingLoadable => "holds no code that a driver loads".to_owned(),
+        Misfit::NewerPtx(major, minor) => {
+            format!("holds PTX {major}.{minor}, which needs a newer driver")
+        }
+        Misfit::AmdSetting { name, is_on } => {
+            format!("needs a device named with :{name}{}", if *is_on { '+' } else { '-' })
+        }
+        Misfit::UnknownCpu => "is for a CPU that this release does not know".to_owned(),
+        Misfit::InstructionSet { needed, offered } => {
+            format!("needs -march={needed}, and the device has {offered}")
+        }
+    }
+}
+
+fn code(code: &Code, target: &str) -> String {
+    match code {
+        Code::IntelGpu(version) | Code::IntelNumberedMember(version) => {
+            format!("code for IP version {version}")
+        }
+        Code::Cubin(capability) => format!("a cubin for {capability}"),
+        Code::Ptx { capability, .. } => format!("PTX for {capability}"),
+        _ => format!("code for {target}"),
+    }
+}
