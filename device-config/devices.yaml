@@ -316,35 +316,50 @@ intel_gpu_ptl: {extends: .xe2}
 nvidia_gpu_sm_50: {extends: .maxwell}
 nvidia_gpu_sm_52: {extends: .maxwell}
 nvidia_gpu_sm_53: {extends: .maxwell, aspects: [fp16]}
-nvidia_gpu_sm_60: {extends: .pascal}
-nvidia_gpu_sm_61: {extends: .pascal}
+nvidia_gpu_sm_60: {extends: .pascal, products: [P100]}
+nvidia_gpu_sm_61:
+  extends: .pascal
+  products: [GeForce GTX 1080, GeForce GTX 1080 Ti, GeForce GTX 1070, GeForce GTX 1060, P40, P4]
 nvidia_gpu_sm_62: {extends: .pascal}
-nvidia_gpu_sm_70: {extends: .volta}
+nvidia_gpu_sm_70: {extends: .volta, products: [V100]}
 nvidia_gpu_sm_72: {extends: .turing}
-nvidia_gpu_sm_75: {extends: .turing}
-nvidia_gpu_sm_80: {extends: .ampere, products: [A100]}
-nvidia_gpu_sm_86: {extends: .ampere, products: [GeForce RTX 3090]}
-nvidia_gpu_sm_87: {extends: .ampere}
+nvidia_gpu_sm_75:
+  extends: .turing
+  products: [T4, GeForce RTX 2080 Ti, GeForce RTX 2080, GeForce RTX 2070, GeForce RTX 2060, GeForce GTX 1660,
+    GeForce GTX 1650]
+nvidia_gpu_sm_80: {extends: .ampere, products: [A100, A800, A30]}
+nvidia_gpu_sm_86:
+  extends: .ampere
+  products: [GeForce RTX 3090, GeForce RTX 3090 Ti, GeForce RTX 3080, GeForce RTX 3080 Ti, GeForce RTX 3070,
+    GeForce RTX 3070 Ti, GeForce RTX 3060, GeForce RTX 3060 Ti, GeForce RTX 3050, A10, A10G, A40, A16, A2,
+    RTX A6000, RTX A5000, RTX A4000]
+nvidia_gpu_sm_87: {extends: .ampere, products: [Jetson Orin]}
 nvidia_gpu_sm_88: {extends: .ampere}
-nvidia_gpu_sm_89: {extends: .ampere, products: [GeForce RTX 4090, L40S]}
-nvidia_gpu_sm_90: {extends: .hopper, products: [H100, H200]}
+nvidia_gpu_sm_89:
+  extends: .ampere
+  products: [GeForce RTX 4090, GeForce RTX 4080, GeForce RTX 4070, GeForce RTX 4070 Ti, GeForce RTX 4060,
+    GeForce RTX 4060 Ti, L40S, L40, L20, L4, RTX 6000 Ada]
+nvidia_gpu_sm_90: {extends: .hopper, products: [H100, H200, GH200, H800, H20]}
 nvidia_gpu_sm_90a: {extends: .hopper}
-nvidia_gpu_sm_100: {extends: .blackwell}
+nvidia_gpu_sm_100: {extends: .blackwell, products: [B200, GB200, B100]}
 nvidia_gpu_sm_100f: {extends: .blackwell}
 nvidia_gpu_sm_100a: {extends: .blackwell}
 nvidia_gpu_sm_101: {extends: .blackwell}
 nvidia_gpu_sm_101f: {extends: .blackwell}
 nvidia_gpu_sm_101a: {extends: .blackwell}
-nvidia_gpu_sm_103: {extends: .blackwell}
+nvidia_gpu_sm_103: {extends: .blackwell, products: [B300, GB300]}
 nvidia_gpu_sm_103f: {extends: .blackwell}
 nvidia_gpu_sm_103a: {extends: .blackwell}
-nvidia_gpu_sm_110: {extends: .blackwell}
+nvidia_gpu_sm_110: {extends: .blackwell, products: [Jetson Thor]}
 nvidia_gpu_sm_110f: {extends: .blackwell}
 nvidia_gpu_sm_110a: {extends: .blackwell}
-nvidia_gpu_sm_120: {extends: .blackwell, products: [GeForce RTX 5090]}
+nvidia_gpu_sm_120:
+  extends: .blackwell
+  products: [GeForce RTX 5090, GeForce RTX 5080, GeForce RTX 5070, GeForce RTX 5070 Ti, GeForce RTX 5060,
+    GeForce RTX 5060 Ti, GeForce RTX 5050, RTX PRO 6000 Blackwell]
 nvidia_gpu_sm_120f: {extends: .blackwell}
 nvidia_gpu_sm_120a: {extends: .blackwell}
-nvidia_gpu_sm_121: {extends: .blackwell}
+nvidia_gpu_sm_121: {extends: .blackwell, products: [DGX Spark, GB10]}
 nvidia_gpu_sm_121f: {extends: .blackwell}
 nvidia_gpu_sm_121a: {extends: .blackwell}
 
@@ -377,12 +392,12 @@ amd_gpu_gfx810: {extends: .gcn}
 amd_gpu_gfx900: {extends: .gcn}
 amd_gpu_gfx902: {extends: .gcn}
 amd_gpu_gfx904: {extends: .gcn}
-amd_gpu_gfx906: {extends: .gcn}
-amd_gpu_gfx908: {extends: .gcn}
+amd_gpu_gfx906: {extends: .gcn, products: [Instinct MI50]}
+amd_gpu_gfx908: {extends: .gcn, products: [Instinct MI100]}
 amd_gpu_gfx909: {extends: .gcn}
 amd_gpu_gfx90a:
   extends: .gcn
-  products: [Instinct MI250, Instinct MI210]
+  products: [Instinct MI250, Instinct MI250X, Instinct MI210]
   aspects: [atomic64]
   joint-matrix:
     - {a: fp16, c: fp32, m: 32, n: 32, k: 8}
@@ -395,8 +410,8 @@ amd_gpu_gfx90a:
 amd_gpu_gfx90c: {extends: .gcn}
 amd_gpu_gfx940: {extends: .gcn}
 amd_gpu_gfx941: {extends: .gcn}
-amd_gpu_gfx942: {extends: .gcn, products: [Instinct MI300X]}
-amd_gpu_gfx950: {extends: .gcn}
+amd_gpu_gfx942: {extends: .gcn, products: [Instinct MI300X, Instinct MI300A, Instinct MI325X]}
+amd_gpu_gfx950: {extends: .gcn, products: [Instinct MI355X, Instinct MI350X]}
 amd_gpu_gfx9_generic: {extends: .gcn}
 amd_gpu_gfx9_4_generic: {extends: .gcn}
 
@@ -404,27 +419,33 @@ amd_gpu_gfx1010: {extends: .rdna}
 amd_gpu_gfx1011: {extends: .rdna}
 amd_gpu_gfx1012: {extends: .rdna}
 amd_gpu_gfx1013: {extends: .rdna}
-amd_gpu_gfx1030: {extends: .rdna, aspects: [atomic64]}
-amd_gpu_gfx1031: {extends: .rdna}
-amd_gpu_gfx1032: {extends: .rdna}
+amd_gpu_gfx1030:
+  extends: .rdna
+  aspects: [atomic64]
+  products: [Radeon RX 6900 XT, Radeon RX 6950 XT, Radeon RX 6800 XT, Radeon RX 6800, Radeon PRO W6800]
+amd_gpu_gfx1031: {extends: .rdna, products: [Radeon RX 6700 XT]}
+amd_gpu_gfx1032: {extends: .rdna, products: [Radeon RX 6600]}
 amd_gpu_gfx1033: {extends: .rdna}
 amd_gpu_gfx1034: {extends: .rdna}
 amd_gpu_gfx1035: {extends: .rdna}
 amd_gpu_gfx1036: {extends: .rdna}
-amd_gpu_gfx1100: {extends: .rdna, products: [Radeon RX 7900]}
-amd_gpu_gfx1101: {extends: .rdna}
-amd_gpu_gfx1102: {extends: .rdna}
-amd_gpu_gfx1103: {extends: .rdna}
-amd_gpu_gfx1150: {extends: .rdna}
-amd_gpu_gfx1151: {extends: .rdna}
+amd_gpu_gfx1100:
+  extends: .rdna
+  products: [Radeon RX 7900, Radeon RX 7900 XTX, Radeon RX 7900 XT, Radeon RX 7900 GRE, Radeon PRO W7900,
+    Radeon PRO W7800]
+amd_gpu_gfx1101: {extends: .rdna, products: [Radeon RX 7800 XT, Radeon RX 7700 XT]}
+amd_gpu_gfx1102: {extends: .rdna, products: [Radeon RX 7600]}
+amd_gpu_gfx1103: {extends: .rdna, products: [Radeon 780M]}
+amd_gpu_gfx1150: {extends: .rdna, products: [Radeon 890M]}
+amd_gpu_gfx1151: {extends: .rdna, products: [Radeon 8060S, Strix Halo]}
 amd_gpu_gfx1152: {extends: .rdna}
 amd_gpu_gfx1153: {extends: .rdna}
 amd_gpu_gfx1154: {extends: .rdna}
 amd_gpu_gfx1170: {extends: .rdna}
 amd_gpu_gfx1171: {extends: .rdna}
 amd_gpu_gfx1172: {extends: .rdna}
-amd_gpu_gfx1200: {extends: .rdna}
-amd_gpu_gfx1201: {extends: .rdna}
+amd_gpu_gfx1200: {extends: .rdna, products: [Radeon RX 9060 XT, Radeon RX 9060]}
+amd_gpu_gfx1201: {extends: .rdna, products: [Radeon RX 9070, Radeon RX 9070 XT, Radeon AI PRO R9700]}
 amd_gpu_gfx10_1_generic: {extends: .rdna}
 amd_gpu_gfx10_3_generic: {extends: .rdna}
 amd_gpu_gfx11_generic: {extends: .rdna}

@@ -16,7 +16,7 @@ use crate::{Outcome, UsageError, console};
 
 #[derive(clap::Args)]
 pub struct ShrinkArgs {
-    /// A shared library, program, object, archive or wheel
+    /// A shared library, program, object, archive or wheel, or a folder of them
     input: PathBuf,
     /// Where the copy goes: a file, which may be the input, or a folder
     #[arg(short, long, value_name = "PATH", required_unless_present = "dry_run")]

@@ -10,6 +10,7 @@ fn read(container: Container) {
         container,
         role: Role::Whole,
         offset: 0,
+        has_own_section: true,
         records: Vec::new(),
         archive_member: None,
     };

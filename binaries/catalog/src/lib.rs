@@ -13,6 +13,7 @@ mod error;
 pub mod fork;
 mod input;
 pub mod library;
+mod module_verdicts;
 mod outcome;
 mod reason;
 pub mod rules;
@@ -22,7 +23,9 @@ mod verdict;
 pub use catalog::Catalog;
 pub use device::{Device, shared_table};
 pub use error::{Error, ErrorKind, Result, printable};
-pub use input::{DeviceCode, Input, Inputs, Launch, Purpose, check_work, never_linked, wheel};
+pub use input::{
+    DeviceCode, Input, Inputs, Launch, Purpose, check_work, module_images, never_linked, wheel,
+};
 pub use library::Library;
 pub use outcome::{Counts, Outcome};
 pub use reason::{Cause, Damage, Doubt, Hindrance, Misfit, Objection, Reason, Refusal, Unresolved};

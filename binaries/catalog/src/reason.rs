@@ -30,8 +30,16 @@ pub enum Cause {
     Ptx(String),
     /// The driver compiles the SPIR-V inside the native image for this target.
     EmbeddedSpirv(String),
+    /// The driver compiles a module's PTX, which is for this target and has this version.
+    ModulePtx(String, (u16, u16)),
+    /// The driver links the inputs of a device link anew, with PTX up to this version.
+    Relinked(Option<(u16, u16)>),
     Unmet(Vec<Unmet>),
     NoImage,
+    /// No kernel of the file's modules has code for the device.
+    NothingInFile,
+    /// Other kernels of the file's modules do have.
+    ForOthers,
     /// A driver refused all that seemed to fit.
     RefusedByDriver,
     /// The image lists the kernel, and the GPU compiler left it out.
@@ -140,9 +148,15 @@ impl Cause {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Exact(_) | Self::Compatible(_) => Outcome::Native,
-            Self::Spirv(_) | Self::Ptx(_) | Self::EmbeddedSpirv(_) => Outcome::Jit,
+            Self::Spirv(_)
+            | Self::Ptx(_)
+            | Self::EmbeddedSpirv(_)
+            | Self::ModulePtx(..)
+            | Self::Relinked(_) => Outcome::Jit,
             Self::Unmet(_) => Outcome::Unsupported,
             Self::NoImage
+            | Self::NothingInFile
+            | Self::ForOthers
             | Self::RefusedByDriver
             | Self::LeftOut
             | Self::Unresolved(_)

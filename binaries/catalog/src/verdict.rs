@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::catalog::Catalog;
 use crate::device::Device;
 use crate::library::{Form, GroupId, Library};
+use crate::module_verdicts::ModuleVerdicts;
 use crate::outcome::{Counts, Outcome};
 use crate::reason::{Cause, Doubt, Hindrance, Reason};
 use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, sycl};
@@ -38,6 +39,8 @@ pub struct Group<'a, T = Verdict> {
     pub file: usize,
     pub kernels: Vec<&'a str>,
     pub outcome: Outcome,
+    /// They have no code, in a library that runs others and may well pick among its kernels.
+    pub is_for_others: bool,
     pub verdict: T,
 }
 
@@ -58,7 +61,7 @@ impl<'a, T> Verdicts<'a, T> {
         for group in &self.groups {
             for &kernel in &group.kernels {
                 let known: &mut &Group<T> = worst.entry(kernel).or_insert(group);
-                if group.outcome > known.outcome {
+                if (group.outcome, !group.is_for_others) > (known.outcome, !known.is_for_others) {
                     *known = group;
                 }
             }
@@ -85,6 +88,14 @@ impl<'a, T> Verdicts<'a, T> {
         counts
     }
 
+    /// How many of the distinct kernels with no image are [`Group::is_for_others`].
+    pub fn for_others(&self) -> usize {
+        if !self.groups.iter().any(|group| group.is_for_others) {
+            return 0;
+        }
+        self.by_kernel().values().filter(|group| group.is_for_others).count()
+    }
+
     pub fn jit_bytes(&self) -> u64 {
         self.used.iter().map(|code| code.jit_bytes).sum()
     }
@@ -93,6 +104,7 @@ impl<'a, T> Verdicts<'a, T> {
 /// What is kept of a judgement besides its outcome.
 trait Explanation {
     fn of_cause(cause: Cause) -> Self;
+    fn of_verdict(verdict: impl FnOnce() -> Verdict) -> Self;
     fn of_plans(
         library: &Arc<Library>,
         group: GroupId,
@@ -104,12 +116,17 @@ trait Explanation {
 
 impl Explanation for () {
     fn of_cause(_: Cause) {}
+    fn of_verdict(_: impl FnOnce() -> Verdict) {}
     fn of_plans(_: &Arc<Library>, _: GroupId, _: Vec<Plan>, _: Setting, _: Option<Doubt>) {}
 }
 
 impl Explanation for Verdict {
     fn of_cause(cause: Cause) -> Self {
         Self { reason: cause.into(), target: None, image: None }
+    }
+
+    fn of_verdict(verdict: impl FnOnce() -> Verdict) -> Self {
+        verdict()
     }
 
     fn of_plans(
@@ -142,7 +159,10 @@ impl Catalog {
 
     fn judge<T: Explanation>(&self, device: &Device, runtime: Option<Runtime>) -> Verdicts<'_, T> {
         let mut verdicts = Verdicts { groups: Vec::new(), used: Vec::new() };
-        for (file, library) in self.libraries().iter().enumerate() {
+        let left_out = self.for_other_vendors(device);
+        for (file, library) in
+            self.libraries().iter().enumerate().filter(|&(file, _)| !left_out[file])
+        {
             let imports = Imports::new(self.companions(file));
             let runtime = runtime.unwrap_or(Runtime::of(library));
             self.judge_file(
@@ -171,7 +191,17 @@ impl Catalog {
         let library = &libraries[file];
         let is_intel_gpu = setting.device.description().entry.family() == Family::IntelGpu;
         let mut importers = Form::ALL.map(|_| Vec::new());
+        let modules = ModuleVerdicts::new(library, setting.device);
+        used.extend(modules.iter().flat_map(|modules| modules.used(file)));
         for (group, mut kernels) in library.kernels.by_group() {
+            if let Some(modules) = &modules
+                && let Some(fate) = modules.fate(group)
+            {
+                let (outcome, is_for_others) = (fate.outcome(), modules.is_for_others(fate));
+                let verdict = T::of_verdict(|| modules.explain(group, fate));
+                groups.push(Group { file, kernels, outcome, is_for_others, verdict });
+                continue;
+            }
             let (plans, mut doubt) = (plans(library, group, setting), None);
             for (_, choice) in plans.iter().filter_map(|plan| plan.best(setting, None)) {
                 let main @ Loadable { image, member, code, .. } = &choice.0.main;
@@ -202,7 +232,7 @@ impl Catalog {
                     .map(|plan| outcome(plan, setting))
                     .fold(Outcome::Native, Outcome::max);
                 let verdict = T::of_plans(library, group, plans, setting, doubt);
-                groups.push(Group { file, kernels, outcome, verdict });
+                groups.push(Group { file, kernels, outcome, is_for_others: false, verdict });
             }
         }
         for (form, roots) in Form::ALL.into_iter().zip(importers) {
@@ -218,7 +248,13 @@ fn failure<T: Explanation>(file: usize, kernels: Vec<&str>, cause: Cause) -> Opt
     if kernels.is_empty() {
         return None;
     }
-    Some(Group { file, kernels, outcome: cause.outcome(), verdict: T::of_cause(cause) })
+    Some(Group {
+        file,
+        kernels,
+        outcome: cause.outcome(),
+        is_for_others: false,
+        verdict: T::of_cause(cause),
+    })
 }
 
 /// Never empty. The SYCL runtime makes no second choice, so each image that it may pick gets a

@@ -1,14 +1,16 @@
-//! Makes the SYCL device code in a built file smaller, with no relink.
+//! Makes the device code in a built file smaller, with no relink.
 //!
 //! `plan` decides what becomes of each image, `code` makes the new code, and `host` edits the file
 //! around it. `verify` reads the copy back before `publish` lets anyone see it. `rewrite` runs
-//! those steps, for [`shrink`] and for [`prune`].
+//! those steps, for [`shrink`] and for [`prune`]. `modules` does the same for CUDA and HIP.
 //!
 //! Internal to fatlink: this interface may change in any release.
 
 mod code;
 mod error;
+mod folder;
 mod host;
+mod modules;
 mod output;
 mod plan;
 mod prune;

@@ -19,7 +19,7 @@ pub struct Destination {
     is_file: bool,
 }
 
-fn unwritable(path: &Path, error: io::Error) -> Error {
+pub fn unwritable(path: &Path, error: io::Error) -> Error {
     fatlink_files::Error::Write(path.to_owned(), error.into()).into()
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use fatlink_catalog::Outcome;
 use fatlink_image_format::words::{bytes, count, escape, join};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
@@ -36,6 +37,17 @@ pub enum Change {
     JitLost,
 }
 
+impl Change {
+    pub(crate) fn between(before: Outcome, after: Outcome) -> Option<Self> {
+        match (before, after) {
+            _ if after <= before || !before.runs() => None,
+            (_, Outcome::Jit) => Some(Self::NativeToJit),
+            (Outcome::Native, _) => Some(Self::NativeLost),
+            _ => Some(Self::JitLost),
+        }
+    }
+}
+
 /// Counts of kernels, by device.
 pub type Losses = IndexMap<String, BTreeMap<Change, usize>>;
 
@@ -44,7 +56,7 @@ pub struct Report {
     /// `None` in a dry run.
     pub output: Option<PathBuf>,
     pub total: Tally,
-    /// For a wheel, the members that hold device code.
+    /// For a wheel or a folder, the members that hold device code.
     pub members: Vec<(String, Tally)>,
     pub losses: Losses,
     /// What was asked for and not done, with the reason.
@@ -54,7 +66,16 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn add_member(&mut self, name: &str, member: Self) {
+    pub(crate) fn add_member(&mut self, name: &str, mut member: Self) {
+        if member.total.images > 0 {
+            self.members.push((name.to_owned(), member.total));
+        }
+        member.warnings.iter_mut().for_each(|warning| *warning = format!("{name}: {warning}"));
+        self.add(member);
+    }
+
+    /// Adds all but the sizes of the file.
+    pub(crate) fn add(&mut self, member: Self) {
         let (total, own) = (&mut self.total, member.total);
         total.code_before += own.code_before;
         total.code_after += own.code_after;
@@ -64,16 +85,13 @@ impl Report {
         total.trimmed += own.trimmed;
         total.placeholders += own.placeholders;
         total.dropped += own.dropped;
-        if own.images > 0 {
-            self.members.push((name.to_owned(), own));
-        }
         for (device, changes) in member.losses {
             let all = self.losses.entry(device).or_default();
             changes
                 .into_iter()
                 .for_each(|(change, kernels)| *all.entry(change).or_default() += kernels);
         }
-        self.warnings.extend(member.warnings.iter().map(|warning| format!("{name}: {warning}")));
+        self.warnings.extend(member.warnings);
         self.served.extend(member.served);
     }
 

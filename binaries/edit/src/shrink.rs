@@ -1,4 +1,4 @@
-//! Shrinks one input: a host file, or each of those in a wheel.
+//! Shrinks one input: a host file, or each of those in a wheel or a folder.
 
 use std::fs::File;
 use std::path::Path;
@@ -8,10 +8,12 @@ use fatlink_catalog::Device;
 use fatlink_catalog::wheel::is_wheel;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::{bytes, count, join};
-use fatlink_image_format::{Binary, BinaryKind, Image};
+use fatlink_image_format::{Binary, BinaryKind, Image, Modules};
 
 use crate::code::{Action, Compression, Keep};
 use crate::error::{Cause, Error, Result};
+use crate::folder::Folder;
+use crate::modules::ModuleShrinker;
 use crate::plan::devices::{self, Coverage};
 use crate::plan::runtime::{Runtime, is_linked_at_run_time};
 use crate::publish::Destination;
@@ -32,33 +34,112 @@ pub fn shrink(
 ) -> std::result::Result<Report, Error> {
     let devices = options.devices.iter().map(|name| Device::named(name, config));
     let devices = devices.collect::<std::result::Result<_, _>>()?;
+    let request = Request { options, devices, config, progress };
+    if input.is_dir() {
+        return request.folder(input, output);
+    }
     let source = Source(fatlink_files::read(input)?);
     let destination = Destination::new(input, output)?;
-    let compression = Compression { level: options.level, is_for_zip: is_wheel(&source) };
-    let folder = &destination.folder;
-    let shrinker = Shrinker { options, compression, devices, config, folder, progress };
     let report = destination.publish(input, |copy| {
-        let mut report = match is_wheel(&source) {
-            true => shrinker.wheel(&source, destination.file(), copy)?,
-            false => shrinker.lone_file(&source, copy)?,
-        };
-        shrinker.check_request(&report)?;
-        for device in shrinker.devices.iter().map(Device::target) {
-            let lost = report.losses.get(device).and_then(|it| it.get(&Change::JitLost));
-            report.warnings.extend(lost.map(|&kernels| {
-                let kernels = count(kernels, "kernel");
-                format!("{device} loses {kernels} that it would have compiled at run time")
-            }));
-        }
+        let mut report = request.file(&source, &destination, copy)?;
+        request.check(&report)?;
+        request.warn_of_lost_jit(&mut report);
         Ok(report)
     })?;
     Ok(Report { output: destination.path, ..report })
 }
 
+struct Request<'r> {
+    options: &'r Options,
+    devices: Vec<Device>,
+    config: &'r Arc<DeviceConfig>,
+    progress: Progress<'r>,
+}
+
+impl Request<'_> {
+    /// A host file or a wheel.
+    fn file(&self, source: &Source, destination: &Destination, copy: &mut File) -> Result<Report> {
+        let &Self { options, ref devices, config, progress } = self;
+        let compression = Compression { level: options.level, is_for_zip: is_wheel(source) };
+        let folder = &destination.folder;
+        let shrinker = Shrinker { options, compression, devices, config, folder, progress };
+        if is_wheel(source) {
+            shrinker.wheel(source, destination.file(), copy)
+        } else {
+            shrinker.lone_file(source, copy)
+        }
+    }
+
+    /// A file with nothing for any named device stays, so a wrong name destroys nothing.
+    fn folder(&self, input: &Path, output: Option<&Path>) -> std::result::Result<Report, Error> {
+        let mut folder = Folder::open(input, output)?;
+        let shrunk = folder.rewrite(may_hold_device_code, |source, destination, copy| {
+            let report = self.file(source, destination, copy)?;
+            if report.served.is_empty() && report.total.images > 0 {
+                self.check(&report)?;
+            }
+            Ok(report)
+        })?;
+        let mut report = Report { output: output.map(Path::to_owned), ..Report::default() };
+        for (name, member) in shrunk.members {
+            report.total.size_before += member.total.size_before;
+            report.total.size_after += member.total.size_after;
+            report.add_member(&name, member);
+        }
+        report.warnings.extend(shrunk.warnings);
+        if let Err(cause) = self.check(&report) {
+            if report.total.images == 0 {
+                return Err(cause.in_file(input));
+            }
+            // Files have been replaced, for the other devices.
+            report.warnings.push(cause.to_string());
+        }
+        self.warn_of_lost_jit(&mut report);
+        folder.finish()?;
+        Ok(report)
+    }
+
+    fn warn_of_lost_jit(&self, report: &mut Report) {
+        for device in self.devices.iter().map(Device::target) {
+            let lost = report.losses.get(device).and_then(|changes| changes.get(&Change::JitLost));
+            report.warnings.extend(lost.map(|&kernels| {
+                let kernels = count(kernels, "kernel");
+                format!("{device} loses {kernels} that it would have compiled at run time")
+            }));
+        }
+    }
+
+    /// A copy with no code for a named device is a mistake, such as the wrong file or name.
+    fn check(&self, report: &Report) -> Result<()> {
+        if report.total.images == 0 {
+            let nothing = "it holds no device code that can be shrunk".to_owned();
+            return Err(Cause::Refused(join([&nothing].into_iter().chain(&report.warnings), "; ")));
+        }
+        match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
+            Some(device) => {
+                let code = if self.options.native_only { "native code" } else { "code" };
+                Err(Cause::Refused(format!("it holds no {code} that {} can use", device.target())))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A damaged file may, and then gets its warning.
+fn may_hold_device_code(source: &Source) -> bool {
+    let holds_none = |binary: Binary| {
+        let is_sycl = !binary.images.is_empty() || !binary.unlinked.is_empty();
+        !is_sycl
+            && Modules::find(source, &binary)
+                .is_ok_and(|modules| modules.all.is_empty() && modules.unread.is_empty())
+    };
+    is_wheel(source) || !source.releasing(|| Binary::read(source).is_ok_and(holds_none))
+}
+
 struct Shrinker<'s> {
     options: &'s Options,
     compression: Compression,
-    devices: Vec<Device>,
+    devices: &'s [Device],
     config: &'s Arc<DeviceConfig>,
     /// For temporary files.
     folder: &'s Path,
@@ -94,7 +175,30 @@ impl Shrinker<'_> {
         Ok(report)
     }
 
+    /// CUDA and HIP come first, and SYCL's editor then takes their copy as its input.
     fn host_file(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
+        let modules = source.releasing(|| Modules::find(source, binary))?;
+        let &Self { options, devices, config, folder, progress, .. } = self;
+        let shrinker = ModuleShrinker { options, devices, config, folder, progress };
+        let input = HostFile { source, binary };
+        let mut report = if modules.all.is_empty() {
+            self.sycl(source, binary, output)?
+        } else if binary.images.is_empty() {
+            shrinker.shrink(input, &modules, output)?
+        } else {
+            let mut between = tempfile::tempfile_in(folder)?;
+            let mut report = shrinker.shrink(input, &modules, &mut between)?;
+            let between = Source::of(&between)?;
+            let second = self.sycl(&between, &Binary::read(&between)?, output)?;
+            report.total.size_after = second.total.size_after;
+            report.add(second);
+            report
+        };
+        report.warnings.extend(modules.unread.iter().map(ToString::to_string));
+        Ok(report)
+    }
+
+    fn sycl(&self, source: &Source, binary: &Binary, output: &mut File) -> Result<Report> {
         let Self { options, compression, devices, config, folder, progress } = self;
         let (input, mut report) = (HostFile { source, binary }, Report::default());
         if binary.unlinked.iter().any(|code| !code.dropped) {
@@ -149,21 +253,6 @@ impl Shrinker<'_> {
             Ok(())
         })?;
         Ok(report)
-    }
-
-    /// A copy with no code for a named device is a mistake, such as the wrong file or name.
-    fn check_request(&self, report: &Report) -> Result<()> {
-        if report.total.images == 0 {
-            let nothing = "it holds no SYCL device code that can be shrunk".to_owned();
-            return Err(Cause::Refused(join([&nothing].into_iter().chain(&report.warnings), "; ")));
-        }
-        match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
-            Some(device) => {
-                let code = if self.options.native_only { "native code" } else { "code" };
-                Err(Cause::Refused(format!("it holds no {code} that {} can use", device.target())))
-            }
-            None => Ok(()),
-        }
     }
 }
 

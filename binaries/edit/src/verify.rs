@@ -25,7 +25,7 @@ pub struct HostFile<'a> {
     pub binary: &'a Binary<'a>,
 }
 
-fn ensure(holds: bool, difference: impl FnOnce() -> String) -> Result<()> {
+pub fn ensure(holds: bool, difference: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(Cause::Mismatch(difference())) }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use fatlink_catalog::{Catalog, DeviceCode, Inputs, Library, Purpose, check_work, never_linked};
+use fatlink_catalog::{Catalog, DeviceCode, Inputs, Library, Purpose, check_work};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{Content, SpirvModule, names};
 use indexmap::IndexSet;
@@ -67,8 +67,7 @@ impl Build {
         let (files, libraries): (Vec<_>, Vec<_>) =
             inputs.map(Purpose::Verdicts, read)?.into_iter().unzip();
         if files.iter().all(|file| file.images.is_empty()) {
-            let advice =
-                never_linked(&libraries[0].host.unlinked).map(|advice| format!(": {advice}"));
+            let advice = libraries[0].host.why_no_images().map(|advice| format!(": {advice}"));
             bail!("{}: no device images{}", files[0].path.display(), advice.unwrap_or_default());
         }
         let host_only = inputs.count() - files.len();
@@ -107,6 +106,10 @@ impl FileFacts {
             ImageTable::new(code, config, &TargetFilter::default(), &KernelFilter::default())?;
         check_work(code.path, table.entries.iter().map(|entry| entry.size))?;
         let read = |entry: &Entry| {
+            // The kernels of CUDA and HIP never clash, so only `diff` compares them.
+            if !entry.image.is_sycl() && !detail.sizes {
+                return Ok((ImageFacts::without_code(entry), None));
+            }
             let facts = entry.image.read_code(|code| {
                 let sizes =
                     detail.sizes.then(|| ImageSizes::new(entry, code, config, detail.compression));
@@ -128,6 +131,16 @@ impl FileFacts {
 }
 
 impl ImageFacts {
+    fn without_code(entry: &Entry) -> Self {
+        Self {
+            target_string: entry.image.sycl().target_string.to_string(),
+            targets: entry.targets.clone(),
+            kernels: entry.kernels.clone(),
+            absent: Vec::new(),
+            fingerprints: None,
+        }
+    }
+
     fn new(
         table: &ImageTable,
         entry: &Entry,
@@ -150,13 +163,11 @@ impl ImageFacts {
             && !entry.placeholder
             && !properties.flag(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED);
         Ok(Self {
-            target_string: entry.image.sycl().target_string.to_string(),
-            targets: entry.targets.clone(),
-            kernels: entry.kernels.clone(),
             absent,
             fingerprints: is_compared
                 .then(|| Fingerprints::new(entry, code, &properties))
                 .transpose()?,
+            ..Self::without_code(entry)
         })
     }
 }

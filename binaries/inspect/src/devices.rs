@@ -18,14 +18,17 @@ const COMMON_GPUS: &[&str] = &[
     "intel_gpu_arl_h",
     "intel_gpu_mtl_h",
     "intel_gpu_adl_p",
+    "nvidia_gpu_sm_75",
     "nvidia_gpu_sm_80",
     "nvidia_gpu_sm_86",
     "nvidia_gpu_sm_89",
     "nvidia_gpu_sm_90",
+    "nvidia_gpu_sm_100",
     "nvidia_gpu_sm_120",
     "amd_gpu_gfx90a",
     "amd_gpu_gfx942",
     "amd_gpu_gfx1100",
+    "amd_gpu_gfx1201",
 ];
 
 /// The common GPUs of each vendor that the builds have code for, then their other targets.
@@ -43,7 +46,17 @@ pub fn usual_devices(builds: &[&Build], config: &DeviceConfig) -> Vec<Device> {
             .is_some_and(|it| entries.iter().any(|own| vendor(own.family()) == it.family()))
     };
     let common = COMMON_GPUS.iter().copied().filter(is_served);
-    let own = entries.iter().filter(|it| !matches!(it.architecture, Architecture::Generic(_)));
-    let names: IndexSet<_> = common.chain(own.map(|it| it.name.as_str())).collect();
+    let own = entries.iter().filter_map(|entry| gpu_of(entry));
+    let names: IndexSet<_> = common.chain(own).collect();
     names.into_iter().filter_map(|name| Device::named(name, config).ok()).collect()
+}
+
+/// The device that a target is made for, if it is made for one.
+pub(crate) fn gpu_of(target: &fatlink_device_config::Device) -> Option<&str> {
+    match &target.architecture {
+        Architecture::Generic(_) => None,
+        Architecture::Amd(processor) if processor.ends_with("-generic") => None,
+        Architecture::Nvidia(_) => Some(target.name.trim_end_matches(['a', 'f'])),
+        _ => Some(&target.name),
+    }
 }

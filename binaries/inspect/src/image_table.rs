@@ -82,7 +82,25 @@ pub struct KernelSize<'a> {
 impl<'a> Entry<'a> {
     /// With no kernels yet.
     fn new(index: usize, image: &'a Image<'a>, config: &DeviceConfig) -> Result<Self, ReadError> {
-        image.read_code(|code| Self::with_code(index, image, code, config))
+        if image.is_sycl() {
+            return image.read_code(|code| Self::with_code(index, image, code, config));
+        }
+        Ok(Self::with_content(index, image, image.content()?, image.size()?, config))
+    }
+
+    fn with_content(
+        index: usize,
+        image: &'a Image<'a>,
+        content: Content,
+        size: u64,
+        config: &DeviceConfig,
+    ) -> Self {
+        let mut targets = target_names(image, config);
+        targets.iter_mut().filter(|name| name.is_empty()).for_each(|name| *name = "unknown".into());
+        let several = (targets.len() > 1).then(|| (target_name(image, config), targets.join(", ")));
+        let (placeholder, kernels) = (image.is_placeholder(), Vec::new());
+        let absent = FxHashSet::default();
+        Self { index, image, content, targets, several, placeholder, size, kernels, absent }
     }
 
     fn with_code(
@@ -91,15 +109,9 @@ impl<'a> Entry<'a> {
         code: &[u8],
         config: &DeviceConfig,
     ) -> Result<Self, ReadError> {
-        let (content, size) = (Content::identify(code)?, code.len() as u64);
-        let mut targets = target_names(image, config);
-        targets.iter_mut().filter(|name| name.is_empty()).for_each(|name| *name = "unknown".into());
-        let several = (targets.len() > 1).then(|| (target_name(image, config), targets.join(", ")));
-        let (placeholder, kernels) = (image.is_placeholder(), Vec::new());
-        let absent = FxHashSet::default();
         let mut entry =
-            Self { index, image, content, targets, several, placeholder, size, kernels, absent };
-        if matches!(entry.content, Content::IntelGpu(_)) && !placeholder {
+            Self::with_content(index, image, Content::identify(code)?, code.len() as u64, config);
+        if matches!(entry.content, Content::IntelGpu(_)) && !entry.placeholder {
             entry.absent = entry.find_absent(code, config)?;
         }
         Ok(entry)
@@ -315,7 +327,7 @@ impl<'a> ImageTable<'a> {
         let size = |&kernel: &usize| {
             let name = self.kernels[kernel];
             let bytes = measured.get(name).copied();
-            let share = entry.size / entry.image.entries.len() as u64;
+            let share = entry.size / entry.image.entries.len().max(entry.kernels.len()) as u64;
             KernelSize {
                 name,
                 target: entry.label(),

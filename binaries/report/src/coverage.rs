@@ -6,8 +6,16 @@ use fatlink_image_format::words;
 /// From this much code on, the sentence warns of minutes and not seconds.
 const MINUTES_OF_COMPILING: u64 = 1 << 20;
 
-/// One sentence. `is_partial` says that some libraries could not be read.
-pub fn sentence(device: &str, counts: Counts, jit_bytes: u64, is_partial: bool) -> String {
+/// One sentence. `for_others` counts the kernels with no image that their libraries are not expected
+/// to launch, and `is_partial` says that some device code could not be read.
+pub fn sentence(
+    device: &str,
+    counts: Counts,
+    for_others: usize,
+    jit_bytes: u64,
+    is_partial: bool,
+) -> String {
+    let counts = Counts { no_image: counts.no_image - for_others, ..counts };
     let total = counts.total();
     let mut clauses = Vec::new();
     let mut say = |count: usize, one: &str, several: &str, rest: &str| {
@@ -30,7 +38,11 @@ pub fn sentence(device: &str, counts: Counts, jit_bytes: u64, is_partial: bool) 
         say(total, "is", "are", " precompiled and ready to run");
     }
     if total == 0 {
-        clauses.push("there is no SYCL kernel to run".to_owned());
+        clauses.push("there is no kernel to run".to_owned());
+    }
+    if for_others > 0 {
+        let are = if for_others == 1 { "is" } else { "are" };
+        clauses.push(format!("{for_others} more {are} for other GPUs"));
     }
     if is_partial {
         clauses.push("some libraries could not be read".to_owned());

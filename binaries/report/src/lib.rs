@@ -7,6 +7,7 @@ pub mod coverage;
 pub mod html;
 mod markdown;
 mod page;
+pub mod ptx;
 pub mod reason;
 mod section;
 pub mod treemap;

@@ -11,12 +11,19 @@ use fatlink_device_config::{Unmet, aspect_label};
 use fatlink_image_format::demangle;
 use fatlink_image_format::words::{join, short_name};
 
+use crate::ptx::driver_for_ptx;
+
 /// For a kernel that runs, the code that it gets. For any other, a predicate: "has no image...".
 pub fn full(reason: &Reason, device: &Device) -> String {
     let mut text = cause(&reason.cause, Some(device));
     if matches!(
         reason.cause,
-        Cause::NoImage | Cause::Spirv(_) | Cause::Ptx(_) | Cause::EmbeddedSpirv(_)
+        Cause::NoImage
+            | Cause::NothingInFile
+            | Cause::ForOthers
+            | Cause::Spirv(_)
+            | Cause::Ptx(_)
+            | Cause::EmbeddedSpirv(_)
     ) {
         let targets = if reason.targets_present.is_empty() {
             "none".to_owned()
@@ -47,6 +54,13 @@ pub fn cause(cause: &Cause, device: Option<&Device>) -> String {
         Cause::Spirv(target) => jit(format!("SPIR-V for {target}")),
         Cause::Ptx(target) => jit(format!("PTX for {target}")),
         Cause::EmbeddedSpirv(target) => jit(format!("the SPIR-V inside the {target} image")),
+        Cause::ModulePtx(target, version) => format!("JIT from PTX for {target}; {}", driver_for_ptx(*version)),
+        Cause::Relinked(version) => {
+            let driver = version.map(|version| format!("; {}", driver_for_ptx(version)));
+            format!("JIT from the inputs of its device link{}", driver.unwrap_or_default())
+        }
+        Cause::NothingInFile => format!("is in a file that has nothing for {}", place()),
+        Cause::ForOthers => format!("is built only for other GPUs than {}, unlike other kernels of its file", place()),
         Cause::Unmet(unmet) => {
             let name = device.map(|device| format!(" ({})", device.name())).unwrap_or_default();
             format!("uses {}, which this device does not support{name}", requirements(unmet))

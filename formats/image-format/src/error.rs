@@ -16,7 +16,7 @@ impl ReadError {
     }
 
     /// For an error in a part that starts at `start` of the whole.
-    pub(crate) fn within(self, start: u64) -> Self {
+    pub fn within(self, start: u64) -> Self {
         Self { offset: self.offset.saturating_add(start), ..self }
     }
 

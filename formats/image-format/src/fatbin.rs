@@ -166,6 +166,11 @@ impl<'a> Member<'a> {
         Some(NvidiaCode { kind, arch: self.arch })
     }
 
+    /// Of the PTX language, or of the cubin's ABI.
+    pub fn version(&self) -> (u16, u16) {
+        (self.bytes.u16_at(field::MAJOR), self.bytes.u16_at(field::MINOR))
+    }
+
     fn header(&self) -> &'a [u8] {
         &self.bytes[..self.bytes.u32_at(field::HEADER_BYTES) as usize]
     }

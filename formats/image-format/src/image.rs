@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::error::{ReadError, Result};
+use crate::error::Result;
 use crate::layout::ImageFormat;
+use crate::module::ModuleMember;
 use crate::sycl_record::{Properties, SyclRecord};
 use crate::{AspectId, Content, PropertySets, PropertyValue, Release, Releases, Requirements};
 use crate::{compression, names};
@@ -17,7 +18,7 @@ pub struct Image<'a> {
     pub offset: u64,
     /// The same for the runtime's record of it.
     pub record_offset: u64,
-    /// Kernels, and any functions that the image exports.
+    /// SYCL's kernels, and any functions that the image exports.
     pub entries: Vec<Cow<'a, str>>,
     /// The archive member that holds it.
     pub member: Option<Cow<'a, str>>,
@@ -28,6 +29,8 @@ pub struct Image<'a> {
 #[derive(Clone, Debug)]
 pub enum Abi<'a> {
     Sycl(SyclRecord<'a>),
+    /// CUDA or HIP.
+    Module(ModuleMember<'a>),
 }
 
 impl<'a> Image<'a> {
@@ -44,12 +47,24 @@ impl<'a> Image<'a> {
     pub fn sycl(&self) -> &SyclRecord<'a> {
         match &self.abi {
             Abi::Sycl(record) => record,
+            Abi::Module(_) => {
+                static BLANK: SyclRecord = SyclRecord::BLANK;
+                &BLANK
+            }
         }
     }
 
     pub fn sycl_mut(&mut self) -> Option<&mut SyclRecord<'a>> {
         match &mut self.abi {
             Abi::Sycl(record) => Some(record),
+            Abi::Module(_) => None,
+        }
+    }
+
+    pub fn module_member(&self) -> Option<&ModuleMember<'a>> {
+        match &self.abi {
+            Abi::Sycl(_) => None,
+            Abi::Module(member) => Some(member),
         }
     }
 
@@ -81,6 +96,7 @@ impl<'a> Image<'a> {
                 container: record.container,
                 properties: Properties::Parsed(self.properties()),
             }),
+            Abi::Module(member) => Abi::Module(member.without_code()),
         };
         Image {
             stored: &[],
@@ -92,13 +108,17 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// Whether all of it is one zstd frame. Members of a fatbin or bundle may be compressed anyway.
+    /// A SYCL image that is a fatbin or a bundle may have compressed members anyway.
     pub fn is_compressed(&self) -> bool {
         self.sycl().format == ImageFormat::Compressed
+            || self.module_member().is_some_and(ModuleMember::is_compressed)
     }
 
     /// The length of [`Self::code`], without decompressing.
     pub fn size(&self) -> Result<u64> {
+        if let Some(member) = self.module_member() {
+            return Ok(member.size);
+        }
         if !self.is_compressed() {
             return Ok(self.stored.len() as u64);
         }
@@ -107,6 +127,9 @@ impl<'a> Image<'a> {
 
     /// The code, decompressed anew on each call if it is stored compressed.
     pub fn code(&self) -> Result<Cow<'a, [u8]>> {
+        if let Some(code) = self.module_member().and_then(ModuleMember::decompress) {
+            return code;
+        }
         if !self.is_compressed() {
             return Ok(self.stored.into());
         }
@@ -115,17 +138,14 @@ impl<'a> Image<'a> {
 
     /// Runs a reader on the code, and places its error in the file.
     pub fn read_code<T>(&self, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        read(&self.code()?).map_err(|error| {
-            if self.is_compressed() {
-                ReadError::at(self.offset, format!("once decompressed, {error}"))
-            } else {
-                error.within(self.offset)
-            }
-        })
+        read(&self.code()?).map_err(|error| error.inside(self.offset, self.is_compressed()))
     }
 
     pub fn content(&self) -> Result<Content> {
-        self.read_code(Content::identify)
+        match self.module_member() {
+            Some(member) => Ok(member.content()),
+            None => self.read_code(Content::identify),
+        }
     }
 
     /// A copy of all property sets. [`Self::property`] is much cheaper for a few keys.
@@ -169,7 +189,8 @@ impl<'a> Image<'a> {
     /// Whether it lists kernels without holding their code: marked so by fatlink, or empty.
     pub fn is_placeholder(&self) -> bool {
         let mark = self.property(names::IMAGE_FACTS, names::PLACEHOLDER);
-        self.stored.is_empty() || mark.and_then(|mark| mark.as_u32()).is_some_and(|mark| mark != 0)
+        self.is_sycl() && self.stored.is_empty()
+            || mark.and_then(|mark| mark.as_u32()).is_some_and(|mark| mark != 0)
     }
 
     /// The entries that are neither exported nor virtual functions.
@@ -183,6 +204,8 @@ impl<'a> Image<'a> {
         };
         let is_function =
             move |name: &str| exported.contains(name.as_bytes()) || has_virtual && is_method(name);
-        self.entries.iter().filter(move |name| !is_function(name))
+        let of_module: &[Cow<'a, str>] =
+            self.module_member().and_then(|member| member.kernels.as_deref()).unwrap_or_default();
+        self.entries.iter().filter(move |name| !is_function(name)).chain(of_module)
     }
 }

@@ -36,7 +36,7 @@ pub struct Compressed<'a> {
     /// Where `frame` starts in the bundle.
     start: u64,
     frame: &'a [u8],
-    size: u64,
+    pub(crate) size: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

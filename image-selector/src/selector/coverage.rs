@@ -30,6 +30,7 @@ use crate::device::Device;
 pub struct Coverage {
     device: String,
     counts: Counts,
+    for_others: usize,
     jit_bytes: u64,
     is_partial: bool,
 }
@@ -52,9 +53,9 @@ impl Coverage {
     /// Of this program and the libraries that it has loaded. `device` is as in [`Self::of_file`].
     pub fn of_process(device: Option<&Device>) -> Result<Self> {
         let device = given_or_default(device)?;
-        Ok(Source::process(Purpose::Verdicts, shared_table()?).with(|snapshot| Self {
-            is_partial: !snapshot.notes.is_empty(),
-            ..Self::of(snapshot.libraries.clone(), &device)
+        Ok(Source::process(Purpose::Verdicts, shared_table()?).with(|snapshot| {
+            let coverage = Self::of(snapshot.libraries.clone(), &device);
+            Self { is_partial: coverage.is_partial || !snapshot.notes.is_empty(), ..coverage }
         }))
     }
 
@@ -64,8 +65,9 @@ impl Coverage {
         Self {
             device: printable(device.name()),
             counts: verdicts.counts(),
+            for_others: verdicts.for_others(),
             jit_bytes: verdicts.jit_bytes(),
-            is_partial: false,
+            is_partial: catalog.libraries().iter().any(|library| !library.host.unread.is_empty()),
         }
     }
 
@@ -119,6 +121,12 @@ fn given_or_default(device: Option<&Device>) -> Result<Device> {
 
 impl fmt::Display for Coverage {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&sentence(&self.device, self.counts, self.jit_bytes, self.is_partial))
+        out.write_str(&sentence(
+            &self.device,
+            self.counts,
+            self.for_others,
+            self.jit_bytes,
+            self.is_partial,
+        ))
     }
 }

@@ -9,7 +9,7 @@ use fatlink_image_format::{Binary, Content, Modules};
 use fatlink_tests::cuda::{clang_hip, fixture, nvidia_tool};
 use fatlink_tests::{Run, Scratch};
 
-use crate::{cuda_object, cuobjdump};
+use crate::{CODES, cuda_object, cuobjdump};
 
 fn modules(bytes: &[u8]) -> Modules<'_> {
     Modules::find(bytes, &Binary::read(bytes).unwrap()).unwrap()
@@ -18,8 +18,6 @@ fn modules(bytes: &[u8]) -> Modules<'_> {
 fn only_fatbin(bytes: &[u8]) -> Fatbin<'_> {
     Fatbin::parse(modules(bytes).all[0].bytes()).unwrap()
 }
-
-const CODES: &str = "sm_75 sm_90a sm_100f compute_80";
 
 #[test]
 fn members_in_either_compression_hold_the_code_and_the_kernels_that_cuobjdump_finds() {
@@ -48,7 +46,7 @@ fn members_in_either_compression_hold_the_code_and_the_kernels_that_cuobjdump_fi
 #[test]
 fn cuobjdump_reads_the_members_that_we_compress_and_fatbinary_frames_a_cubin_as_we_do() {
     let scratch = Scratch::default();
-    let object = cuda_object(CODES, "-Xfatbin -compress=false");
+    let object = cuda_object(CODES, crate::PLAIN);
     let bytes = fs::read(&object).unwrap();
     let members = only_fatbin(&bytes).members;
     let dump =

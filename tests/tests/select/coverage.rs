@@ -79,7 +79,7 @@ fn a_file_with_no_images_is_not_called_ready() {
     let of = |path: &std::path::Path| Coverage::of_file(path, Some(&device("spir64")));
     assert_eq!(
         of("/bin/sh".as_ref()).unwrap().to_string(),
-        "On spir64, there is no SYCL kernel to run."
+        "On spir64, there is no kernel to run."
     );
     let unlinked = Dpcpp::default()
         .compile(&case("stamp.cpp"), "-c -fPIC -DVALUE=7 -fsycl-targets=spir64_x86_64,spir64");

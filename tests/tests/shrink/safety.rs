@@ -46,7 +46,7 @@ fn a_file_that_does_not_tell_its_runtime_is_not_compressed() {
     assert_says(&ran.stderr, "nothing is compressed: the file does not tell");
     assert_eq!([&ran.json()["compressed"], &ran.json()["shared"]], [0, 1]);
     assert!(size(&scratch, "small") + 90_000 < size(&scratch, "libk.so.1"));
-    assert_says(&shrink(&scratch, "listener.o -o small").exits(1).stderr, "no SYCL device code");
+    assert_says(&shrink(&scratch, "listener.o -o small").exits(1).stderr, "no device code");
 }
 
 #[test]

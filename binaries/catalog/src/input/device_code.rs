@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use fatlink_files::Contents;
+use fatlink_image_format::module::{Platform, Unread, UnreadKind};
 use fatlink_image_format::{
-    Binary, BinaryKind, Content, HostCode, Image, PropertySets, ReadError, Unlinked, kernel_code,
-    names,
+    Binary, BinaryKind, Content, HostCode, Image, Modules, PropertySets, ReadError, Unlinked,
+    kernel_code, names,
 };
 use rustc_hash::FxHashSet;
 
 use super::environment::Environment;
+use super::modules::module_images;
 
 /// Bytes that one command may decompress, or write, for one file.
 const MAX_TOTAL_BYTES: u64 = 16 << 30;
@@ -52,6 +54,9 @@ pub struct Host {
     /// The kernels that the host code launches and no image of the file lists.
     pub unlisted: Vec<Launch>,
     pub unlinked: Vec<Unlinked>,
+    /// CUDA or HIP code that is in no image.
+    pub unread: Vec<Unread>,
+    pub is_program: bool,
 }
 
 #[derive(Clone)]
@@ -66,7 +71,8 @@ impl<'a> DeviceCode<'a> {
         Self { path, kind, file_bytes: 0, images: Vec::new(), host: Host::default() }
     }
 
-    /// `binary` is what [`Binary::read`] made of the bytes. Its images come first, in their order.
+    /// `binary` is what [`Binary::read`] made of the bytes. Its images come first, in their order,
+    /// and CUDA and HIP are left out.
     pub fn of_binary(path: &'a Path, bytes: &'a [u8], binary: Binary<'a>) -> Result<Self> {
         Self::of_archive(path, bytes, binary, &[], Purpose::Verdicts)
     }
@@ -87,6 +93,7 @@ impl<'a> DeviceCode<'a> {
             BinaryKind::Syclbin => "SYCLBIN file",
         };
         let mut code = Self::empty(path, kind);
+        code.host.is_program = binary.kind == BinaryKind::Program;
         code.host.environment = Environment::of(path, &binary);
         code.add_binary(bytes, binary, None, purpose)?;
         for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
@@ -133,6 +140,24 @@ impl<'a> DeviceCode<'a> {
         Ok(())
     }
 
+    /// Their images come after all others.
+    pub(super) fn add_modules(&mut self, modules: Modules<'a>) -> Result<()> {
+        self.images.extend(module_images(self.path, &modules)?);
+        self.host.unread.extend(modules.unread);
+        Ok(())
+    }
+
+    /// A cubin, a code object or the like that a package holds beside its libraries.
+    pub(super) fn of_loose_file(path: &'a Path, platform: Platform, bytes: u64) -> Self {
+        let (kind, section) = (UnreadKind::Loose, String::new());
+        let unread = vec![Unread { platform, kind, section, archive_member: None, bytes }];
+        Self {
+            file_bytes: bytes,
+            host: Host { unread, ..Host::default() },
+            ..Self::empty(path, "image")
+        }
+    }
+
     fn forget_what_is_listed(&mut self) {
         let Host { unlisted, unlinked, .. } = &mut self.host;
         if !unlisted.is_empty() {
@@ -172,17 +197,24 @@ impl<'a> DeviceCode<'a> {
     }
 
     pub(super) fn is_host_only(&self) -> bool {
-        self.images.is_empty() && self.host.unlisted.is_empty()
+        self.images.is_empty() && self.host.unlisted.is_empty() && self.host.unread.is_empty()
     }
 
     /// Fails for a file with no images, and says what became of its device code.
     pub fn require_images(&self) -> Result<()> {
         let path = self.path.display();
-        match never_linked(&self.host.unlinked) {
+        match self.host.why_no_images() {
             _ if !self.images.is_empty() => Ok(()),
             None => bail!("{path}: no device images in this {}", self.kind),
             Some(advice) => bail!("{path}: no device images: {advice}"),
         }
+    }
+}
+
+impl Host {
+    /// What became of the device code of a file that has no images.
+    pub fn why_no_images(&self) -> Option<String> {
+        never_linked(&self.unlinked).or_else(|| self.unread.first().map(Unread::to_string))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fatlink_files::{self as files, Contents};
-use fatlink_image_format::{Binary, FileTable, Image, PropertySets, names};
+use fatlink_image_format::{Binary, FileTable, Image, Modules, PropertySets, names};
 
 use super::device_code::{DeviceCode, Purpose, check_work, name_kernels};
 use super::environment::Package;
@@ -120,7 +120,20 @@ impl Input {
             binary.external_members.len() == members.len(),
             "a thin archive holds no code; open its members"
         );
-        DeviceCode::of_archive(&self.path, bytes, binary, members, purpose)
+        let mut modules = Modules::default();
+        if purpose != Purpose::Loading {
+            modules = Modules::find(bytes, &binary)?;
+            for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
+                let found = Binary::read(bytes).and_then(|member| Modules::find(bytes, &member));
+                modules.append(
+                    found.with_context(|| path.display().to_string())?,
+                    path.to_string_lossy(),
+                );
+            }
+        }
+        let mut code = DeviceCode::of_archive(&self.path, bytes, binary, members, purpose)?;
+        code.add_modules(modules)?;
+        Ok(code)
     }
 }
 

@@ -3,10 +3,12 @@
 mod device_code;
 mod environment;
 mod file;
+mod modules;
 mod walk;
 pub mod wheel;
 
 pub use device_code::{DeviceCode, Host, Launch, Purpose, check_work, never_linked};
 pub use environment::Environment;
 pub use file::Input;
+pub use modules::module_images;
 pub use walk::Inputs;

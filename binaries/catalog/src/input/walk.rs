@@ -9,6 +9,7 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use fatlink_image_format::Binary;
+use fatlink_image_format::module::Platform;
 use fatlink_image_format::words::join;
 use memchr::memmem;
 use rustc_hash::FxHashSet;
@@ -170,6 +171,9 @@ impl Found {
             }
         };
         let is_named = matches!(self.origin, Origin::Named(_));
+        if let Some(platform) = Platform::of_file(bytes.as_ref()).filter(|_| !is_named) {
+            return work(&DeviceCode::of_loose_file(&self.path, platform, self.size)).map(Some);
+        }
         if !is_named && !is_binary(bytes.as_ref()) {
             return Ok(None);
         }
@@ -187,10 +191,19 @@ impl Found {
 fn is_binary(head: &[u8]) -> bool {
     Binary::is_host_file(head) && !head.starts_with(&object::archive::THIN_MAGIC)
         || Binary::is_syclbin(head)
+        || Platform::of_file(head).is_some()
 }
 
 fn may_hold_images(bytes: &[u8]) -> bool {
-    let marks = ["__sycl_register_lib", "__CLANG_OFFLOAD_BUNDLE__sycl"];
+    let marks = [
+        "__sycl_register_lib",
+        "__CLANG_OFFLOAD_BUNDLE__sycl",
+        "__cudaRegisterFatBinary",
+        "__hipRegisterFatBinary",
+        ".nv_fatbin",
+        "__nv_relfatbin",
+        ".hip_fatbin",
+    ];
     Binary::is_syclbin(bytes)
         || marks.iter().any(|mark| memmem::find(bytes, mark.as_bytes()).is_some())
 }

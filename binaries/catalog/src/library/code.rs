@@ -4,8 +4,9 @@ use fatlink_device_config::{
     Architecture, Capability, DeviceConfig, Family, IpVersion, Suffix, target_for_cpu,
 };
 use fatlink_image_format::layout::target_strings;
+use fatlink_image_format::module::{MemberCode, ModuleMember, Platform};
 use fatlink_image_format::{
-    AmdCode, AmdFeature, Content, CpuIsa, Image, IntelGpuArch, NvidiaCode, NvidiaKind,
+    AmdCode, AmdFeature, Content, CpuIsa, Image, IntelGpuArch, NvidiaArch, NvidiaCode, NvidiaKind,
     NvidiaSuffix, names,
 };
 
@@ -86,13 +87,26 @@ impl Code {
         })
     }
 
-    fn nvidia(member: &NvidiaCode) -> Self {
-        let suffix = match member.arch.suffix {
+    /// `None` unless it is machine code or PTX.
+    pub fn of_member(member: &MemberCode) -> Option<Self> {
+        match member {
+            MemberCode::Nvidia(code) => Some(Self::nvidia(code)),
+            MemberCode::Amd(code) => Some(Self::Amd(code.clone())),
+            _ => None,
+        }
+    }
+
+    pub fn capability(arch: NvidiaArch) -> Capability {
+        let suffix = match arch.suffix {
             NvidiaSuffix::None => Suffix::None,
             NvidiaSuffix::Family => Suffix::Family,
             NvidiaSuffix::Architecture => Suffix::Exact,
         };
-        let capability = Capability { major: member.arch.major, minor: member.arch.minor, suffix };
+        Capability { major: arch.major, minor: arch.minor, suffix }
+    }
+
+    fn nvidia(member: &NvidiaCode) -> Self {
+        let capability = Self::capability(member.arch);
         match member.kind {
             NvidiaKind::Cubin => Self::Cubin(capability),
             NvidiaKind::Ptx { version } => Self::Ptx { capability, version: Some(version) },
@@ -136,8 +150,28 @@ pub fn is_one_product(versions: &[IpVersion]) -> bool {
     versions.windows(2).all(|pair| pair[0].same_product(pair[1]))
 }
 
+pub fn family_of(platform: Platform) -> Family {
+    match platform {
+        Platform::Cuda => Family::Nvidia,
+        Platform::Hip => Family::Amd,
+    }
+}
+
 impl Label {
+    fn of_member(member: &ModuleMember, table: &DeviceConfig) -> Self {
+        let (family, code) = (family_of(member.platform), Code::of_member(&member.code));
+        let name = match (&code, &member.code) {
+            (Some(code), _) => code.target(table),
+            (None, &MemberCode::Lto(arch)) => Code::capability(arch).target_name(),
+            (None, _) => family.runtime_target().to_owned(),
+        };
+        Self { name, family: Some(family), codes: Vec::from_iter(code) }
+    }
+
     pub fn of(image: &Image, table: &DeviceConfig) -> Self {
+        if let Some(member) = image.module_member() {
+            return Self::of_member(member, table);
+        }
         let text = |set, key| Some(image.property(set, key)?.as_str()?.to_owned());
         let is_embedded_ir =
             image.sycl().target_string.starts_with(target_strings::EMBEDDED_IR_PREFIX);

@@ -92,7 +92,10 @@ impl Library {
         let library = Self::new(code.path.to_owned(), code.host.clone(), copies, table);
         for (image, facts) in code.images.iter().zip(&library.facts) {
             let facts = facts.get_or_init(|| Facts::new(image, table));
-            facts.members.get_or_init(|| identify(image, &facts.label, table, true));
+            // A module's header has told all that judging needs.
+            facts.members.get_or_init(|| {
+                if image.is_sycl() { identify(image, &facts.label, table, true) } else { Ok(None) }
+            });
         }
         library
     }

@@ -8,8 +8,11 @@ use super::facts::identify;
 
 fn named<T>(image: &format::Image, table: &DeviceConfig, name: impl Fn(&Label, &[Code]) -> T) -> T {
     let label = Label::of(image, table);
-    let codes =
-        if label.is_vague() { identify(image, &label, table, false).ok().flatten() } else { None };
+    let codes = if label.is_vague() && image.is_sycl() {
+        identify(image, &label, table, false).ok().flatten()
+    } else {
+        None
+    };
     name(&label, codes.as_ref().map_or(&[], |members| &members.codes))
 }
 

@@ -2,13 +2,15 @@
 //!
 //! `fit` has the vendors' rules for code, and `sycl` the SYCL runtime's for images. `assess` holds
 //! one image against a device, `imports` adds what it must be linked with, and `plan` ranks the
-//! images of a kernel. `memo` keeps plans, and `explain` draws the reason from one.
+//! images of a kernel. `memo` keeps plans, and `explain` draws the reason from one. `module` has
+//! the rules of CUDA and HIP.
 
 mod assess;
 mod explain;
 mod fit;
 mod imports;
 mod memo;
+pub mod module;
 mod plan;
 mod runtime;
 pub mod sycl;

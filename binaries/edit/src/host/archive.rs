@@ -18,6 +18,18 @@ pub fn edit<'a>(
     bytes: &'a [u8],
     mut stored: &mut [Stored],
 ) -> Result<Extents<'a>> {
+    edit_each_object(bytes, |object, _| {
+        let binary = Binary::read(object)?;
+        let own = stored.split_off_mut(..binary.images.len());
+        edit.apply(object, &binary, own.expect("the archive's images are those of its objects"))
+    })
+}
+
+/// `edit` gets each object, and its offset in the archive.
+pub fn edit_each_object<'a>(
+    bytes: &'a [u8],
+    mut edit: impl FnMut(&'a [u8], u64) -> Result<Extents<'a>>,
+) -> Result<Extents<'a>> {
     let members = archive::members(bytes)?;
     if !archive::is_gnu(bytes) {
         return unsafe_layout("only archives in the GNU format can be edited");
@@ -26,10 +38,7 @@ pub fn edit<'a>(
     for member @ Member { name, bytes, .. } in &members {
         let old = bytes.unwrap_or_default();
         let content = if is_object(old) {
-            let binary = Binary::read(old)?;
-            let own = stored.split_off_mut(..binary.images.len());
-            let own = own.expect("the archive's images are those of its objects");
-            let edited = edit.apply(old, &binary, own);
+            let edited = edit(old, member.offset);
             edited.map_err(|cause| cause.in_member(String::from_utf8_lossy(name)))?
         } else {
             Extent::Input(old).into()

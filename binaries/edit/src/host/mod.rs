@@ -10,7 +10,8 @@ use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageLayout, image};
 use fatlink_image_format::{Binary, BinaryKind, Image};
 
-pub use self::archive::is_object;
+pub use self::archive::{edit_each_object, is_object};
+pub use self::object::modules::edit as edit_modules_of_object;
 use crate::code::{Blob, Stored};
 use crate::error::Result;
 use crate::output::Extents;

@@ -80,13 +80,10 @@ impl Coverage {
         let after =
             if before.is_empty() { FxHashMap::default() } else { copy.outcomes(device, runtime) };
         for (kernel, (before, _)) in before {
-            let change = match (before, after.get(kernel).map(|it| it.0)) {
-                (_, Some(Outcome::Native)) | (Outcome::Jit, Some(Outcome::Jit)) => continue,
-                (_, Some(Outcome::Jit)) => Change::NativeToJit,
-                (Outcome::Native, _) => Change::NativeLost,
-                _ => Change::JitLost,
-            };
-            *changes.entry(change).or_default() += 1;
+            let after = after.get(kernel).map_or(Outcome::NoImage, |(outcome, _)| *outcome);
+            if let Some(change) = Change::between(before, after) {
+                *changes.entry(change).or_default() += 1;
+            }
         }
         changes
     }

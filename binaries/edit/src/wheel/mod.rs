@@ -1,7 +1,7 @@
 //! Edits each host file of a Python wheel. Other members keep their compressed bytes, and all
 //! keep their names, order, modes and times.
 
-mod record;
+pub mod record;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};

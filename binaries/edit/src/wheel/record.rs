@@ -12,7 +12,7 @@ use zip::result::ZipError;
 use super::Zip;
 use crate::error::{Cause, Result};
 
-const SUFFIX: &str = ".dist-info/RECORD";
+pub const SUFFIX: &str = ".dist-info/RECORD";
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Default)]
@@ -55,7 +55,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn read(zip: &mut Zip, names: &[String]) -> Result<Self> {
+    pub(super) fn read(zip: &mut Zip, names: &[String]) -> Result<Self> {
         let is_record =
             |name: &&String| name.strip_suffix(SUFFIX).is_some_and(|it| !it.contains('/'));
         let [name] = names.iter().filter(is_record).collect::<Vec<_>>()[..] else {
@@ -69,10 +69,18 @@ impl Record {
         }
         let mut text = Vec::new();
         member.take(MAX_BYTES).read_to_end(&mut text).map_err(ZipError::Io)?;
-        let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(&*text);
+        Self::parse(name.clone(), &text)
+    }
+
+    pub fn parse(name: String, text: &[u8]) -> Result<Self> {
+        let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
         let rows = rows.into_records().collect::<csv::Result<_>>();
         let rows = rows.map_err(|error| Cause::Refused(format!("{name}: {error}")))?;
-        Ok(Self { name: name.clone(), rows, updated: IndexMap::new() })
+        Ok(Self { name, rows, updated: IndexMap::new() })
+    }
+
+    pub fn lists(&self, member: &str) -> bool {
+        self.rows.iter().any(|row| is_same_file(&row[0], member))
     }
 
     pub fn update(&mut self, member: &str, digest: Digest) {

@@ -39,7 +39,7 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
     };
     let names = |devices: &[&DeviceCoverage]| join(devices.iter().map(|it| &it.device), ",");
 
-    let missing = devices(|it| it.counts.no_image > 0);
+    let missing = devices(|it| it.counts.no_image > it.for_others);
     // Of equals, the one that the report lists first.
     if let Some(worst) = missing.iter().rev().max_by_key(|it| it.counts.no_image) {
         let others = match missing.len() - 1 {

@@ -45,6 +45,7 @@ impl Audit {
             html::section(&self.advice()),
             html::section(&self.coverage()),
             html::section(&self.reasons(usize::MAX)),
+            html::section(&self.unread(usize::MAX)),
             self.matrix(),
             self.treemap(),
             format!("<div class=\"columns\">\n{}</div>\n", join(sizes, "")),

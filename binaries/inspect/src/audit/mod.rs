@@ -36,6 +36,8 @@ pub struct Audit {
     /// Of all device code, as stored.
     pub size: u64,
     pub host_only_files: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<UnreadCode>,
     pub devices: Vec<DeviceCoverage>,
     pub kinds: Vec<KindSize>,
     pub targets: Vec<TargetSize>,
@@ -45,11 +47,20 @@ pub struct Audit {
 }
 
 #[derive(Serialize)]
+pub struct UnreadCode {
+    pub file: String,
+    pub size: u64,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
 pub struct DeviceCoverage {
     pub device: String,
     pub product: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
+    /// Of the kernels with no image, those in a library that runs others.
+    pub for_others: usize,
     /// The native code that the device can load, before compression.
     pub native_bytes: u64,
     /// What its driver compiles if every kernel is launched.
@@ -109,7 +120,7 @@ pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Aud
     let (devices, by_file): (Vec<_>, Vec<_>) = devices.par_iter().map(judge).unzip();
     let files = build.files.iter().enumerate().map(|(index, file)| File {
         file: build.name_of(file),
-        runtime: runtime.unwrap_or(Runtime::of(&build.catalog.libraries()[index])).name(),
+        runtime: Runtime::name_for(&build.catalog.libraries()[index], runtime),
         file_size: file.file_bytes,
         size: file.stored_bytes,
         kernel_count: build.catalog.kernels(index).count(),
@@ -134,6 +145,7 @@ pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Aud
         kernel_count: FxHashSet::from_iter(build.kernels()).len(),
         size: build.stored_bytes(),
         host_only_files: build.host_only,
+        unread: unread(build),
         devices,
         kinds: kinds.collect(),
         targets: targets.collect(),
@@ -143,6 +155,20 @@ pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Aud
     };
     audit.advice = advice::advise(build, &audit);
     audit
+}
+
+/// The largest first.
+fn unread(build: &Build) -> Vec<UnreadCode> {
+    let mut all = Vec::new();
+    for (file, library) in build.files.iter().zip(build.catalog.libraries()) {
+        all.extend(library.host.unread.iter().map(|code| UnreadCode {
+            file: build.name_of(file),
+            size: code.bytes,
+            reason: code.to_string(),
+        }));
+    }
+    all.sort_by_key(|code| Reverse(code.size));
+    all
 }
 
 /// The sum for each key, the largest first.
@@ -198,6 +224,7 @@ impl DeviceCoverage {
             device: device.name().to_owned(),
             product: device.product().map(str::to_owned),
             counts: by_kernel.values().map(|group| group.outcome).collect(),
+            for_others: by_kernel.values().filter(|group| group.is_for_others).count(),
             native_bytes: native
                 .map(|it| build.files[it.file].sizes.member_bytes(it.image, it.member))
                 .sum(),

@@ -34,9 +34,15 @@ impl Audit {
         fatlink_report::markdown(&self.headline(), &self.sections(style))
     }
 
-    fn sections(&self, style: Style) -> [Section; 4] {
+    fn sections(&self, style: Style) -> [Section; 5] {
         let sizes = self.sizes_side_by_side(style.limit(MAX_SIZES));
-        [self.coverage(), self.reasons(style.limit(MAX_REASONS)), sizes, self.advice()]
+        [
+            self.coverage(),
+            self.reasons(style.limit(MAX_REASONS)),
+            self.unread(style.limit(MAX_REASONS)),
+            sizes,
+            self.advice(),
+        ]
     }
 
     pub(super) fn headline(&self) -> String {
@@ -113,6 +119,12 @@ impl Audit {
             vec![format!("{up_to}{most} {outcome} on {places}: {subject}{reason}").into()]
         });
         Section::new("Why", &[], rows, limit)
+    }
+
+    pub(super) fn unread(&self, limit: usize) -> Section {
+        let rows =
+            self.unread.iter().map(|code| vec![format!("{}: {}", code.file, code.reason).into()]);
+        Section::new("Not counted", &[], rows, limit)
     }
 
     /// By kind, by target and by template: a size and a name each.

@@ -6,7 +6,7 @@ use fatlink_report::reason;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::{Finding, Options, Problem};
+use super::{Finding, Options, Problem, modules};
 use crate::build::{Build, FileFacts};
 use crate::compare::{self, Likeness};
 
@@ -14,7 +14,9 @@ pub(super) fn find(build: &Build, options: &Options) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (index, file) in build.files.iter().enumerate() {
         findings.extend(lost_code(build, index));
+        findings.extend(modules::unread(build, index));
         if options.devices.is_empty() {
+            findings.extend(modules::on_own_targets(build, index, options));
             findings.extend(missing_targets(file));
             findings.extend(faulty_images(build, index));
         }
@@ -47,8 +49,10 @@ fn lost_code(build: &Build, file: usize) -> Vec<Finding> {
 }
 
 fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for group in build.catalog.verdicts(device, options.runtime).groups {
+    let verdicts = build.catalog.verdicts(device, options.runtime);
+    let mut findings = modules::warnings(build, device, &verdicts, options);
+    for group in verdicts.groups.into_iter().filter(|group| !modules::is_tolerated(group, options))
+    {
         let why = &group.verdict.reason;
         let failure = || format!("it {}", reason::full(why, device));
         let (kind, reason) = match (&why.cause, group.outcome, &why.doubt) {
@@ -100,6 +104,10 @@ fn missing_targets(file: &FileFacts) -> Vec<Finding> {
         strings.filter(|name| !name.is_empty() && !name.starts_with(EMBEDDED_IR_PREFIX)).collect();
     let mut findings = Vec::new();
     for (kernel, has) in file.kernels.iter().zip(listed) {
+        // CUDA and HIP have no target strings.
+        if has.iter().all(|name| name.is_empty()) {
+            continue;
+        }
         for &family in families.iter().filter(|&family| !has.contains(family)) {
             let kind = match family {
                 INTEL_GPU | CPU if has.contains(SPIRV) => continue,

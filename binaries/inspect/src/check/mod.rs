@@ -2,6 +2,7 @@
 
 mod baseline;
 mod findings;
+mod modules;
 mod text;
 
 use std::sync::Arc;
@@ -70,11 +71,20 @@ pub enum Problem {
     Uncertain,
     NoFallback,
     PossibleClash,
+    ForOthers,
+    Unread,
 }
 
 impl Problem {
     fn is_warning(self) -> bool {
-        matches!(self, Self::Uncertain | Self::NoFallback | Self::PossibleClash)
+        matches!(
+            self,
+            Self::Uncertain
+                | Self::NoFallback
+                | Self::PossibleClash
+                | Self::ForOthers
+                | Self::Unread
+        )
     }
 }
 
@@ -89,6 +99,11 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
             join(&paths, ", "),
             options.kernels.texts.join(" or ")
         );
+    }
+
+    let mut unread = (0..build.files.len()).flat_map(|file| modules::unread(&build, file));
+    if let Some(first) = unread.next().filter(|_| kernel_count == 0) {
+        bail!("{}: no kernel could be checked: {}", first.files[0], first.reason);
     }
 
     let mut findings = findings::find(&build, options);

@@ -29,6 +29,7 @@ pub fn kind(content: &Content) -> Kind {
         }
         Content::Nvidia { container: NvidiaContainer::Cubin, .. } => ("cubin", "cubin", "cubin"),
         Content::Nvidia { container: NvidiaContainer::Ptx, .. } => ("ptx", "PTX", "ptx"),
+        Content::Nvidia { container: NvidiaContainer::Lto, .. } => ("lto-ir", "LTO IR", "ltoir"),
         Content::Amd { bundled: true, .. } => ("amd-bundle", "AMD bundle", "hipfb"),
         Content::Amd { bundled: false, .. } => ("amd-object", "AMD code object", "hsaco"),
         Content::Cpu(_) => ("cpu", "CPU", "elf"),

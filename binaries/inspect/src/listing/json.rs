@@ -26,6 +26,8 @@ pub struct Report<'a> {
     kernel_count: usize,
     targets: Vec<Value>,
     unlinked: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<String>,
     images: Vec<ImageReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kernels: Option<Vec<Kernel<'a>>>,
@@ -44,6 +46,8 @@ struct ImageReport<'a> {
     compressed: bool,
     offset: u64,
     member: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<usize>,
     placeholder: bool,
     kernels: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -112,6 +116,7 @@ pub fn report<'a>(
         kernel_count: table.kernels.len(),
         targets: targets.collect(),
         unlinked: unlinked.collect(),
+        unread: held.host.unread.iter().map(ToString::to_string).collect(),
         images: images.into_iter().collect::<Result<_>>()?,
         kernels: views.kernels.then(|| kernels(table)),
         largest: views.largest.map(|limit| table.largest(limit)).transpose()?,
@@ -134,6 +139,7 @@ fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<I
         compressed: image.is_compressed(),
         offset: image.offset,
         member: image.member.as_deref(),
+        module: image.module_member().map(|member| member.module),
         placeholder: entry.placeholder,
         kernels,
         absent_kernels,
@@ -150,7 +156,7 @@ fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<I
         }),
         requirements: image.requirements().into(),
         spec_constants: table.spec_constants(entry, &properties)?.iter().map(constant).collect(),
-        dpcpp_release: views.images.then(|| image.releases().to_string()),
+        dpcpp_release: (views.images && image.is_sycl()).then(|| image.releases().to_string()),
         properties: views
             .properties
             .then(|| decode::properties_json(&properties, image.releases())),

@@ -70,11 +70,11 @@ fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Res
         false if code.images.is_empty() => String::new(),
         false => text(&table, &options.views, options.style)?,
     };
-    let warning = never_linked(&code.host.unlinked)
-        .map(|advice| format!("{}: {advice}", code.path.display()));
+    let unread = code.host.unread.iter().map(ToString::to_string);
+    let warnings = never_linked(&code.host.unlinked).into_iter().chain(unread);
     Ok(Listing {
         output,
-        warnings: warning.into_iter().collect(),
+        warnings: warnings.map(|warning| format!("{}: {warning}", code.path.display())).collect(),
         failure: code.require_images().err(),
     })
 }

@@ -110,7 +110,10 @@ pub fn images(page: &mut Page, table: &ImageTable) -> Result<()> {
             ("in", image.member.as_deref().unwrap_or_default().to_owned()),
             ("code", decode::describe(&entry.content)),
             ("stored", size),
-            ("DPC++ release", image.releases().to_string()),
+            match image.module_member() {
+                Some(member) => ("module", member.module.to_string()),
+                None => ("DPC++ release", image.releases().to_string()),
+            },
             ("needs", needs.join(", ")),
             ("compile options", image.sycl().compile_options.to_string()),
             ("link options", image.sycl().link_options.to_string()),

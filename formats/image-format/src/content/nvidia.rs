@@ -17,6 +17,8 @@ pub enum NvidiaContainer {
     Fatbin,
     Cubin,
     Ptx,
+    /// A fatbin's member of NVVM IR.
+    Lto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

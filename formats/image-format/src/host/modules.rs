@@ -14,15 +14,11 @@ use super::address_space::AddressSpace;
 use crate::elf::{self, Elf, Section, has_flag};
 use crate::error::{Fields, ReadError, Result, text};
 use crate::layout::sections::UNLINKED_OFFLOADING;
-use crate::module::{Container, Module, Platform, Role, Unread, UnreadKind};
+use crate::module::{
+    CODE_SECTIONS, Container, Module, Platform, RELOCATABLE_SECTION, Role, Unread, UnreadKind,
+};
 use crate::{Content, Memory, archive, fatbin, offload_bundle};
 
-const RELOCATABLE_SECTION: &[u8] = b"__nv_relfatbin";
-const CODE_SECTIONS: [(&[u8], Platform); 3] = [
-    (b".nv_fatbin", Platform::Cuda),
-    (RELOCATABLE_SECTION, Platform::Cuda),
-    (b".hip_fatbin", Platform::Hip),
-];
 /// With the magic of their records.
 const RECORD_SECTIONS: [(&[u8], Platform, u32); 2] = [
     (b".nvFatBinSegment", Platform::Cuda, 0x4662_43b1),
@@ -53,34 +49,35 @@ impl<'a> Modules<'a> {
         sycl.sort_unstable();
         let mut modules = Self::default();
         if bytes.starts_with(elf::MAGIC) {
-            modules.add(bytes, 0, None, &sycl)?;
+            modules = Self::of_elf(bytes, 0, &sycl)?;
         } else if bytes.starts_with(archive::MAGIC) {
             for member in archive::members(bytes)? {
                 let object = member.bytes.unwrap_or_default();
                 if object.starts_with(elf::MAGIC) && Binary::is_host_file(object) {
                     let name = text(member.name);
-                    let added = modules.add(object, member.offset, Some(name.clone()), &sycl);
-                    added.map_err(|ReadError { offset, cause }| {
-                        ReadError::at(offset, format!("in {name}: {cause}")).within(member.offset)
-                    })?;
+                    let found = Self::of_elf(object, member.offset, &sycl).map_err(
+                        |ReadError { offset, cause }| {
+                            ReadError::at(offset, format!("in {name}: {cause}"))
+                                .within(member.offset)
+                        },
+                    )?;
+                    modules.append(found, name);
                 }
             }
         }
         Ok(modules)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty() && self.unread.is_empty()
+    /// Adds those of an archive's `member`.
+    pub fn append(&mut self, other: Self, member: Cow<'a, str>) {
+        let named = |unread| Unread { archive_member: Some(member.to_string()), ..unread };
+        self.unread.extend(other.unread.into_iter().map(named));
+        let named = |module| Module { archive_member: Some(member.clone()), ..module };
+        self.all.extend(other.all.into_iter().map(named));
     }
 
     /// `bytes` is an ELF file at `start`, and `sycl` has the offsets of SYCL images.
-    fn add(
-        &mut self,
-        bytes: &'a [u8],
-        start: u64,
-        name: Option<Cow<'a, str>>,
-        sycl: &[u64],
-    ) -> Result<()> {
+    fn of_elf(bytes: &'a [u8], start: u64, sycl: &[u64]) -> Result<Self> {
         let file = Elf::parse(bytes)?;
         let mut finder = Finder { file: &file, modules: BTreeMap::new(), unread: Vec::new() };
         finder.walk_sections()?;
@@ -93,16 +90,12 @@ impl<'a> Modules<'a> {
         })?;
         finder.look_for_ir()?;
 
-        let archive_member = name.as_deref().map(str::to_owned);
-        let named = |unread| Unread { archive_member: archive_member.clone(), ..unread };
-        self.unread.extend(finder.unread.into_iter().map(named));
-        self.all.extend(finder.modules.into_values().map(|module| Module {
+        let placed = |module: Module<'a>| Module {
             offset: module.offset + start,
             records: module.records.iter().map(|slot| slot.wrapping_add(start)).collect(),
-            archive_member: name.clone(),
             ..module
-        }));
-        Ok(())
+        };
+        Ok(Self { all: finder.modules.into_values().map(placed).collect(), unread: finder.unread })
     }
 }
 
@@ -133,7 +126,7 @@ impl<'a> Finder<'_, 'a> {
     fn insert(
         &mut self,
         platform: Platform,
-        role: Role,
+        own_section: Option<&[u8]>,
         bytes: &'a [u8],
         offset: u64,
     ) -> Result<usize> {
@@ -143,7 +136,11 @@ impl<'a> Finder<'_, 'a> {
         if before.is_some_and(|(start, other)| start + other.bytes().len() as u64 > offset) {
             return Err(ReadError::at(offset, "two pieces of device code overlap"));
         }
-        let module = Module { container, role, offset, records: Vec::new(), archive_member: None };
+        let role =
+            if own_section == Some(RELOCATABLE_SECTION) { Role::Relocatable } else { Role::Whole };
+        let (has_own_section, records) = (own_section.is_some(), Vec::new());
+        let module =
+            Module { container, role, offset, has_own_section, records, archive_member: None };
         self.modules.insert(offset, module);
         Ok(length)
     }
@@ -156,7 +153,6 @@ impl<'a> Finder<'_, 'a> {
             let Some(&(_, platform)) = CODE_SECTIONS.iter().find(|known| known.0 == name) else {
                 continue;
             };
-            let role = if name == RELOCATABLE_SECTION { Role::Relocatable } else { Role::Whole };
             let (data, mut at) = (file.data(section)?, 0);
             let overlap = || ReadError::at(section.sh_offset(LE), "sections overlap");
             bytes_left = bytes_left.checked_sub(data.len()).ok_or_else(overlap)?;
@@ -164,7 +160,7 @@ impl<'a> Finder<'_, 'a> {
                 at += zeros;
                 let (rest, offset) = (&data[at..], section.sh_offset(LE) + at as u64);
                 let (length, is_opaque) = if starts_module(platform, rest) {
-                    let length = self.insert(platform, role, rest, offset)?;
+                    let length = self.insert(platform, Some(name), rest, offset)?;
                     (length, self.modules[&offset].is_opaque())
                 } else {
                     let next = (1..rest.len()).find(|&far| starts_module(platform, &rest[far..]));
@@ -226,7 +222,7 @@ impl<'a> Finder<'_, 'a> {
                     continue;
                 }
                 if !self.modules.contains_key(&offset) {
-                    self.insert(platform, Role::Whole, code, offset)?;
+                    self.insert(platform, None, code, offset)?;
                 }
                 let module = self.modules.get_mut(&offset).expect("it has been inserted");
                 module.records.push(space.offset(slot));
@@ -340,11 +336,7 @@ fn embedded(data: &[u8], is_known: impl Fn(usize) -> bool) -> Option<(Platform, 
     };
     let bare = |bytes| {
         let file = Elf::parse(bytes).ok().filter(|file| !file.sections.is_empty())?;
-        let platform = match file.header.e_machine(LE) {
-            object::elf::EM_CUDA => Platform::Cuda,
-            object::elf::EM_AMDGPU => Platform::Hip,
-            _ => return None,
-        };
+        let platform = Platform::of_file(bytes)?;
         Some((
             platform,
             file.header.e_shoff(LE) as usize + size_of_val(file.sections.iter().as_slice()),

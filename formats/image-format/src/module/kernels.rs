@@ -4,6 +4,7 @@
 //! kernels. A cubin starts with the names of its sections, one of which stands for each function.
 //! So only the first cubin is read whole, and any other whose start names other functions.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
@@ -22,7 +23,11 @@ const FUNCTION_PREFIX: &[u8] = b".text.";
 const MIN_SKIMMED_BYTES: u64 = 256 << 10;
 
 /// Members with the same kernels may share the list. `None` where the code does not tell.
-pub type KernelNames = Option<Arc<[String]>>;
+pub type KernelNames = Option<Arc<[Cow<'static, str>]>>;
+
+fn names_in(code: &[u8]) -> Result<KernelNames> {
+    Ok(kernel_names(code)?.map(|names| names.into_iter().map(Cow::Owned).collect()))
+}
 
 /// A sorted hash of each function's name.
 #[derive(PartialEq)]
@@ -34,12 +39,10 @@ impl Module<'_> {
         let names = match &self.container {
             Container::Fatbin(fatbin) => in_fatbin(fatbin),
             Container::Bundle(bundle) => {
-                bundle.read_entries(|_, code| kernel_names(code)).map(|read| {
+                bundle.read_entries(|_, code| names_in(code)).map(|read| {
                     let mut read = read.into_iter();
                     let has_code = bundle.entries.iter().map(|entry| !entry.range.is_empty());
-                    has_code
-                        .map(|has| if has { read.next()?.map(Arc::from) } else { None })
-                        .collect()
+                    has_code.map(|has| if has { read.next()? } else { None }).collect()
                 })
             }
         };
@@ -59,7 +62,7 @@ fn in_fatbin(fatbin: &Fatbin) -> Result<Vec<KernelNames>> {
             return Ok(names.clone());
         }
         member.read_code(|code| {
-            let names = kernel_names(code)?.map(Arc::from);
+            let names = names_in(code)?;
             if member.kind == Kind::Cubin && names.is_some() {
                 last = Some((Functions::of(&Elf::parse(code)?), names.clone()));
             }

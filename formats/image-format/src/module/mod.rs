@@ -1,15 +1,18 @@
 //! The device code of CUDA and HIP. A *module* is one fatbin or one offload bundle, which a host
 //! file registers with its runtime. Its *members* are alternatives, of which a GPU gets one.
 
+mod image;
 mod kernels;
 
 use std::borrow::Cow;
+use std::fmt;
 
+pub use self::image::ModuleMember;
 pub use self::kernels::KernelNames;
 use crate::error::Result;
 use crate::fatbin::{self, Fatbin, Packing};
-use crate::offload_bundle::Bundle;
-use crate::{AmdCode, NvidiaArch, NvidiaCode};
+use crate::offload_bundle::{self, Bundle};
+use crate::{AmdCode, NvidiaArch, NvidiaCode, elf, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Platform {
@@ -17,11 +20,20 @@ pub enum Platform {
     Hip,
 }
 
+pub(crate) const RELOCATABLE_SECTION: &[u8] = b"__nv_relfatbin";
+pub(crate) const CODE_SECTIONS: [(&[u8], Platform); 3] = [
+    (b".nv_fatbin", Platform::Cuda),
+    (RELOCATABLE_SECTION, Platform::Cuda),
+    (b".hip_fatbin", Platform::Hip),
+];
+
 pub struct Module<'a> {
     pub container: Container<'a>,
     pub role: Role,
     /// Where it starts in the file.
     pub offset: u64,
+    /// False if it lies among host data.
+    pub has_own_section: bool,
     /// Where the file keeps each pointer to it that is part of a record for the runtime.
     pub records: Vec<u64>,
     /// The archive member that holds it.
@@ -75,10 +87,53 @@ pub struct Unread {
 pub enum UnreadKind {
     /// Among the host's data, so that only the library's own code knows when it is loaded.
     Embedded,
+    /// In a file of its own, in a folder or a wheel.
+    Loose,
     /// In a form that is new to us, or that only the vendor's tools read.
     Opaque,
     /// LLVM IR that the compiler will turn into GPU code when the object is linked.
     NotCompiled,
+}
+
+/// A clause that stands by itself.
+impl fmt::Display for Unread {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} of {} code", words::bytes(self.bytes), self.platform.name())?;
+        if !self.section.is_empty() {
+            write!(out, " in {}", words::escape(&self.section))?;
+        }
+        if let Some(member) = &self.archive_member {
+            write!(out, " of {}", words::escape(member))?;
+        }
+        let why = match self.kind {
+            UnreadKind::Embedded => "the host code keeps it as data, and loads it itself",
+            UnreadKind::Loose => "it is a file of its own, which a library loads itself",
+            UnreadKind::Opaque => "it is LTO code, or in a form that only the vendor's tools read",
+            UnreadKind::NotCompiled => "it becomes GPU code only when the object is linked",
+        };
+        write!(out, " was not read: {why}")
+    }
+}
+
+impl Platform {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "CUDA",
+            Self::Hip => "HIP",
+        }
+    }
+
+    /// Of a file that is a fatbin, a bundle, a cubin or an AMD code object, by its first 64 bytes.
+    pub fn of_file(head: &[u8]) -> Option<Self> {
+        let header = elf::header(head).ok().filter(|_| head.starts_with(elf::MAGIC));
+        match header.map(|header| header.e_machine.get(object::LittleEndian)) {
+            Some(object::elf::EM_CUDA) => Some(Self::Cuda),
+            Some(object::elf::EM_AMDGPU) => Some(Self::Hip),
+            _ if fatbin::is_fatbin(head) => Some(Self::Cuda),
+            _ if offload_bundle::is_bundle(head) => Some(Self::Hip),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Container<'a> {
@@ -125,12 +180,15 @@ impl<'a> Module<'a> {
         }
     }
 
-    /// The length of each member, decompressed.
-    pub fn member_sizes(&self) -> Vec<u64> {
+    /// What reading all of it decompresses.
+    pub fn size(&self) -> u64 {
         match &self.container {
-            Container::Fatbin(fatbin) => fatbin.members.iter().map(fatbin::Member::size).collect(),
+            Container::Fatbin(fatbin) => {
+                fatbin.members.iter().map(fatbin::Member::size).fold(0, u64::saturating_add)
+            }
             Container::Bundle(bundle) => {
-                bundle.entries.iter().map(|entry| entry.range.len() as u64).collect()
+                let entries = bundle.entries.iter().map(|entry| entry.range.len() as u64);
+                entries.sum::<u64>().max(bundle.compressed.map_or(0, |compressed| compressed.size))
             }
         }
     }

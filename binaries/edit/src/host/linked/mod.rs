@@ -4,7 +4,9 @@
 //! anew at its own address, and `records` redirects what leads to them.
 
 pub mod editor;
+pub mod modules;
 mod records;
+pub mod references;
 mod regions;
 
 use fatlink_image_format::Binary;

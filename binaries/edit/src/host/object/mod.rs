@@ -4,6 +4,7 @@
 //! data, which must not move, so there the images that stay close ranks, and the rest is zeroed.
 
 mod editor;
+pub mod modules;
 
 use fatlink_image_format::Image;
 use fatlink_image_format::elf::{ElfLayout, MAX_ALIGNMENT};
