@@ -102,7 +102,8 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
         let request = bundle.request(&linker)?;
         let build = linker.link(&request)?;
         let written = build.check(&args.output).and_then(|()| {
-            let compression = args.compress.then(|| Compression::new(std::env::temp_dir()));
+            let compression =
+                args.compress.then(|| Compression::new(fatlink_files::temporary_folder()));
             let options = Options { compression, placement, ..Options::default() };
             let built_for = args.dpcpp_release.map_or(Releases::ALL, Releases::from);
             build.write_object(&build.targets, options, built_for, &args.output)

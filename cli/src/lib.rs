@@ -9,6 +9,7 @@ mod console;
 mod devices;
 mod inspect;
 mod link;
+mod link_output;
 mod manual;
 mod post_link;
 mod select;
@@ -16,6 +17,7 @@ pub mod shims;
 mod shrink;
 mod stock;
 mod wrap;
+mod wrapper;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -41,7 +43,7 @@ struct Cli {
 enum Command {
     /// Run a compiler's link command, and do its device link here
     Link(link::LinkArgs),
-    /// Print a folder for `icpx -B`, making it on first use
+    /// Print a folder for `icpx -B` or for PATH, making it on first use
     Shims(shims::ShimsArgs),
     /// Split device IR into images; takes the flags of sycl-post-link
     PostLink(StockFlags),

@@ -2,35 +2,40 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
+use fatlink_back_ends::stock::Program;
 use fatlink_back_ends::{Origin, Runner, Slots, Span, children, stock};
-use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link};
+use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link, job_limit};
 use fatlink_device_link::flags::wrap::placement;
-use fatlink_device_link::shims::configs_in;
+use fatlink_device_link::shims::{AS_COMPILER, configs_in};
 use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
 
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
-use crate::{Error, Outcome, cache, shims};
+use crate::link_output::{Output, replace_with, wait_for};
+use crate::{Error, Outcome, cache, shims, wrapper};
 
 /// Those of one image, which run in turn anyway.
 const FEW_RUNS: usize = 3;
+/// Tells the shims of `--strict`.
+pub const STRICT: (&str, &str) = ("FATLINK_STRICT", "1");
 
 #[derive(clap::Args)]
 pub struct LinkArgs {
     #[command(flatten)]
     run: RunArgs,
+    #[arg(long = AS_COMPILER, hide = true)]
+    as_compiler: bool,
     /// The compiler and its arguments, as they would be without fatlink
     #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER ARGS")]
     command: Vec<OsString>,
 }
 
 /// What `link` and `bundle` have in common.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct RunArgs {
     /// Run at most this many back ends at once [default: one for each processor]
     #[arg(short, long, value_name = "N")]
@@ -105,39 +110,59 @@ impl<'a> Session<'a> {
     }
 }
 
-pub fn link(mut args: LinkArgs, config: &ConfigFiles) -> Outcome {
+pub fn link(args: LinkArgs, config: &ConfigFiles) -> Outcome {
     let command = Job::from_words(args.command).context("no compiler is named")?;
-    let own_limit = command.values("-fsycl-max-parallel-link-jobs=").last();
-    args.run.jobs = args.run.jobs.or_else(|| own_limit?.to_str()?.parse().ok());
-    let session = Session::new(&args.run)?;
-    let phase = session.runner.timeline().phase("asking the driver");
-    let Some(link) = Link::prepare(&command)? else {
-        return Err(replace_with(Command::new(&command.program).args(&command.arguments)));
-    };
-    drop(phase);
-    // A folder of shims carries its own device configuration.
-    let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));
-    let config = &ConfigFiles { paths: of_shims.chain(config.paths.clone()).collect() };
-    let placement = placement()?;
-    match session.link(config, |linker| Ok(link.run(&linker, args.run.strict, placement)?))? {
-        Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
-        Ending::HandOver(reason) => {
-            announce(&reason)?;
-            // The shims keep placeholders and strict mode, and hand over what they must.
-            let mut compiler = Command::new(&command.program);
-            compiler.args(&command.arguments).arg("-B").arg(shims::folder(None, config)?);
-            Err(replace_with(compiler.envs(args.run.strict.then_some(("FATLINK_STRICT", "1")))))
+    let inherited = if args.as_compiler { wrapper::inherited_options()? } else { None };
+    let mut run = inherited.unwrap_or(args.run);
+    run.strict |= is_strict_by_variable();
+    let whole = command.expanded().unwrap_or_else(|_| command.clone());
+    let output = Output::of(&whole, run.strict, config);
+    match Program::of(&command.program) {
+        Program::Other => output.run(&mut wrapper::command(&command, &run, config)?),
+        Program::PlainDriver => output.run_unchanged(&command),
+        Program::SyclDriver => {
+            run.jobs = run.jobs.or(job_limit(&whole));
+            // A wrapper goes on as it would after the real compiler, which leaves no old output.
+            let output = if args.as_compiler { output.removed_on_failure() } else { output };
+            drive(&command, &run, config, &output)
         }
     }
 }
 
+fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) -> Outcome {
+    // What is wrong with the cache's settings matters only to a command that uses the cache.
+    let session = Session::new(run);
+    let timeline = session.as_ref().map(|session| session.runner.timeline());
+    let phase = timeline.map(|timeline| timeline.phase("asking the driver"));
+    let prepared = Link::prepare(command)?;
+    drop(phase);
+    let Some(link) = prepared else { return output.run_unchanged(command) };
+
+    // A folder of shims carries its own device configuration.
+    let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));
+    let config = &ConfigFiles { paths: of_shims.chain(config.paths.clone()).collect() };
+    output.make(|| {
+        let (session, placement) = (session?, placement()?);
+        match session.link(config, |linker| Ok(link.run(&linker, run.strict, placement)?))? {
+            Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
+            Ending::HandOver(reason) => {
+                announce(&reason)?;
+                // The shims keep placeholders and strict mode, and hand over what they must.
+                let mut compiler = Command::new(&command.program);
+                compiler.arg("-B").arg(shims::folder(None, config)?).args(&command.arguments);
+                wait_for(compiler.envs(run.strict.then_some(STRICT)))
+            }
+        }
+    })
+}
+
 pub fn linker_wrapper(arguments: &[OsString], config: &ConfigFiles) -> Outcome {
-    let args = RunArgs::default();
+    let mut job = Job { program: LINKER_WRAPPER.into(), arguments: arguments.to_vec() };
+    let args = RunArgs { jobs: job_limit(&job), ..RunArgs::default() };
     let (session, placement) = (Session::new(&args)?, placement()?);
     let program = stock::find(LINKER_WRAPPER)?;
-    let link =
-        Link::of_linker_wrapper(Job { program: program.clone(), arguments: arguments.to_vec() })?;
-    if let Some(link) = link {
+    job.program = program.clone();
+    if let Some(link) = Link::of_linker_wrapper(job)? {
         match session.link(config, |linker| Ok(link.run(&linker, false, placement)?))? {
             Ending::Status(status) => return Ok(console::exit_as("the linker", status)),
             Ending::HandOver(reason) if is_strict_by_variable() => {
@@ -159,12 +184,4 @@ fn announce(reason: &str) -> Result<()> {
     }
     console::note(format_args!("the link {reason}; handing over to the stock tools"));
     Ok(())
-}
-
-/// Returns only if the command cannot start.
-fn replace_with(command: &mut Command) -> Error {
-    let error = command.exec();
-    anyhow::Error::new(error)
-        .context(format!("cannot start {}", Path::new(command.get_program()).display()))
-        .into()
 }

@@ -79,7 +79,7 @@ fn link_inputs(input: &[u8]) {
     if let Ok(object) =
         fatlink_device_link::input::Object::parse(String::new(), input.to_vec().into())
     {
-        object.parts.iter().for_each(|part| _ = object.listed_symbols(&part.target).count());
+        _ = object.listed_symbols().count();
     }
 }
 

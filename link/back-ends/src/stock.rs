@@ -8,7 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use object::Object;
+use object::{Object, elf};
 
 use fatlink_tool_identity::paths_in;
 
@@ -121,9 +121,45 @@ fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn compiler_on_path() -> Option<PathBuf> {
-    // A compiler cache may have put a link of its own first.
-    let real = |path| fs::canonicalize(path).ok().filter(|real| is_compiler(real));
-    Some(on_path("icpx").find_map(real)?.parent()?.to_owned())
+    Some(fs::canonicalize(driver_on_path("icpx")?).ok()?.parent()?.to_owned())
+}
+
+/// The first real compiler called `name` on `PATH`. A cache or a script may stand before it.
+pub fn driver_on_path(name: &str) -> Option<PathBuf> {
+    on_path(name).find(|path| Program::of(path) != Program::Other)
+}
+
+/// What the first word of a command is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    /// A compiler driver with DPC++'s tools beside it. Only this is safe to ask for its plan.
+    SyclDriver,
+    /// A clang that links no SYCL.
+    PlainDriver,
+    /// It may be a wrapper that starts a driver, and does whatever it likes when it is asked.
+    Other,
+}
+
+impl Program {
+    /// A bare name is looked for on `PATH`.
+    pub fn of(program: &Path) -> Self {
+        let path = match program.to_str().filter(|name| !name.contains('/')) {
+            Some(name) => on_path(name).find(|path| is_executable(path)),
+            None => Some(program.to_owned()),
+        };
+        let is_driver = |real: &PathBuf| {
+            is_compiler(real)
+                && fatlink_files::read(real).is_ok_and(|bytes| bytes.starts_with(&elf::ELFMAG))
+        };
+        let Some(real) = path.and_then(|path| fs::canonicalize(path).ok()).filter(is_driver) else {
+            return Self::Other;
+        };
+        let mut folders = tool_folders(real.with_file_name(""));
+        match folders.any(|folder| folder.join(REPLACED_TOOLS[0]).exists()) {
+            true => Self::SyclDriver,
+            false => Self::PlainDriver,
+        }
+    }
 }
 
 /// The compiler processes above this one, nearest first, each with its program.

@@ -8,6 +8,7 @@
 //! | `input` | Finds the device code in objects and archives |
 //! | `resolve` | Chooses archive members, and groups the modules that refer to each other |
 //! | `split` | Joins and splits each such unit, or finds its images in the cache |
+//! | `imports` | Finds what kernels import from shared libraries and cannot use |
 //! | `left_out` | Decides what each device goes without, reports it, and applies strict mode |
 //! | `build` | Runs the back ends for each image and device, and wraps their output |
 //!
@@ -20,6 +21,7 @@ pub mod bundle;
 pub mod driver;
 mod error;
 pub mod flags;
+mod imports;
 pub mod input;
 mod left_out;
 mod link;

@@ -1,6 +1,7 @@
 //! One device link, whoever asks for it: resolve, join, split, judge, and run the back ends.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use fatlink_back_ends::{Runner, Slots, Tool};
@@ -11,6 +12,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use crate::build::{Build, Compilation};
+use crate::imports;
 use crate::input::{DeviceModule, Role};
 use crate::left_out::Report;
 use crate::messages::Observer;
@@ -31,6 +33,8 @@ pub struct LinkRequest<'a> {
     pub strict: bool,
     /// A target with no kernel is then a fault. An ordinary link may well have none.
     pub needs_kernels: bool,
+    /// The files of the host link. Kernels may import from the shared libraries among them.
+    pub host_inputs: Vec<PathBuf>,
 }
 
 pub struct TargetRequest<'a> {
@@ -80,6 +84,9 @@ impl<'a> Linker<'a> {
             let images: Vec<_> = images.chain(libraries.iter().flatten()).collect();
             if request.needs_kernels && images.iter().all(|image| image.symbols.is_empty()) {
                 report.add_no_kernels(&target.compilation.name);
+            }
+            if target.split.options.image_dependencies {
+                imports::check(&images, &request.host_inputs, &mut report)?;
             }
             report.split = target.split.options.split;
             let planned = target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
@@ -136,7 +143,7 @@ impl<'a> Linker<'a> {
         let mut linker = None;
         let mut requests = Vec::new();
         for unit in units.into_iter().filter(|unit| !unit.whole.is_empty()) {
-            let positions = [&unit.whole, &unit.yielding, &unit.on_demand].into_iter().flatten();
+            let positions = [&unit.whole, &unit.on_demand].into_iter().flatten();
             let calls_libraries = |&at: &usize| {
                 summary(&target.modules[at]).is_none_or(|own| target.may_call_libraries(own))
             };

@@ -4,7 +4,7 @@
 //! in the others. Wherever it could matter which definition of a name wins, all modules that define
 //! or use it are joined, and `llvm-link` decides as it would for the whole program.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_post_link::{Definition, DefinitionKind, ModuleSummary, Partition, Strength};
 use indexmap::IndexMap;
@@ -16,12 +16,12 @@ use crate::input::Role;
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Unit {
     pub whole: Vec<usize>,
-    /// Members of archives that repeat a strong definition. They give all but what is there already.
-    pub yielding: Vec<usize>,
     /// Members of archives that give only what the others need.
     pub on_demand: Vec<usize>,
     /// No member among `on_demand` needs an earlier one, so one pass over them finds everything.
     pub is_in_order: bool,
+    /// By member, the definitions that must give way to earlier ones, and in `llvm-link` would not.
+    pub yielding: BTreeMap<usize, Vec<String>>,
     /// Kernels that another unit has too, and supplies.
     pub skipped: BTreeSet<String>,
 }
@@ -44,7 +44,6 @@ pub struct Resolution<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Taking {
     Whole,
-    Yielding,
     OnDemand { needs_earlier_member: bool },
 }
 
@@ -68,13 +67,13 @@ impl<'a> Resolution<'a> {
         };
         together.windows(2).for_each(|pair| _ = joined.join(pair[0], pair[1]));
 
-        let mut units = IndexMap::new();
+        let (mut units, mut yielding) = (IndexMap::new(), yielding(modules, &taken));
         for (position, taking) in taken {
             let empty = || Unit { is_in_order: true, ..Unit::default() };
             let unit = units.entry(joined.find(position)).or_insert_with(empty);
+            unit.yielding.extend(yielding.remove_entry(&position));
             match taking {
                 Taking::Whole => unit.whole.push(position),
-                Taking::Yielding => unit.yielding.push(position),
                 Taking::OnDemand { needs_earlier_member } => {
                     unit.on_demand.push(position);
                     unit.is_in_order &= !needs_earlier_member;
@@ -103,20 +102,15 @@ impl<'a> Resolution<'a> {
 
     /// The objects, and then the members that the host linker took.
     fn take_linked(&mut self, modules: Modules<'_, 'a>) -> Taken {
-        let (mut taken, mut strong) = (Taken::new(), FxHashSet::default());
+        let mut taken = Taken::new();
         for wanted in [Role::Object, Role::LinkedMember] {
             for (position, &(role, summary)) in modules.iter().enumerate() {
-                if role != wanted {
-                    continue;
+                if role == wanted {
+                    for own in &summary.defines {
+                        self.definitions.entry(&own.name).or_insert((position, own));
+                    }
+                    taken.insert(position, Taking::Whole);
                 }
-                let mut repeats = false;
-                for own in &summary.defines {
-                    repeats |= own.strength == Strength::Strong && !strong.insert(&own.name);
-                    self.definitions.entry(&own.name).or_insert((position, own));
-                }
-                // Between objects that is an error, which `llvm-link` reports.
-                let yields = repeats && role == Role::LinkedMember;
-                taken.insert(position, if yields { Taking::Yielding } else { Taking::Whole });
             }
         }
         taken
@@ -181,6 +175,32 @@ impl<'a> Resolution<'a> {
     }
 }
 
+/// Of a name that several members define, the host linker and the stock link keep the first, unless
+/// it is weak and a linked member has a strong one. `llvm-link` would refuse two strong ones, and
+/// prefer a weak one to an inline one. Between objects it decides, as in the stock link.
+fn yielding(modules: Modules, taken: &Taken) -> BTreeMap<usize, Vec<String>> {
+    let (mut kept, mut yielding) = (FxHashMap::default(), BTreeMap::<_, Vec<_>>::new());
+    for &position in taken.keys() {
+        let (role, summary) = modules[position];
+        for own in &summary.defines {
+            let yields = match (role, kept.get(&own.name), own.strength) {
+                (_, None, _) | (Role::Object, ..) => false,
+                (_, _, Strength::Odr) | (_, Some(Strength::Weak), Strength::Weak) => continue,
+                (Role::LinkedMember, Some(earlier), Strength::Strong) => {
+                    *earlier == Strength::Strong
+                }
+                _ => true,
+            };
+            if yields {
+                yielding.entry(position).or_default().push(own.name.clone());
+            } else if own.strength == Strength::Strong || !kept.contains_key(&own.name) {
+                kept.insert(&own.name, own.strength);
+            }
+        }
+    }
+    yielding
+}
+
 /// A device library may call what a module defines, or overrides. That module is then joined with
 /// all that call a library.
 fn meeting_in_libraries(
@@ -239,6 +259,7 @@ mod tests {
         let modules: Vec<_> = modules.iter().map(|(role, _)| *role).zip(&summaries).collect();
         let resolution = Resolution::new(&modules, &[&module("sin ?hook")], false);
         let describe = |Unit { whole, yielding, on_demand, skipped, .. }: &Unit| {
+            let yielding = Vec::from_iter(yielding.keys());
             format!("{whole:?} {yielding:?} {on_demand:?} {skipped:?}")
         };
         let clashes = resolution.clashes.iter().map(|clash| clash.kernel.into());
@@ -293,6 +314,6 @@ mod tests {
             (linked, "L=1 e"),
             (Role::Object, "A=1 ?f ~h"),
         ];
-        assert_eq!(resolve(&all).0, ["[5] [] [0, 1] {}", "[3] [4] [] {}"]);
+        assert_eq!(resolve(&all).0, ["[5] [] [0, 1] {}", "[3, 4] [4] [] {}"]);
     }
 }

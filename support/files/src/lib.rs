@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 pub use read::{Contents, read};
 pub use staged::{Staged, write};
-pub use temporary::{ScratchFolder, temporary_prefix, temporary_prefix_for};
+pub use temporary::{ScratchFolder, temporary_folder, temporary_prefix, temporary_prefix_for};
 
 /// Any failure of the code that fills an output.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;

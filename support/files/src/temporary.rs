@@ -37,9 +37,8 @@ pub struct ScratchFolder {
 }
 
 impl ScratchFolder {
-    /// Under `TMPDIR`.
     pub fn new() -> io::Result<Self> {
-        Self::within(&env::temp_dir())
+        Self::within(&temporary_folder())
     }
 
     pub fn within(parent: &Path) -> io::Result<Self> {
@@ -65,6 +64,12 @@ impl Drop for ScratchFolder {
     fn drop(&mut self) {
         self.folder.disable_cleanup(*self.is_kept.get_mut());
     }
+}
+
+/// `TMPDIR` or, as with the compiler, `/tmp` where that folder is gone.
+pub fn temporary_folder() -> PathBuf {
+    let named = env::temp_dir();
+    if named.is_dir() { named } else { "/tmp".into() }
 }
 
 /// How this process must start a temporary name in `folder`. Removes what others abandoned there.

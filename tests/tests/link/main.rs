@@ -3,10 +3,14 @@
 mod checkouts;
 mod clashes;
 mod devices;
+mod flags;
 mod incremental;
 mod left_out;
+mod members;
+mod outputs;
 mod process;
 mod ways;
+mod wrappers;
 
 use std::collections::BTreeSet;
 use std::process::Command;

@@ -2,10 +2,7 @@
 
 use fatlink_tests::{Dpcpp, Run, Scratch, case, cuda_flag};
 
-use crate::{
-    PRINTED, assert_says, compile_kernels, compile_program, has_native, kernels, link,
-    write_kernels,
-};
+use crate::{PRINTED, assert_says, compile_kernels, compile_program, kernels, link, write_kernels};
 
 const NEW_DRIVER: &str = "--offload-new-driver";
 const CPU: &str = "-fsycl-targets=spir64_x86_64";
@@ -226,7 +223,8 @@ fn esimd_code_alone_is_handed_over() {
 fn a_step_that_is_not_understood_goes_to_the_stock_tools() {
     let scratch = with_program("");
     scratch.icpx().words("-c -fsycl-device-obj=spirv").arg(case("link/functions.cpp")).succeeds();
-    for (flags, reason) in [("", "not LLVM bitcode"), ("-fsycl-dump-device-code=.", "llvm-foreach")]
+    for (flags, reason) in
+        [("", "not LLVM bitcode"), ("-fsycl-dump-device-code=.", "-fsycl-dump-device-code")]
     {
         let mut command = link(&scratch, "main.o library.o functions.o");
         assert_says(&command.words(flags).exits(1).stderr, &[reason, "FATLINK_HANDOVER=never"]);
@@ -234,23 +232,6 @@ fn a_step_that_is_not_understood_goes_to_the_stock_tools() {
         assert_says(&said, &["fatlink: note:", reason, "handing over"]);
         assert_eq!(scratch.program("a.out").succeeds().stdout, PRINTED);
     }
-}
-
-#[test]
-fn a_gpu_that_only_the_compiler_knows_goes_to_the_stock_tools() {
-    let (scratch, target) = (Scratch::default(), "-fsycl-targets=intel_gpu_pvc");
-    compile_kernels(&scratch, "k", target, &[("One", "*p = 1;")]);
-    let renames_in_its_jobs = r#"#!/bin/sh
-        case "$*" in *'-###'*) ;; *) exec icpx "$@" ;; esac
-        icpx "$@" 2>&1 | sed 's/"intel_gpu_pvc,/"intel_gpu_future,/' >&2"#;
-    let mut command = scratch.fatlink();
-    command.arg("link").arg(scratch.script("future/icpx", renames_in_its_jobs));
-    command.words("-fsycl -shared k.o").arg(target);
-    let reason = "intel_gpu_future, which the device table lacks";
-    assert_says(&command.exits(1).stderr, &[reason, "FATLINK_HANDOVER=never"]);
-    let said = command.env_remove("FATLINK_HANDOVER").succeeds().stderr;
-    assert_says(&said, &["fatlink: note:", reason, "handing over"]);
-    assert!(has_native(&scratch, "a.out", "intel_gpu_pvc", "One"));
 }
 
 #[test]

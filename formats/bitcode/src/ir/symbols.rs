@@ -70,6 +70,7 @@ pub(crate) struct Fields {
 
 pub(crate) const EXTERNAL_LINKAGE: u32 = 0;
 pub(crate) const INTERNAL_LINKAGE: u32 = 3;
+const LINKONCE_LINKAGE: u32 = 18;
 const ABSENT: usize = usize::MAX;
 const FUNCTION_FIELDS: Fields = Fields {
     convention: 1,
@@ -179,6 +180,14 @@ impl Module {
         self.set_symbol_field(variable, |_| 0, Operand::of_type(ty));
         let initializer = Operand::of_value(initializer, Form::PlusOne);
         self.set_symbol_field(variable, |fields| fields.initializer, initializer);
+    }
+
+    /// Gives a definition `linkonce` linkage, so that a linker keeps any earlier one of its name.
+    pub fn make_yielding(&mut self, symbol: SymbolId) {
+        self.set_symbol_field(symbol, |fields| fields.linkage, Operand::small(LINKONCE_LINKAGE));
+        if self.symbol_field(symbol, |fields| fields.comdat).index() != 0 {
+            self.set_symbol_field(symbol, |fields| fields.comdat, Operand::small(0));
+        }
     }
 
     /// Makes code and initializers that use an alias of a whole symbol use that symbol instead.

@@ -23,8 +23,9 @@ pub use kernels::{KernelCode, kernel_code};
 pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
 pub use parts::{CodePart, code_parts};
 pub use spirv::{
-    SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids, spirv_fingerprints,
-    spirv_fingerprints_with, spirv_kernels, spirv_undefined_symbols, spirv_version,
+    ExportUses, SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids,
+    spirv_export_uses, spirv_fingerprints, spirv_fingerprints_with, spirv_kernels,
+    spirv_undefined_symbols, spirv_version,
 };
 pub use whole::check_whole;
 

@@ -25,24 +25,15 @@ pub enum Taking {
     Everything,
     /// From each after the first, only what those before it need.
     OnlyNeeded,
-    /// Everything, and of a name that several define, the first definition.
-    FirstDefinitions,
 }
 
 /// Joins `modules` inputs.
 pub fn command(tool: Tool, modules: usize, taking: Taking) -> CommandLine {
     // The triples of the modules may differ in their sub-architecture.
     let mut arguments = Argument::line("--suppress-warnings -o {output}");
-    let mut inputs = (0..modules).map(Slot::Input);
-    match taking {
-        Taking::Everything => {}
-        Taking::OnlyNeeded => arguments.push(Argument::text("-only-needed")),
-        Taking::FirstDefinitions => {
-            let overriding = |input| Argument::File("--override=".into(), input);
-            arguments.extend(inputs.next_back().map(Argument::file));
-            arguments.extend(inputs.by_ref().rev().map(overriding));
-        }
+    if let Taking::OnlyNeeded = taking {
+        arguments.push(Argument::text("-only-needed"));
     }
-    arguments.extend(inputs.map(Argument::file));
+    arguments.extend((0..modules).map(Slot::Input).map(Argument::file));
     CommandLine::new(tool, arguments, Folder::Empty)
 }

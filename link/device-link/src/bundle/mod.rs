@@ -75,7 +75,12 @@ impl<'a> Bundle<'a> {
                 options.baked = baked.values.clone();
             }
         }
-        Ok(LinkRequest { targets, strict: self.strict, needs_kernels: true })
+        Ok(LinkRequest {
+            targets,
+            strict: self.strict,
+            needs_kernels: true,
+            host_inputs: Vec::new(),
+        })
     }
 
     fn devices(

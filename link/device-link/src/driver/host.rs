@@ -11,7 +11,8 @@ use fatlink_back_ends::children;
 use fatlink_files::ScratchFolder;
 use memchr::memmem;
 
-use super::job::Job;
+use super::job::{Job, quote};
+use super::old_output::{OldOutput, is_replaceable};
 
 /// Longer commands go into a response file, as they do with the driver.
 const MAX_COMMAND_BYTES: usize = 64 << 10;
@@ -48,46 +49,50 @@ pub fn run(job: &Job, scratch: &Path) -> Result<ExitStatus> {
 /// A linker that fails removes its output, and one that is killed leaves a part. So it writes beside
 /// the old one, which is then replaced.
 pub fn run_keeping_old_output(job: &Job, scratch: &Path) -> Result<ExitStatus> {
-    let names_others = NAMED_AFTER_OUTPUT.iter().any(|flag| job.values(flag).next().is_some());
-    let is_replaced = |path: &&Path| {
-        *path != "-" && fs::symlink_metadata(path).ok().is_none_or(|old| old.is_file())
-    };
-    let output = job.output().filter(is_replaced);
+    let output = job.output().filter(|path| is_replaceable(path));
     let Some((output, at)) = output.zip(job.output_position()) else { return run(job, scratch) };
+    let names_others = NAMED_AFTER_OUTPUT.iter().any(|flag| job.values(flag).next().is_some());
+    // Linkers differ in when they write through a symbolic link.
+    if names_others || output.is_symlink() {
+        return run_under_real_name(job, scratch, output);
+    }
     let Ok(folder) = ScratchFolder::within(&output.with_file_name(".")) else {
         return run(job, scratch);
     };
     let fresh = folder.path().join(output.file_name().unwrap_or_default());
-    if names_others {
-        return run_with_output_aside(job, scratch, output, &fresh);
-    }
-    let mut job = job.clone();
-    job.arguments[at] = fresh.clone().into();
-    let status = run(&job, scratch)?;
+    let mut beside = job.clone();
+    beside.arguments[at] = fresh.clone().into();
+    let status = run(&beside, scratch)?;
     // Another flag may have named the output, or asked only for a version.
-    if status.success() && fresh.exists() {
-        children::check()?;
-        let cannot_write = |path: &Path| format!("cannot write {}", path.display());
-        if let Some(file) = dependency_file(&job) {
-            retarget(&file, output).with_context(|| cannot_write(&file))?;
-        }
-        fs::rename(&fresh, output).with_context(|| cannot_write(output))?;
+    if !status.success() || !fresh.exists() {
+        return Ok(status);
     }
+    if has_used_name(folder.path(), &fresh)? {
+        return run_under_real_name(job, scratch, output);
+    }
+    children::check()?;
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    if let Some(file) = dependency_file(job) {
+        retarget(&file, output).with_context(|| cannot_write(&file))?;
+    }
+    fs::rename(&fresh, output).with_context(|| cannot_write(output))?;
     Ok(status)
 }
 
-/// A rename keeps the old file's time, so make still sees that it is out of date.
-fn run_with_output_aside(
-    job: &Job,
-    scratch: &Path,
-    output: &Path,
-    aside: &Path,
-) -> Result<ExitStatus> {
-    let is_moved = fs::rename(output, aside).is_ok();
+/// Whether the linker put the temporary name into its output, as gold and lld do for the base
+/// version of a library with no soname, or named other files after it.
+fn has_used_name(folder: &Path, output: &Path) -> Result<bool> {
+    let name = folder.file_name().unwrap_or_default().as_bytes();
+    Ok(fs::read_dir(folder)?.count() > 1
+        || memmem::find(&fatlink_files::read(output)?, name).is_some())
+}
+
+fn run_under_real_name(job: &Job, scratch: &Path, output: &Path) -> Result<ExitStatus> {
+    let old = OldOutput::keep(output);
+    old.make_way();
     let ended = run(job, scratch);
-    if is_moved && !(ended.as_ref().is_ok_and(ExitStatus::success) && output.exists()) {
-        fs::rename(aside, output)
-            .with_context(|| format!("cannot restore {}", output.display()))?;
+    if !(ended.as_ref().is_ok_and(ExitStatus::success) && output.exists()) {
+        old.restore()?;
     }
     ended
 }
@@ -114,14 +119,7 @@ fn command(job: &Job, scratch: &Path) -> Result<Command> {
     }
     // A front end must see at once that it is one.
     let (first, rest) = job.arguments.split_at(job.has("-cc1").into());
-    let mut text = Vec::new();
-    for word in rest {
-        text.push(b'"');
-        for &byte in word.as_bytes() {
-            text.extend(b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
-        }
-        text.extend(b"\"\n");
-    }
+    let text = Vec::from_iter(rest.iter().map(|word| quote(word))).join(&b'\n');
     let file = scratch.join("arguments.rsp");
     fatlink_files::write(&file, &text)?;
     command.args(first).arg(OsString::from_iter(["@".as_ref(), file.as_os_str()]));

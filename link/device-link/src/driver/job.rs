@@ -4,6 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use crate::UsageError;
+use crate::flags::syntax::expand_response_files;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
     pub program: PathBuf,
@@ -16,6 +19,8 @@ pub struct Listing {
     pub jobs: Vec<Job>,
     /// Its own warnings and remarks, as it would have printed them in a real run.
     pub diagnostics: Vec<u8>,
+    /// All that is no job: those, and what it says of itself under `-v`.
+    pub prose: Vec<u8>,
     pub has_error: bool,
 }
 
@@ -23,6 +28,19 @@ impl Job {
     pub fn from_words(words: impl IntoIterator<Item = OsString>) -> Option<Self> {
         let mut words = words.into_iter();
         Some(Self { program: words.next()?.into(), arguments: words.collect() })
+    }
+
+    /// With its response files read.
+    pub fn expanded(&self) -> Result<Self, UsageError> {
+        Ok(Self {
+            program: self.program.clone(),
+            arguments: expand_response_files(&self.arguments)?,
+        })
+    }
+
+    /// Whether a compiler's command stops before any host link.
+    pub fn only_compiles(&self) -> bool {
+        ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"].iter().any(|flag| self.has(flag))
     }
 
     pub fn name(&self) -> &str {
@@ -48,6 +66,39 @@ impl Job {
         Some(self.arguments[self.output_position()?].as_ref())
     }
 
+    /// The file that a compiler's command writes, in any spelling. The linker's own flag wins.
+    pub fn named_output(&self) -> PathBuf {
+        let (mut own, mut linkers) = (Vec::new(), Vec::new());
+        let mut words = self.arguments.iter().map(|word| word.as_bytes());
+        while let Some(word) = words.next() {
+            match word.strip_prefix(b"-Wl,") {
+                Some(list) => linkers.extend(list.split(|&byte| byte == b',')),
+                None if word == b"-Xlinker" => linkers.extend(words.next()),
+                None => own.push(word),
+            }
+        }
+        let last = |words: &[&[u8]]| {
+            let name = words.iter().enumerate().rev().find_map(|(at, &word)| match word {
+                b"-o" | b"--output" => words.get(at + 1).copied(),
+                _ => word.strip_prefix(b"--output=").or(word.strip_prefix(b"-o")),
+            });
+            name.map(|name| PathBuf::from(OsStr::from_bytes(name)))
+        };
+        last(&linkers).or(last(&own)).unwrap_or("a.out".into())
+    }
+
+    /// The line that the driver prints for it under `-v`.
+    pub fn verbose_line(&self) -> Vec<u8> {
+        let mut line = [b" ", &*quote(self.program.as_os_str())].concat();
+        for word in &self.arguments {
+            let is_plain = !word.as_bytes().iter().any(|byte| b" \"\\$".contains(byte));
+            line.push(b' ');
+            line.extend(if is_plain { word.as_bytes().to_vec() } else { quote(word) });
+        }
+        line.push(b'\n');
+        line
+    }
+
     pub fn mentions(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
         self.arguments.iter().any(|it| memchr::memmem::find(it.as_bytes(), path).is_some())
@@ -56,6 +107,19 @@ impl Job {
 
 pub fn strip_prefix<'a>(word: &'a OsStr, prefix: &str) -> Option<&'a OsStr> {
     word.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
+}
+
+/// In the quotes that the driver writes, and that it reads in a response file.
+pub fn quote(word: &OsStr) -> Vec<u8> {
+    let mut text = vec![b'"'];
+    for &byte in word.as_bytes() {
+        if b"\"\\$".contains(&byte) {
+            text.push(b'\\');
+        }
+        text.push(byte);
+    }
+    text.push(b'"');
+    text
 }
 
 impl Listing {
@@ -76,7 +140,10 @@ impl Listing {
             if line.trim_ascii().is_empty() {
                 listing.has_error |= words.iter_mut().any(|word| find_libspirv(word).is_none());
                 listing.jobs.extend(Job::from_words(words));
-            } else if ["warning: ", "remark: ", "note: "].into_iter().any(says) {
+                continue;
+            }
+            listing.prose.extend(line);
+            if ["warning: ", "remark: ", "note: "].into_iter().any(says) {
                 listing.diagnostics.extend(line);
             } else {
                 listing.has_error |= says("error: ") || !words.is_empty();
@@ -124,6 +191,20 @@ mod tests {
         assert_eq!(listing.jobs, Vec::from_iter(Job::from_words(words)));
         assert_eq!(listing.diagnostics, b"icpx: warning: unused\n");
         assert!(!listing.has_error);
+    }
+
+    #[test]
+    fn the_output_is_found_in_each_spelling() {
+        for (line, output) in [
+            ("c++ a.o", "a.out"),
+            ("c++ -o old -oapp a.o", "app"),
+            ("c++ --output=app --offload-compress", "app"),
+            ("c++ -Wl,-z,now,-o,app -o other", "app"),
+            ("c++ -Xlinker --output -Xlinker app", "app"),
+        ] {
+            let job = Job::from_words(line.split(' ').map(OsString::from)).unwrap();
+            assert_eq!(job.named_output(), Path::new(output), "{line}");
+        }
     }
 
     #[test]

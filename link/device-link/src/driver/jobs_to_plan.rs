@@ -10,11 +10,19 @@ use std::path::{Path, PathBuf};
 
 use super::job::{Job, strip_prefix};
 use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, TargetPlan};
-use super::stand_ins::StandIns;
-use crate::flags::syntax::Request;
-use crate::flags::wrap;
+use super::stand_ins::{StandIn, StandIns};
+use super::{known_flags, members};
+use crate::flags::{post_link, wrap};
 use crate::input;
 
+const BUNDLER: &str = "clang-offload-bundler";
+/// For `-flink-huge-device-code` the driver writes a linker script, and under `-###` removes it
+/// again. The images go behind all else, where they part no code from its data.
+const HUGE_CODE_SCRIPT: &str = "SECTIONS {
+  OFFLOAD_DEVICE_CODE ALIGN(CONSTANT(MAXPAGESIZE)) + (. & (CONSTANT(MAXPAGESIZE) - 1)) :
+    { *(__CLANG_OFFLOAD_BUNDLE__*) }
+} INSERT AFTER .bss
+";
 /// How the names of DPC++'s device libraries start.
 const LIBRARY_PREFIXES: [&str; 2] = ["libsycl-", "devicelib"];
 
@@ -50,38 +58,50 @@ pub fn plan(
     stand_ins: &StandIns,
     scratch: &Path,
 ) -> Result<Vec<Stage>, NotUnderstood> {
-    let host_objects =
-        |(path, all): (&PathBuf, &Vec<_>)| (path.into(), Value::HostObjects(all.clone()));
+    let host_objects = |(path, stand_in): (&PathBuf, &StandIn)| match stand_in {
+        StandIn::Objects(objects) => (path.into(), Value::HostObjects(objects.clone())),
+        // The archive itself is still in the command.
+        StandIn::ThinArchive(_) => (path.into(), Value::HostObjects(Vec::new())),
+    };
     let values = stand_ins.iter().map(host_objects).collect();
     let (source_files, targets, pending, stages) = Default::default();
     let mut reader = Reader { scratch, stand_ins, values, source_files, targets, pending, stages };
     for job in jobs {
-        reader.read(job).ok_or_else(|| job.not_understood())?;
+        reader.read(job)?;
     }
     reader.link_pending();
     Ok(reader.stages)
 }
 
 impl Reader<'_> {
-    /// `None` if the job is not understood.
-    fn read(&mut self, job: &Job) -> Option<()> {
+    fn read(&mut self, job: &Job) -> Result<(), NotUnderstood> {
         let is_finished = |list: &OsStr| input::is_finished_target(&list.to_string_lossy());
-        match job.name() {
-            "clang-offload-bundler"
-                if job.has("-unbundle") && !job.values("-targets=").any(is_finished) =>
-            {
-                self.unbundle(job)
-            }
+        let is_hosts = job.name() == BUNDLER
+            && (!job.has("-unbundle") || job.values("-targets=").any(is_finished));
+        if !is_hosts {
+            known_flags::check_tool(job)?;
+        }
+        if job.arguments.iter().any(|word| self.is_wrapper(word)) {
+            known_flags::check_wrapper_compile(job)?;
+        }
+        // Each gives `None` if the job's files are not those that it expects.
+        let followed = match job.name() {
+            BUNDLER if !is_hosts => self.unbundle(job),
             "clang-offload-deps" => self.dependencies(job),
-            // A part that is not bitcode is noticed when it is read.
-            "spirv-to-ir-wrapper" => self.copy(job.arguments.first()?, job.output()?.as_ref()),
+            // Its flags are for a part that is not bitcode, which is noticed when it is read.
+            "spirv-to-ir-wrapper" => self.convert(job),
             "llvm-link" => self.join(job),
-            "sycl-post-link" => self.split(job),
+            "sycl-post-link" => self.split(job, &known_flags::post_link_flags(job)?),
             "file-table-tform" => self.transform_table(job),
             "llvm-foreach" => self.for_each(job),
-            "clang-offload-wrapper" => self.wrap(job),
+            "clang-offload-wrapper" => self.wrap(known_flags::wrap_flags(job)?),
             _ => self.host(job),
-        }
+        };
+        followed.ok_or_else(|| job.not_understood())
+    }
+
+    fn is_wrapper(&self, file: &OsStr) -> bool {
+        matches!(self.values.get(file), Some(Value::Wrapper(..)))
     }
 
     /// A file that the user named is the user's to look at, so it would have to be written.
@@ -114,12 +134,20 @@ impl Reader<'_> {
         self.define(to, Value::Modules(self.modules(from)?))
     }
 
+    fn convert(&mut self, job: &Job) -> Option<()> {
+        self.copy(job.arguments.first()?, job.output()?.as_ref())
+    }
+
     fn unbundle(&mut self, job: &Job) -> Option<()> {
         let [file] = job.values("-input=").map(Path::new).collect::<Vec<_>>()[..] else {
             return None;
         };
-        (!file.starts_with(self.scratch)).then_some(())?;
-        let files = self.stand_ins.get(file).cloned().unwrap_or_else(|| vec![file.to_owned()]);
+        let files = match self.stand_ins.get(file) {
+            Some(StandIn::Objects(objects)) => objects.clone(),
+            Some(StandIn::ThinArchive(archive)) => vec![archive.clone()],
+            None if file.starts_with(self.scratch) => return None,
+            None => vec![file.to_owned()],
+        };
         let ids = job.values("-targets=").next()?.to_str()?.split(',');
         for (id, output) in ids.zip(job.values("-output=")) {
             let value = match id.split_once('-')? {
@@ -143,7 +171,13 @@ impl Reader<'_> {
     }
 
     fn dependencies(&mut self, job: &Job) -> Option<()> {
-        let host_link = Some(PathBuf::from(job.arguments.last()?));
+        let program = PathBuf::from(job.arguments.last()?);
+        let link = self.stages.iter_mut().rev().find_map(|stage| match stage {
+            Stage::Run(link) if link.output() == Some(&program) => Some(link),
+            _ => None,
+        })?;
+        link.arguments.push(members::map_flag(&program));
+        let host_link = Some(program);
         let outputs = job.values("-outputs=").next()?.as_bytes().split(|&byte| byte == b',');
         outputs.map(OsStr::from_bytes).try_for_each(|output| {
             let modules = Modules { host_link: host_link.clone(), ..Modules::default() };
@@ -158,8 +192,7 @@ impl Reader<'_> {
             match word.as_bytes() {
                 b"-o" => _ = words.next(),
                 b"-only-needed" | b"--only-needed" => only_needed = true,
-                b"--suppress-warnings" => {}
-                [b'-', ..] => return None,
+                [b'-', ..] => {}
                 file => {
                     let part = self.modules(word)?;
                     // The driver passes the members of an archive as a list.
@@ -182,12 +215,8 @@ impl Reader<'_> {
         self.define(job.output()?.as_ref(), Value::Modules(joined))
     }
 
-    fn split(&mut self, job: &Job) -> Option<()> {
-        let flags = super::post_link_flags(job).ok()?;
-        let ([table], false) = (flags.outputs(), flags.ir_only || flags.as_text || flags.openmp)
-        else {
-            return None;
-        };
+    fn split(&mut self, job: &Job, flags: &post_link::Flags) -> Option<()> {
+        let [table] = flags.outputs() else { return None };
         self.targets.push(TargetPlan {
             modules: self.modules(flags.input().as_ref())?,
             post_link: job.clone(),
@@ -219,7 +248,9 @@ impl Reader<'_> {
         if job.name() == "spirv-to-ir-wrapper" {
             return self.copy(lists.first()?, output_list);
         }
-        own.values("--out-dir=").all(|it| Path::new(it).starts_with(self.scratch)).then_some(())?;
+        if own.values("--out-dir=").any(|folder| !Path::new(folder).starts_with(self.scratch)) {
+            return None;
+        }
 
         let (target, _) = self.images(lists.first()?)?;
         let input = |(list, name): (&&OsStr, &OsStr)| {
@@ -234,9 +265,10 @@ impl Reader<'_> {
         self.define(output_list, Value::Images { target, step })
     }
 
-    fn wrap(&mut self, job: &Job) -> Option<()> {
-        let Request::Run(flags) = wrap::SYNTAX.parse(&job.arguments).ok()? else { return None };
-        (flags.batch && flags.host().is_ok()).then_some(())?;
+    fn wrap(&mut self, flags: wrap::Flags) -> Option<()> {
+        if !flags.batch {
+            return None;
+        }
         let mut targets = Vec::new();
         for group in &flags.groups {
             for table in &group.files {
@@ -251,9 +283,7 @@ impl Reader<'_> {
     }
 
     fn host(&mut self, job: &Job) -> Option<()> {
-        let is_wrapper =
-            |word: &&OsString| matches!(self.values.get(*word), Some(Value::Wrapper(..)));
-        if let Some(word) = job.arguments.iter().find(is_wrapper) {
+        if let Some(word) = job.arguments.iter().find(|word| self.is_wrapper(word)) {
             let makes_object = ["-c", "-emit-obj", "-filetype=obj"].iter().any(|it| job.has(it));
             let output = job.output().filter(|_| makes_object)?.to_owned();
             let Value::Wrapper(wrapper, targets) = self.values.remove(word)? else { return None };
@@ -282,6 +312,11 @@ impl Reader<'_> {
         }
         if self.pending.iter().any(|object| job.mentions(&object.output)) {
             self.link_pending();
+        }
+        for pair in arguments.windows(2) {
+            if pair[0] == "-T" && Path::new(&pair[1]).starts_with(self.scratch) {
+                self.stages.push(Stage::Write((&pair[1]).into(), HUGE_CODE_SCRIPT.into()));
+            }
         }
         self.stages.push(Stage::Run(Job { program: job.program.clone(), arguments }));
         Some(())

@@ -3,13 +3,16 @@
 //! also where it splits the options that it is given.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use fatlink_device_config::{Family, Triple};
 use indexmap::IndexSet;
+use memchr::memmem;
 
-use super::job::{Job, strip_prefix};
+use super::host_inputs::input_files;
+use super::job::Job;
 use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, Stop, TargetPlan};
 use crate::flags::wrap;
 use crate::input::{self, Part};
@@ -42,6 +45,8 @@ const OWN_FLAGS: [&str; 23] = [
     "wrapper-jobs",
     "wrapper-verbose",
 ];
+/// With this the wrapper writes the object of images, and runs no host link.
+const DEVICE_LINK_ONLY: &str = "sycl-device-link";
 /// In the name of the file that a dry run gives for each image.
 const IMAGE_MARK: &str = ".sycl.split.image";
 
@@ -65,28 +70,75 @@ pub fn host_link(job: &Job) -> Option<Job> {
     Some(Job { program, arguments: arguments.cloned().collect() })
 }
 
-/// The objects and archives that a linker's command names, also through `-l`.
-fn input_files(link: &Job) -> IndexSet<PathBuf> {
-    let mut joined = Vec::new();
-    let mut words = link.arguments.iter();
-    while let Some(word) = words.next() {
-        match word.as_bytes() {
-            b"-o" | b"-dynamic-linker" | b"-soname" | b"-plugin" | b"-T" => _ = words.next(),
-            b"-L" | b"-l" => joined.extend(words.next().map(|it| [&**word, it].join("".as_ref()))),
-            _ => joined.push(word.clone()),
+/// The limit of `--offload-jobs`.
+pub fn job_limit(job: &Job) -> Option<NonZeroUsize> {
+    values(job, "wrapper-jobs").last()?.parse().ok()
+}
+
+/// What to ask the wrapper. Only its host link shows which flags it takes for its own.
+pub fn with_host_link(job: &Job) -> Job {
+    let arguments = job.arguments.iter().filter(|word| flag_name(word) != Some(DEVICE_LINK_ONLY));
+    Job { program: job.program.clone(), arguments: arguments.cloned().collect() }
+}
+
+/// Holds our reading of the host link against the dry run's, which is its last command. A word that
+/// the wrapper leaves out is a flag of its own that fatlink does not know.
+pub fn check_flags(job: &Job, link: &Job, dry_run: &str) -> Result<(), NotUnderstood> {
+    let last = dry_run.lines().rev().find(|line| line.starts_with(" \""));
+    let passed_on = letters([last.unwrap_or_default().as_ref()]);
+    let is_missing = |word: &&OsString| {
+        flag_name(word).is_some() && memmem::find(&passed_on, &letters([&***word])).is_none()
+    };
+    match link.arguments.iter().find(is_missing).filter(|_| last.is_some()) {
+        Some(flag) => Err(job.unknown_flag(flag)),
+        None if link.has("-r") => Err(job.unknown_flag("-r")),
+        None => Ok(()),
+    }
+}
+
+/// The wrapper respells the linker's flags, with other dashes and spaces.
+fn letters<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> Vec<u8> {
+    let bytes = words.into_iter().flat_map(OsStr::as_bytes).copied();
+    bytes.filter(|letter| !b" -=".contains(letter)).collect()
+}
+
+/// The options that `--FLAG=sycl:TRIPLE=OPTIONS` gives the target `architecture`. Newer drivers pass
+/// `-Xsycl-target-backend` and `-Xsycl-target-linker` so.
+fn sycl_options<'a>(
+    job: &'a Job,
+    flag: &'a str,
+    architecture: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    values(job, flag).filter_map(move |value| {
+        let value = value.strip_prefix("sycl:")?;
+        match value.split_once('=').filter(|_| !value.starts_with('-')) {
+            None => Some(value),
+            Some(("", options)) => Some(options),
+            Some((triple, options)) if Triple::parse(triple).architecture == architecture => {
+                Some(options)
+            }
+            Some(_) => None,
+        }
+    })
+}
+
+/// Such options for code that is compiled ahead of time must be in the back ends' commands.
+pub fn check_back_end_options(job: &Job, targets: &[TargetPlan]) -> Result<(), NotUnderstood> {
+    for target in targets.iter().filter(|target| target.steps.len() > 1) {
+        let words = target.steps.iter().flat_map(|step| &step.job.arguments);
+        let commands = letters(words.map(OsString::as_os_str));
+        for flag in ["device-compiler", "device-linker"] {
+            let lists = sycl_options(job, flag, &target.description.target);
+            let is_missing = |word: &&str| {
+                let word = word.trim_matches(['"', '\'']);
+                memmem::find(&commands, &letters([word.as_ref()])).is_none()
+            };
+            if let Some(word) = lists.flat_map(str::split_whitespace).find(is_missing) {
+                return Err(job.unknown_flag(format!("--{flag}=sycl:...={word}")));
+            }
         }
     }
-    let folders: Vec<_> = joined.iter().filter_map(|it| strip_prefix(it, "-L")).collect();
-    let (mut files, mut is_static) = (IndexSet::new(), link.has("-static"));
-    for word in &joined {
-        match (word.as_bytes(), strip_prefix(word, "-l")) {
-            (b"-Bstatic" | b"-Bdynamic", _) => is_static = word == "-Bstatic",
-            (_, Some(name)) => files.extend(input::find_library(&folders, name, is_static)),
-            ([b'-', ..], _) => {}
-            _ => files.extend(Some(PathBuf::from(word)).filter(|path| path.is_file())),
-        }
-    }
-    files
+    Ok(())
 }
 
 impl DeviceFiles {
@@ -110,6 +162,10 @@ impl DeviceFiles {
         Ok(Self(files))
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(|(path, _)| path.clone())
+    }
+
     /// The parts for each target that one of the dry run's `files` is named after.
     fn named_by(&self, files: &[OsString]) -> impl Iterator<Item = &Part> {
         let parts = self.0.iter().flat_map(|(_, parts)| parts);
@@ -124,7 +180,11 @@ fn is_named_after(file: &OsStr, target: &str) -> bool {
     start.strip_suffix("-generic").unwrap_or(start).ends_with(&format!("-{target}"))
 }
 
-/// One command of a dry run.
+/// The commands of a dry run.
+pub fn jobs_in<'a>(dry_run: &'a str, scratch: &'a Path) -> impl Iterator<Item = Job> + 'a {
+    dry_run.lines().filter_map(|line| parse_line(line, scratch.to_str()?))
+}
+
 fn parse_line(line: &str, scratch: &str) -> Option<Job> {
     let (program, rest) = line.strip_prefix(" \"")?.split_once('"')?;
     // The folder's name may hold spaces, and it cannot hold a NUL.
@@ -150,21 +210,22 @@ pub fn plan(
     job: &Job,
     files: &DeviceFiles,
     dry_run: &str,
+    stand_ins: Vec<PathBuf>,
     scratch: &Path,
     expand: impl Fn(&Job) -> Option<Vec<Job>>,
 ) -> Option<Vec<Stage>> {
     let mut link = host_link(job)?;
     let (mut group, mut targets) = (Group::default(), Vec::new());
-    let (mut objects, mut last) = (Vec::new(), None);
-    for line in dry_run.lines() {
-        let Some(step) = parse_line(line, scratch.to_str()?) else { continue };
+    // What the dry run's host link has, and ours will not.
+    let (mut objects, mut last) = (stand_ins, None);
+    for step in jobs_in(dry_run, scratch) {
         match step.name() {
             "spirv-to-ir-wrapper" => group.modules.push(step.arguments.first()?.clone()),
             "llvm-link" => {
                 let inputs = &step.arguments[..step.output_position()? - 1];
-                group
-                    .libraries
-                    .extend(inputs.iter().skip(2).filter(|_| step.has("-only-needed")).cloned());
+                let inputs = inputs.iter().filter(|word| flag_name(word).is_none());
+                let only_needed = step.has("-only-needed") || step.has("--only-needed");
+                group.libraries.extend(inputs.skip(1).filter(|_| only_needed).cloned());
                 group.linker = Some(step.program);
             }
             "sycl-post-link" => group.post_link = Some(step),
@@ -194,19 +255,19 @@ pub fn plan(
     wrapper.compression_level =
         values(job, "compression-level").last().and_then(|it| it.parse().ok());
     wrapper.host().ok()?;
-    if values(job, "sycl-device-link").next().is_some() {
+    if values(job, DEVICE_LINK_ONLY).next().is_some() {
         let output = link.output()?.to_owned();
         return Some(vec![Stage::DeviceLink(vec![ObjectPlan { output, wrapper, targets }])]);
     }
 
-    // This shows that no flag of the wrapper's is left, and that none was the linker's.
-    let letters = |job: &Job| {
-        let words = job.arguments.iter().filter(|word| !objects.iter().any(|it| it == *word));
-        let mut letters: Vec<_> = words.flat_map(|word| word.as_bytes().to_vec()).collect();
-        letters.retain(|letter| !b" -=".contains(letter));
-        letters
+    // No flag that we took for the wrapper's was the linker's.
+    let host_letters = |job: &Job| {
+        let words = job.arguments.iter().map(OsString::as_os_str);
+        letters(words.filter(|word| !objects.iter().any(|object| object == word)))
     };
-    (letters(&last?) == letters(&link) && !link.has("-r")).then_some(())?;
+    if host_letters(&last?) != host_letters(&link) {
+        return None;
+    }
     let output = scratch.join("images.o");
     link.arguments.insert(link.output_position()? + 1, output.clone().into());
     Some(vec![Stage::DeviceLink(vec![ObjectPlan { output, wrapper, targets }]), Stage::Run(link)])
@@ -216,6 +277,7 @@ pub fn plan(
 /// them, since it is the default of a link that leaves the targets to its inputs.
 fn unserved(job: &Job, planned: &[TargetPlan]) -> Vec<TargetPlan> {
     let triples = values(job, "device-compiler").filter_map(|it| Some(it.split_once('=')?.0));
+    let triples = triples.map(|triple| triple.trim_start_matches("sycl:"));
     let plan = |triple: &str| {
         let target = Triple::parse(triple).architecture;
         let is_served = target == Family::Spirv.runtime_target()
@@ -249,13 +311,17 @@ impl Group {
 
         let mut description = wrap::Description { target: architecture.into(), ..<_>::default() };
         if self.steps.len() == 1 {
-            let options = |own: &str, flag| {
-                let all = [own].into_iter().chain(values(job, flag)).filter(|it| !it.is_empty());
+            let options = |own: &str, [older, newer]: [&str; 2]| {
+                let given = values(job, older).chain(sycl_options(job, newer, architecture));
+                let all = [own].into_iter().chain(given).filter(|words| !words.is_empty());
                 Vec::from_iter(all).join(" ")
             };
-            description.compile_options =
-                options(&first.compile_options, "sycl-backend-compile-options");
-            description.link_options = options(&first.link_options, "sycl-target-link-options");
+            description.compile_options = options(
+                &first.compile_options,
+                ["sycl-backend-compile-options", "device-compiler"],
+            );
+            description.link_options =
+                options(&first.link_options, ["sycl-target-link-options", "device-linker"]);
         }
         let steps = chain(self.steps, scratch)?;
         Some(TargetPlan { modules, post_link: self.post_link?, steps, description })

@@ -2,17 +2,23 @@
 //!
 //! The driver is asked for its jobs ([`job`]), for fewer objects than it was given ([`stand_ins`]).
 //! [`jobs_to_plan`] or, for the new offload driver, [`linker_wrapper`] turns them into a [`plan`].
-//! Its host commands run as they are ([`host`]), and its device links become [`request`]s.
+//! A flag outside [`known_flags`] leaves the link to the stock tools.
+//! The plan's host commands run as they are ([`host`]), and its device links become [`request`]s.
 
 mod host;
+mod host_inputs;
 mod job;
 mod jobs_to_plan;
+mod known_flags;
 mod linker_wrapper;
+mod members;
+mod old_output;
 mod plan;
 mod request;
 mod stand_ins;
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
@@ -24,20 +30,13 @@ use fatlink_offload_wrapper::Placement;
 
 pub use job::{Job, Listing};
 pub use linker_wrapper::NAME as LINKER_WRAPPER;
+pub use old_output::{OldOutput, remove_output};
 
-use crate::flags::post_link;
-use crate::flags::syntax::{self, Request};
 use crate::link::Linker;
-use crate::release;
+use crate::{input, release};
 use linker_wrapper::DeviceFiles;
 use plan::{NotUnderstood, Stage, Stop};
 use request::Settings;
-
-/// A compiler whose name has one of these may be told of SYCL by a file of its own.
-const SYCL_COMPILERS: [&str; 4] = ["icpx", "icx", "dpcpp", "clang"];
-/// With these the driver does not link, or the user wants to see the stock tools' files.
-const ONLY_PRINTS: [&str; 3] = ["-###", "--help", "--version"];
-const KEEPS_FILES: [&str; 2] = ["-save-temps", "--save-temps"];
 
 pub enum Ending {
     /// The command that ran last ended so.
@@ -53,6 +52,8 @@ pub struct Link {
     output: PathBuf,
     scratch: ScratchFolder,
     diagnostics: Vec<u8>,
+    /// Each host command is printed before it runs, which CMake reads.
+    is_verbose: bool,
     built_for: Releases,
     is_jit_asked_for: bool,
     is_library: bool,
@@ -62,11 +63,11 @@ fn scratch_folder() -> Result<ScratchFolder> {
     ScratchFolder::new().context("cannot make a temporary folder")
 }
 
-fn post_link_flags(job: &Job) -> Result<post_link::Flags, NotUnderstood> {
-    match post_link::SYNTAX.parse(&job.arguments) {
-        Ok(Request::Run(flags)) => flags.settle().map_err(|_| job.not_understood()),
-        _ => Err(job.not_understood()),
-    }
+/// The limit that a command itself puts on parallel back ends.
+pub fn job_limit(command: &Job) -> Option<NonZeroUsize> {
+    let flags = ["-fsycl-max-parallel-link-jobs=", "--offload-jobs="];
+    let own = flags.iter().find_map(|flag| command.values(flag).last()?.to_str()?.parse().ok());
+    own.or(linker_wrapper::job_limit(command))
 }
 
 /// Whether `-fsycl-targets` is absent, or names `spir64`.
@@ -78,24 +79,21 @@ pub(crate) fn asks_for_jit(command: &Job) -> bool {
 
 impl Link {
     /// Asks the driver what `command` does. `None` if it has no device link or is wrong, and so is
-    /// to be run as it is.
+    /// to be run as it is. The program must be a [`stock::Program::SyclDriver`].
     pub fn prepare(command: &Job) -> Result<Option<Self>> {
         // The driver has its own words for a bad response file.
-        let Ok(arguments) = syntax::expand_response_files(&command.arguments) else {
-            return Ok(None);
-        };
-        let whole = Job { program: command.program.clone(), arguments };
-        // Any other program might do its work when it is asked.
-        let may_be_sycl = whole.values("-fsycl").next().is_some()
-            || SYCL_COMPILERS.iter().any(|name| command.name().contains(name));
-        if !may_be_sycl || ONLY_PRINTS.iter().any(|flag| whole.has(flag)) {
+        let Ok(whole) = command.expanded() else { return Ok(None) };
+        if known_flags::only_prints(&whole) {
             return Ok(None);
         }
-
-        let scratch = scratch_folder()?;
-        let (arguments, stand_ins) = stand_ins::shorten(&whole.arguments);
+        let scratch = match scratch_folder() {
+            Ok(scratch) => scratch,
+            Err(_) if whole.only_compiles() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let (arguments, stand_ins) = stand_ins::substitute(&whole, scratch.path())?;
         let answer = host::ask(&Job { arguments, ..whole.clone() }, "-###", scratch.path())?;
-        let Listing { jobs, diagnostics, has_error } = Listing::parse(&answer.stderr);
+        let Listing { jobs, diagnostics, prose, has_error } = Listing::parse(&answer.stderr);
         let links = |job: &Job| [crate::split::stock::TOOL, LINKER_WRAPPER].contains(&job.name());
         let device_link = jobs.iter().find(|job| links(job));
         let Some(device_link) = device_link.filter(|_| answer.status.success() && !has_error)
@@ -107,37 +105,39 @@ impl Link {
             Err(unknown) if unknown.releases().is_outside_table() => Releases::UNKNOWN,
             _ => release::of_tool(&device_link.program),
         };
-        let stages = match KEEPS_FILES.into_iter().find(|flag| whole.values(flag).next().is_some())
-        {
-            Some(flag) => {
-                Err(NotUnderstood(format!("has {flag}, which asks for the stock tools' files")))
-            }
-            None => jobs_to_plan::plan(&jobs, &stand_ins, scratch.path()),
-        };
+        let stages = known_flags::check_command(&whole)
+            .and_then(|()| jobs_to_plan::plan(&jobs, &stand_ins, scratch.path()));
+        let is_verbose = known_flags::is_verbose(&whole);
         let output = jobs.last().and_then(Job::output).unwrap_or("the output".as_ref()).to_owned();
         Ok(Some(Self {
             stages,
             output,
             scratch,
-            diagnostics,
+            diagnostics: if is_verbose { prose } else { diagnostics },
+            is_verbose,
             built_for,
             is_jit_asked_for: asks_for_jit(&whole),
             is_library: whole.has("-shared"),
         }))
     }
 
-    /// For the driver's call of the stock `clang-linker-wrapper`. `None` if it is no link.
+    /// For the driver's call of the stock `clang-linker-wrapper`. `None` if it is no SYCL link.
     pub fn of_linker_wrapper(job: Job) -> Result<Option<Self>, crate::Error> {
-        let whole = Job { arguments: syntax::expand_response_files(&job.arguments)?, ..job };
-        let Some(output) = whole.output().map(Path::to_owned) else { return Ok(None) };
+        let whole = job.expanded()?;
+        // A clang that is not DPC++ has a tool of this name too, and may be led to the shims.
+        let is_sycl = whole.mentions("sycl".as_ref());
+        let Some(output) = whole.output().filter(|_| is_sycl).map(Path::to_owned) else {
+            return Ok(None);
+        };
         let built_for = release::of_tool(&whole.program);
-        let is_library = whole.has("-shared");
+        let (is_library, is_verbose) = (whole.has("-shared"), known_flags::is_verbose(&whole));
         let (stages, diagnostics) = (Ok(vec![Stage::Run(whole)]), Vec::new());
         Ok(Some(Self {
             stages,
             output,
             scratch: scratch_folder()?,
             diagnostics,
+            is_verbose,
             built_for,
             is_jit_asked_for: true,
             is_library,
@@ -154,8 +154,19 @@ impl Link {
         if built_for.is_outside_table() {
             return Ok(Ending::HandOver("is by a compiler that is newer than this fatlink".into()));
         }
-        let settings =
-            Settings { strict, placement, built_for, is_jit_asked_for, is_library, output };
+        let host_link = match self.stages.as_deref() {
+            Ok([.., Stage::Run(job)]) => Some(job),
+            _ => None,
+        };
+        let settings = Settings {
+            strict,
+            placement,
+            built_for,
+            is_jit_asked_for,
+            is_library,
+            output,
+            host_link,
+        };
         let ended = self.stages.as_ref().map_err(|it| it.clone().into()).and_then(|stages| {
             linker.observer.relay(&self.diagnostics);
             self.run_stages(stages, linker, &settings)
@@ -189,10 +200,13 @@ impl Link {
                 }
                 Stage::Run(job) if position + 1 == stages.len() && !job.has("-cc1") => {
                     let _phase = timeline.phase("host link");
+                    self.check_files_exist(job)?;
+                    self.announce(job, linker);
                     status = host::run_keeping_old_output(job, scratch)?;
                 }
                 Stage::Run(job) => {
                     let _phase = timeline.phase(format!("host: {}", job.name()));
+                    self.announce(job, linker);
                     status = host::run(job, scratch)?;
                 }
             }
@@ -203,18 +217,59 @@ impl Link {
         Ok(status)
     }
 
+    fn announce(&self, job: &Job, linker: &Linker) {
+        if self.is_verbose {
+            linker.observer.relay(&job.verbose_line());
+        }
+    }
+
+    /// The driver writes some files itself, and under `-###` removes them again.
+    fn check_files_exist(&self, job: &Job) -> Result<(), NotUnderstood> {
+        let is_missing = |path: &&Path| {
+            path.starts_with(self.scratch.path()) && job.output() != Some(path) && !path.exists()
+        };
+        let Some(file) = job.arguments.iter().map(Path::new).find(is_missing) else {
+            return Ok(());
+        };
+        let (tool, file) = (job.name(), file.file_name().unwrap_or_default().display());
+        Err(NotUnderstood(format!("gives {tool} a file that only the driver writes ({file})")))
+    }
+
     fn expand_linker_wrapper(&self, job: &Job, linker: &Linker) -> Result<Vec<Stage>, Stop> {
         let _phase = linker.runner.timeline().phase(format!("asking {LINKER_WRAPPER}"));
         let scratch = self.scratch.path();
         let job = Job { program: stock::in_place_of(&job.program)?, ..job.clone() };
         let link = linker_wrapper::host_link(&job).ok_or_else(|| job.not_understood())?;
         let files = DeviceFiles::of(&link)?;
-        let answer = host::ask(&job, "--dry-run", scratch)?;
+        let mut question = linker_wrapper::with_host_link(&job);
+        // The wrapper passes over a thin archive, so it is asked about some of the members.
+        let thin = files.paths().filter(|path| input::is_thin_archive(path));
+        let stand_ins =
+            Vec::from_iter(thin.flat_map(|path| stand_ins::members_of_each_kind(&path)));
+        question.arguments.extend(stand_ins.iter().map(OsString::from));
+        let answer = host::ask(&question, "--dry-run", scratch)?;
         let dry_run = String::from_utf8_lossy(&answer.stderr);
-        let stages = linker_wrapper::plan(&job, &files, &dry_run, scratch, |step| {
+        if !answer.status.success() {
+            let cause = dry_run.lines().find_map(|line| Some(line.split_once("error: ")?.1));
+            let cause = cause.unwrap_or("it gives no reason");
+            return Err(
+                NotUnderstood(format!("gets no plan from {LINKER_WRAPPER} ({cause})")).into()
+            );
+        }
+        linker_wrapper::check_flags(&job, &link, &dry_run)?;
+        // Its other tools are back ends, which run as they are.
+        let steps = linker_wrapper::jobs_in(&dry_run, scratch);
+        for step in steps.filter(|step| step.name() == "llvm-link") {
+            known_flags::check_tool(&step)?;
+        }
+        let stages = linker_wrapper::plan(&job, &files, &dry_run, stand_ins, scratch, |step| {
             expand_driver(step, scratch)
         });
-        Ok(stages.filter(|_| answer.status.success()).ok_or_else(|| job.not_understood())?)
+        let stages = stages.ok_or_else(|| job.not_understood())?;
+        if let Some(Stage::DeviceLink(objects)) = stages.first() {
+            linker_wrapper::check_back_end_options(&job, &objects[0].targets)?;
+        }
+        Ok(stages)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a link has to do, as read from the driver's jobs: host commands, and between them the
 //! device links. Nothing here runs or reads a module.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -62,6 +62,7 @@ pub struct Modules {
     /// They supply only what the sources need.
     pub libraries: Vec<Source>,
     /// A program that the host linker made of the same inputs, to show which members it takes.
+    /// Its map lies beside it.
     pub host_link: Option<PathBuf>,
     /// The path of `llvm-link`.
     pub linker: Option<PathBuf>,
@@ -95,5 +96,10 @@ impl Source {
 impl Job {
     pub fn not_understood(&self) -> NotUnderstood {
         NotUnderstood(format!("has a step that fatlink does not know ({})", self.name()))
+    }
+
+    pub fn unknown_flag(&self, flag: impl AsRef<OsStr>) -> NotUnderstood {
+        let (name, flag) = (self.name(), flag.as_ref().display());
+        NotUnderstood(format!("gives {name} a flag that fatlink does not act on ({flag})"))
     }
 }

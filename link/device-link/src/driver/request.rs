@@ -11,6 +11,10 @@ use fatlink_offload_wrapper::Placement;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use super::host_inputs::input_files;
+use super::job::Job;
+use super::known_flags::post_link_flags;
+use super::members::HostLink;
 use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, StepPlan, Stop, TargetPlan};
 use crate::build::Compilation;
 use crate::input::{self, DeviceModule, Object, Part, Role};
@@ -27,17 +31,25 @@ pub struct Settings<'a> {
     pub is_library: bool,
     /// What the user asked for, for messages.
     pub output: &'a Path,
+    /// The last command, which names the libraries.
+    pub host_link: Option<&'a Job>,
 }
 
 /// The files that the targets name, each read once.
-struct Files<'p>(HashMap<&'p Path, Vec<Object>>);
+struct Files<'p> {
+    objects: HashMap<&'p Path, Vec<Object>>,
+    host_links: HashMap<&'p Path, HostLink>,
+}
 
 pub fn link(objects: &[ObjectPlan], settings: &Settings, linker: &Linker) -> Result<(), Stop> {
-    let &Settings { strict, placement, built_for, is_jit_asked_for, is_library, output } = settings;
+    let &Settings { strict, placement, built_for, is_jit_asked_for, is_library, output, .. } =
+        settings;
     let plans: Vec<_> = objects.iter().flat_map(|object| &object.targets).collect();
     let phase = linker.runner.timeline().phase("reading the inputs");
     let (files, toolchain) = (Files::read(&plans)?, Toolchain::default());
-    let mut request = LinkRequest { targets: Vec::new(), strict, needs_kernels: false };
+    let host_inputs = settings.host_link.into_iter().flat_map(input_files).collect();
+    let mut request =
+        LinkRequest { targets: Vec::new(), strict, needs_kernels: false, host_inputs };
     for plan in plans {
         let (mut target, strict) = plan.request(&files, &toolchain, linker)?;
         if !is_jit_asked_for && plan.description.target == Family::Spirv.runtime_target() {
@@ -66,13 +78,19 @@ pub fn link(objects: &[ObjectPlan], settings: &Settings, linker: &Linker) -> Res
 
 impl<'p> Files<'p> {
     fn read(plans: &[&'p TargetPlan]) -> Result<Self> {
-        let paths_of = |Modules { sources, libraries, host_link, .. }: &'p Modules| {
-            sources.iter().chain(libraries).map(|it| &*it.path).chain(host_link.as_deref())
+        let paths_of = |Modules { sources, libraries, .. }: &'p Modules| {
+            sources.iter().chain(libraries).map(|source| &*source.path)
         };
         let paths: IndexSet<_> = plans.iter().flat_map(|plan| paths_of(&plan.modules)).collect();
         let read = |path: &'p Path| Ok((path, input::read(path)?));
         let all: Vec<_> = Vec::from_iter(paths).into_par_iter().map(read).collect();
-        all.into_iter().collect::<Result<_>>().map(Self)
+        let programs = plans.iter().filter_map(|plan| plan.modules.host_link.as_deref());
+        let host_links = HashSet::<_>::from_iter(programs).into_iter();
+        let host_links = host_links.map(|path| Ok((path, HostLink::read(path)?)));
+        Ok(Self {
+            objects: all.into_iter().collect::<Result<_>>()?,
+            host_links: host_links.collect::<Result<_>>()?,
+        })
     }
 
     /// The modules for the sources' targets, and one of each object that has none for them.
@@ -81,23 +99,14 @@ impl<'p> Files<'p> {
         sources: &[Source],
         host_link: Option<&Path>,
     ) -> Result<[Vec<DeviceModule>; 2], NotUnderstood> {
-        let host_link = host_link.and_then(|path| self.0[path].first());
-        let mut in_program = HashMap::<_, HashSet<_>>::new();
         let (mut modules, mut absent) = (Vec::new(), Vec::new());
         for Source { path, targets, source_file } in IndexSet::<_>::from_iter(sources) {
-            for object in &self.0[&**path] {
-                let mut role = |part: &Part| match host_link.filter(|_| object.is_member) {
-                    Some(program) => {
-                        let target = &part.target;
-                        let linked = in_program
-                            .entry(target.clone())
-                            .or_insert_with(|| program.listed_symbols(target).collect());
-                        let is_linked =
-                            object.listed_symbols(target).all(|name| linked.contains(name));
-                        if is_linked { Role::LinkedMember } else { Role::OptionalMember }
-                    }
-                    None => object.default_role(),
-                };
+            let objects = &self.objects[&**path];
+            let roles = match host_link {
+                Some(program) => self.host_links[program].roles(path, objects)?,
+                None => objects.iter().map(Object::default_role).collect(),
+            };
+            for (object, role) in objects.iter().zip(roles) {
                 let is_own = |part: &&Part| match &targets[..] {
                     [] => part.target.is_empty(),
                     _ => targets.iter().any(|target| is_same_target(target, &part.target)),
@@ -110,7 +119,7 @@ impl<'p> Files<'p> {
                             "has {name}, whose device code is not LLVM bitcode"
                         )));
                     }
-                    let module = object.module(part, role(part));
+                    let module = object.module(part, role);
                     modules.push(DeviceModule {
                         name: source_file.clone().unwrap_or(module.name),
                         ..module
@@ -121,7 +130,7 @@ impl<'p> Files<'p> {
                 if modules.len() == before {
                     let first = others.clone().next().map(|part| &part.target);
                     let forms = others.filter(|part| Some(&part.target) == first);
-                    absent.extend(forms.map(|part| object.module(part, role(part))));
+                    absent.extend(forms.map(|part| object.module(part, role)));
                 }
             }
         }
@@ -144,11 +153,7 @@ impl TargetPlan {
         toolchain: &'a Toolchain,
         linker: &Linker<'a>,
     ) -> Result<(TargetRequest<'a>, bool), Stop> {
-        let flags = super::post_link_flags(&self.post_link)?;
-        if !flags.explain.is_empty() || !flags.device_configs.is_empty() {
-            let reason = "gives sycl-post-link -explain or a device configuration";
-            return Err(NotUnderstood(reason.into()).into());
-        }
+        let flags = post_link_flags(&self.post_link)?;
         let [modules, absent] =
             files.modules(&self.modules.sources, self.modules.host_link.as_deref())?;
         let [libraries, _] = files.modules(&self.modules.libraries, None)?;

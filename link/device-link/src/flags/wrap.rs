@@ -109,7 +109,8 @@ impl Flags {
         // The output's disk must have room anyway, and the temporary folder may be in memory.
         let is_stream =
             output == "-" || output.metadata().is_ok_and(|existing| !existing.is_file());
-        let folder = if is_stream { env::temp_dir() } else { output.with_file_name(".") };
+        let folder =
+            if is_stream { fatlink_files::temporary_folder() } else { output.with_file_name(".") };
         let defaults = Compression::new(folder);
         let compression = Compression {
             level: self.compression_level.unwrap_or(defaults.level),

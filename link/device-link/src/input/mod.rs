@@ -17,7 +17,7 @@ use object::{Object as _, ObjectSection, archive};
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 /// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts a host link.
-const SYMBOL_LIST: &str = ".tgtsym";
+pub(crate) const SYMBOL_LIST: &str = ".tgtsym";
 const EMBEDDED_OBJECT: &[u8] = b"llvm.embedded.object";
 const SYCL_PREFIX: &str = "sycl-";
 const HOST_PREFIX: &str = "host-";
@@ -27,7 +27,7 @@ const HOST_PREFIX: &str = "host-";
 pub struct Object {
     /// For messages.
     pub name: String,
-    pub is_member: bool,
+    pub member: Option<Member>,
     pub parts: Vec<Part>,
     /// The host code of a file that is a bundle and not itself an object, as under `-flto`.
     pub host: Option<Bytes>,
@@ -36,6 +36,13 @@ pub struct Object {
     /// It is host bitcode from the new driver under `-flto`, with device code that is not read.
     pub has_embedded_code: bool,
     symbol_list: Bytes,
+}
+
+/// Where a member of an archive is.
+pub struct Member {
+    pub name: PathBuf,
+    /// The file that holds it, if the archive is thin.
+    pub file: Option<PathBuf>,
 }
 
 /// What one source file was compiled to for one target.
@@ -88,6 +95,10 @@ pub(crate) fn is_shared_library(path: &Path) -> bool {
     fatlink_files::read(path).is_ok_and(|bytes| object::File::parse(&*bytes).is_ok_and(is_shared))
 }
 
+pub(crate) fn is_thin_archive(path: &Path) -> bool {
+    fatlink_files::read(path).is_ok_and(|bytes| bytes.starts_with(&archive::THIN_MAGIC))
+}
+
 /// The file that a linker takes for `-lNAME`. With `is_static` it passes over shared libraries.
 pub fn find_library(
     folders: &[impl AsRef<Path>],
@@ -119,15 +130,16 @@ fn members(path: &Path, bytes: &Bytes) -> Result<Vec<Object>> {
     for member in ArchiveFile::parse(&**bytes)?.members() {
         let member = member?;
         let own_name = Path::new(OsStr::from_bytes(member.name()));
-        let contents = match member.is_thin() {
-            true => Bytes::from_owner(fatlink_files::read(&path.with_file_name(own_name))?),
-            false => bytes.slice_ref(member.data(&**bytes)?),
+        let file = member.is_thin().then(|| path.with_file_name(own_name));
+        let contents = match &file {
+            Some(file) => Bytes::from_owner(fatlink_files::read(file)?),
+            None => bytes.slice_ref(member.data(&**bytes)?),
         };
         let object = Object::parse(format!("{}({})", path.display(), own_name.display()), contents);
         let mut object = object.with_context(|| format!("member {}", own_name.display()))?;
         // A bare module in an archive is host code for link-time optimization, or no code at all.
         object.parts.retain(|part| !part.target.is_empty());
-        objects.push(Object { is_member: true, ..object });
+        objects.push(Object { member: Some(Member { name: own_name.into(), file }), ..object });
     }
     Ok(objects)
 }
@@ -180,12 +192,11 @@ impl Object {
         self.parts.extend(containers::concatenated_modules(code).into_iter().map(part));
     }
 
-    /// The device symbols that it lists for `target`. A linked program lists those of every
-    /// object that went into it.
-    pub fn listed_symbols<'a>(&'a self, target: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let prefix = format!("{SYCL_PREFIX}{target}.");
+    /// Its device symbols, each after its target. A linked program lists those of every object that
+    /// went into it.
+    pub fn listed_symbols(&self) -> impl Iterator<Item = &[u8]> {
         let lines = self.symbol_list.split(|&byte| byte == 0);
-        lines.filter_map(move |line| line.strip_prefix(prefix.as_bytes()))
+        lines.filter_map(|line| line.strip_prefix(SYCL_PREFIX.as_bytes()))
     }
 
     pub fn module(&self, part: &Part, role: Role) -> DeviceModule {
@@ -194,6 +205,6 @@ impl Object {
 
     /// Its role where no host link says which members the program uses: no kernel is passed over.
     pub fn default_role(&self) -> Role {
-        if self.is_member { Role::LinkedMember } else { Role::Object }
+        if self.member.is_some() { Role::LinkedMember } else { Role::Object }
     }
 }

@@ -17,20 +17,10 @@ pub struct Shims<'a> {
 }
 
 impl Shims<'_> {
-    /// Makes the folder that belongs to this binary's location, in the first place that allows it.
-    ///
-    /// That is not the cache folder: the driver passes over a missing `-B` folder in silence, and
-    /// people delete caches freely.
+    /// Makes the folder that belongs to this binary's location.
     pub fn make_default(&self) -> Result<PathBuf> {
-        let mut key = KeyBuilder::new("shims 1");
-        for path in [&self.binary].into_iter().chain(&self.configs) {
-            key.add(path.as_os_str().as_bytes());
-        }
-        let name = &key.finish().to_string()[..16];
-        let make_under = |parent: PathBuf| self.make(&parent.join("shims").join(name));
-        data_folder()
-            .and_then(make_under)
-            .or_else(|error| private_temporary_folder().and_then(make_under).map_err(|_| error))
+        let paths = [&self.binary].into_iter().chain(&self.configs);
+        make_lasting("shims", paths, |folder| self.make(folder))
     }
 
     /// Makes or mends the links in `folder`. Each appears by a rename, so makers may race.
@@ -52,6 +42,26 @@ impl Shims<'_> {
     }
 }
 
+/// Has `make` fill the folder of this `kind` that belongs to `paths`, in the first place that allows it.
+///
+/// That is not the cache folder: the driver passes over a missing `-B` folder in silence, and
+/// people delete caches freely.
+pub(super) fn make_lasting<'a>(
+    kind: &str,
+    paths: impl IntoIterator<Item = &'a PathBuf>,
+    make: impl Fn(&Path) -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    let mut key = KeyBuilder::new(&format!("{kind} 1"));
+    for path in paths {
+        key.add(path.as_os_str().as_bytes());
+    }
+    let name = &key.finish().to_string()[..16];
+    let make_under = |parent: PathBuf| make(&parent.join(kind).join(name));
+    data_folder()
+        .and_then(make_under)
+        .or_else(|error| private_temporary_folder().and_then(make_under).map_err(|_| error))
+}
+
 /// The device-configuration files that `folder` was made with.
 pub fn configs_in(folder: &Path) -> Vec<PathBuf> {
     (0..).map(|index| config_link(folder, index)).take_while(|link| link.is_symlink()).collect()
@@ -61,7 +71,7 @@ fn config_link(folder: &Path, index: usize) -> PathBuf {
     folder.join(format!("fatlink-device-config-{index}.yaml"))
 }
 
-fn link(target: &Path, link: &Path) -> Result<()> {
+pub(super) fn link(target: &Path, link: &Path) -> Result<()> {
     match fs::read_link(link) {
         Ok(existing) if existing == target => return Ok(()),
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
@@ -86,7 +96,7 @@ fn data_folder() -> Result<PathBuf> {
 fn private_temporary_folder() -> Result<PathBuf> {
     // SAFETY: geteuid takes no arguments and cannot fail.
     let user = unsafe { libc::geteuid() };
-    let folder = env::temp_dir().join(format!("fatlink-{user}"));
+    let folder = fatlink_files::temporary_folder().join(format!("fatlink-{user}"));
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let facts = fs::symlink_metadata(&folder)?;
     if !facts.is_dir() || facts.uid() != user || facts.mode() & 0o022 != 0 {

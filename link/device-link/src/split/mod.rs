@@ -4,12 +4,14 @@ mod image;
 mod kept;
 pub mod stock;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use fatlink_back_ends::llvm_link::{self, Taking};
 use fatlink_back_ends::{Blob, Graph, Input, Tool, children};
+use fatlink_bitcode::Module;
 use fatlink_image_format::words::join;
 use fatlink_post_link::{Error, Options, Program};
 use fatlink_store::Key;
@@ -31,11 +33,30 @@ pub struct SplitSettings {
     pub library_folder: Option<PathBuf>,
 }
 
+struct Joined<'a> {
+    module: &'a DeviceModule,
+    /// Its definitions that give way to earlier ones.
+    yielding: Vec<String>,
+}
+
+impl Joined<'_> {
+    fn input(&self) -> Result<Input> {
+        let DeviceModule { name, bitcode, .. } = self.module;
+        if self.yielding.is_empty() {
+            return Ok(bitcode.clone().into());
+        }
+        let mut module = Module::parse(bitcode).with_context(|| name.clone())?;
+        let names = HashSet::<_>::from_iter(self.yielding.iter().map(String::as_str));
+        let symbols = module.symbols().filter(|&symbol| names.contains(module.name(symbol)));
+        Vec::from_iter(symbols).into_iter().for_each(|symbol| module.make_yielding(symbol));
+        Ok(Blob::new(module.to_bytes()).into())
+    }
+}
+
 /// Modules that are joined and split together. Those with one key are done once.
 pub struct UnitRequest<'a> {
-    whole: Vec<&'a DeviceModule>,
-    yielding: Vec<&'a DeviceModule>,
-    on_demand: Vec<&'a DeviceModule>,
+    whole: Vec<Joined<'a>>,
+    on_demand: Vec<Joined<'a>>,
     is_in_order: bool,
     libraries: &'a [DeviceModule],
     settings: SplitSettings,
@@ -53,23 +74,30 @@ impl<'a> UnitRequest<'a> {
         mut settings: SplitSettings,
         linker: Option<(Tool, Option<Key>)>,
     ) -> Self {
-        let Unit { whole, yielding, on_demand, is_in_order, skipped } = unit;
+        let Unit { whole, mut yielding, on_demand, is_in_order, skipped } = unit;
         settings.options.skipped = skipped;
-        let [whole, yielding, on_demand] = [whole, yielding, on_demand]
-            .map(|positions| Vec::from_iter(positions.iter().map(|&at| &modules[at])));
+        let mut joined = |at: usize| Joined {
+            module: &modules[at],
+            yielding: yielding.remove(&at).unwrap_or_default(),
+        };
+        let [whole, on_demand] = [whole, on_demand]
+            .map(|positions| Vec::from_iter(positions.into_iter().map(&mut joined)));
         let mut key = kept::key_builder("unit");
-        for modules in [&whole, &yielding, &on_demand, &Vec::from_iter(libraries)] {
-            key.add(join(modules.iter().map(|module| module.bitcode.digest()), " "));
+        for modules in [&whole, &on_demand] {
+            let describe =
+                |own: &Joined| format!("{} {:?}", own.module.bitcode.digest(), own.yielding);
+            key.add(join(modules.iter().map(describe), " "));
         }
+        key.add(join(libraries.iter().map(|module| module.bitcode.digest()), " "));
         let (linker, identity) = linker.unzip();
         key.add(format!("{:?} {:?} {identity:?}", settings.options, settings.stock_flags));
         let key = key.finish();
-        Self { whole, yielding, on_demand, is_in_order, libraries, settings, linker, key }
+        Self { whole, on_demand, is_in_order, libraries, settings, linker, key }
     }
 
     fn name(&self) -> String {
         const SHOWN: usize = 3;
-        let names = join(self.whole.iter().take(SHOWN).map(|module| &module.name), ", ");
+        let names = join(self.whole.iter().take(SHOWN).map(|own| &own.module.name), ", ");
         match self.whole.len().saturating_sub(SHOWN) {
             0 => names,
             more => format!("{names} and {more} more"),
@@ -77,8 +105,7 @@ impl<'a> UnitRequest<'a> {
     }
 
     /// Adds the runs of `llvm-link`, and returns the joined module.
-    fn join(&self, graph: &mut Graph) -> Input {
-        let bytes = |module: &DeviceModule| Input::from(module.bitcode.clone());
+    fn join(&self, graph: &mut Graph) -> Result<Input> {
         let mut link = |mut inputs: Vec<Input>, taking| match &self.linker {
             Some(tool) if inputs.len() > 1 => {
                 let command = llvm_link::command(tool.clone(), inputs.len(), taking);
@@ -86,18 +113,18 @@ impl<'a> UnitRequest<'a> {
             }
             _ => inputs.swap_remove(0),
         };
-        let all = |modules: &[&DeviceModule]| Vec::from_iter(modules.iter().copied().map(bytes));
-        let whole = link(all(&self.whole), Taking::Everything);
-        let linked = [whole].into_iter().chain(all(&self.yielding)).collect();
-        let mut inputs = vec![link(linked, Taking::FirstDefinitions)];
+        let all =
+            |modules: &[Joined]| modules.iter().map(Joined::input).collect::<Result<Vec<_>>>();
+        let mut inputs = vec![link(all(&self.whole)?, Taking::Everything)];
+        let bytes = |module: &DeviceModule| Input::from(module.bitcode.clone());
         if self.is_in_order || self.on_demand.is_empty() {
-            inputs.extend(all(&self.on_demand));
+            inputs.extend(self.on_demand.iter().map(|own| bytes(own.module)));
         } else {
             // As one module, the members may call each other in any order.
-            inputs.push(link(all(&self.on_demand), Taking::FirstDefinitions));
+            inputs.push(link(all(&self.on_demand)?, Taking::Everything));
         }
         inputs.extend(self.libraries.iter().map(bytes));
-        link(inputs, Taking::OnlyNeeded)
+        Ok(link(inputs, Taking::OnlyNeeded))
     }
 
     fn split(&self, module: &Blob, linker: &Linker) -> Result<UnitImages> {
@@ -122,8 +149,13 @@ impl<'a> UnitRequest<'a> {
 pub fn split_all(units: &[&UnitRequest], linker: &Linker) -> Result<Vec<UnitImages>> {
     let kept: Vec<_> = units.par_iter().map(|unit| kept::load(linker.runner, &unit.key)).collect();
     let mut graph = Graph::default();
-    let join = |(unit, kept): (&&UnitRequest, Option<_>)| kept.ok_or_else(|| unit.join(&mut graph));
-    let states: Vec<_> = units.iter().zip(kept).map(join).collect();
+    let mut states = Vec::new();
+    for (unit, kept) in units.iter().zip(kept) {
+        states.push(match kept {
+            Some(images) => Ok(images),
+            None => Err(unit.join(&mut graph)?),
+        });
+    }
     graph.execute(linker.runner, linker.slots, |_| ())?;
     if let Some((action, failure)) = graph.failures().next() {
         return Err(failure.clone()).with_context(|| format!("failed in {}", graph.label(action)));

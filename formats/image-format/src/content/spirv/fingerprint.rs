@@ -62,29 +62,17 @@ pub fn spirv_fingerprints_with(
         module.constants.extend(constant.leaves.iter().map(|leaf| (leaf.id, name(leaf.offset))));
     }
     let mut entry_points = Vec::new();
-    for instruction in &all {
-        match instruction.op {
-            Some(Op::EntryPoint) => {
-                entry_points.push((instruction.string(2)?.into_owned(), instruction.word(1)?))
-            }
-            Some(Op::Label) => module.labels.extend([instruction.word(0)?]),
-            Some(Op::ExtInstImport) if is_debug_set(&instruction.string(1)?) => {
-                module.debug_sets.insert(instruction.word(0)?);
-            }
-            _ => {}
-        }
+    for entry in all.iter().filter(|instruction| instruction.op == Some(Op::EntryPoint)) {
+        entry_points.push((entry.string(2)?.into_owned(), entry.word(1)?));
     }
-    let mut function = None;
-    for instruction in &all {
-        module.add(instruction, &mut function);
-    }
+    module.add_all(&all)?;
     let mut words_left = MAX_WORDS;
     let hashed = |(name, root)| Some((name, module.hash(root, &mut words_left)?));
     Ok(entry_points.into_iter().filter_map(hashed).collect())
 }
 
 #[derive(Default)]
-struct Module {
+pub(super) struct Module {
     labels: FxHashSet<u32>,
     debug_sets: FxHashSet<u32>,
     /// For each `SpecId`, a hash of what the source calls it.
@@ -94,6 +82,36 @@ struct Module {
 }
 
 impl Module {
+    pub fn add_all(&mut self, all: &[Instruction]) -> Result<()> {
+        for instruction in all {
+            match instruction.op {
+                Some(Op::Label) => self.labels.extend([instruction.word(0)?]),
+                Some(Op::ExtInstImport) if is_debug_set(&instruction.string(1)?) => {
+                    self.debug_sets.insert(instruction.word(0)?);
+                }
+                _ => {}
+            }
+        }
+        let mut function = None;
+        all.iter().for_each(|instruction| self.add(instruction, &mut function));
+        Ok(())
+    }
+
+    /// The ids that `root` refers to, directly or through others.
+    pub fn reach(&self, root: u32) -> Vec<u32> {
+        let (mut seen, mut met, mut next) = (FxHashSet::from_iter([root]), vec![root], 0);
+        while let Some(id) = met.get(next) {
+            for word in self.words.get(id).into_iter().flatten() {
+                match *word {
+                    Word::Id(id) if seen.insert(id) => met.push(id),
+                    _ => {}
+                }
+            }
+            next += 1;
+        }
+        met
+    }
+
     fn add(&mut self, instruction: &Instruction, function: &mut Option<u32>) {
         let Some(op) = instruction.op else {
             if let Some(function) = function {

@@ -4,6 +4,7 @@ mod calls;
 mod decorations;
 mod fingerprint;
 mod needs;
+mod state;
 
 use std::borrow::Cow;
 
@@ -13,6 +14,7 @@ pub(super) use calls::CallGraph;
 pub use decorations::{spirv_constant_ids, spirv_undefined_symbols};
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use needs::{SpirvKernel, spirv_kernels};
+pub use state::{ExportUses, spirv_export_uses};
 
 use crate::error::{Fields, ReadError, Result, part, text};
 
