@@ -58,11 +58,12 @@ fn without_sizes(line: &str) -> String {
 #[test]
 fn the_console_examples_print_what_they_show() {
     let scratch = Scratch::default();
-    for example in
-        ["demo.cpp", "opencl/kernels.cl"].map(|it| repository().join("examples").join(it))
+    for example in ["demo.cpp", "big_table.cpp", "opencl/kernels.cl"]
+        .map(|it| repository().join("examples").join(it))
     {
         fs::copy(&example, scratch.path(example.file_name().unwrap())).unwrap();
     }
+    std::os::unix::fs::symlink(repository().join("include"), scratch.path("include")).unwrap();
     let mut settings =
         format!("PATH='{}':$PATH; exec 2>&1\n", fatlink_binary().parent().unwrap().display());
     let mut commands = 0;

@@ -32,6 +32,7 @@ fn the_archive_holds_everything_and_works_where_it_is_unpacked() {
 
     let expected = [
         ("include/fatlink.h", "fatlink_"),
+        ("include/fatlink/launch.hpp", "parallel_for"),
         ("lib/pkgconfig/fatlink.pc", "-lfatlink"),
         ("lib/cmake/fatlink/fatlink-config.cmake", "fatlink::"),
         ("share/fatlink/cmake/Fatlink.cmake", "function("),
