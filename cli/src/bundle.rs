@@ -97,6 +97,7 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
             shards: args.split == Grouping::Auto,
             settings: &args.settings,
             strict: args.run.strict,
+            names_release: args.dpcpp_release.is_some(),
             toolchain: &toolchain,
         };
         let request = bundle.request(&linker)?;

@@ -118,6 +118,8 @@ impl Planner<'_> {
             Role { is_virtual: true, .. } if is_home(symbol) => Keep::External,
             // A private copy: the runtime links this image with the one that exports the function.
             Role { is_virtual: true, .. } if defines_virtual => Keep::Internal,
+            // The image runs nowhere, and must state all the needs that keep it from running.
+            Role { is_virtual: true, .. } if !reach.links_virtual => Keep::Internal,
             role if role.is_exported() && !is_home(symbol) => match role.is_aliased {
                 true => Keep::Internal,
                 false => Keep::Declaration,

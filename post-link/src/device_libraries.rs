@@ -1,6 +1,7 @@
 //! Device-library functions that the link left undefined, for the runtime to supply.
 
 use fatlink_bitcode::{CallingConvention, Module, SymbolId};
+use fatlink_image_format::names::is_bfloat16_conversion;
 use fatlink_image_format::{PropertySets, PropertyValue, names};
 
 use crate::infer::Feature;
@@ -30,11 +31,6 @@ pub const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysig
 /// The same for `<complex.h>`.
 const COMPLEX: &str = "cabs cacos cacosh carg casin casinh catan catanh ccos ccosh cexp cimag clog cpolar cpow \
     cproj creal csin csinh csqrt ctan ctanh";
-
-pub fn is_bfloat16_conversion(name: &str) -> bool {
-    let name = name.strip_prefix(PREFIX).unwrap_or_default();
-    name.starts_with("ConvertFToBF16INTEL") || name.starts_with("ConvertBF16ToFINTEL")
-}
 
 impl Program {
     pub(crate) fn device_library_mask(&self, functions: &[SymbolId]) -> u32 {

@@ -75,7 +75,7 @@ type Spellings<'p> =
 impl<'p> Reach<'p> {
     /// In the stock tool's order of rows. There is always one.
     pub fn groups(&self, needs: &'p Needs<'p>) -> (Vec<Group>, Vec<Sharing>) {
-        let (kept, live) = self.kept_and_live();
+        let (kept, live) = self.kept_and_live(needs);
         let (mut partition, mut causes) = self.ties(&live);
         let mut units = FxIndexMap::<_, Group>::default();
         for &entry in &self.entries {
@@ -127,13 +127,25 @@ impl<'p> Reach<'p> {
 
     /// What goes into some image though no entry point that runs reaches it; and for each symbol,
     /// whether those or such entry points reach it.
-    fn kept_and_live(&self) -> (Vec<SymbolId>, Vec<bool>) {
+    fn kept_and_live(&self, needs: &Needs) -> (Vec<SymbolId>, Vec<bool>) {
         let (program, options, module) = (self.program, self.options, self.program.module());
         let mut live = vec![false; module.symbols().len()];
         let mark = |live: &mut [bool], roots: &[SymbolId]| {
             self.from(roots.iter().copied()).iter().for_each(|it| live[it.index()] = true);
         };
-        let runs = |&entry: &SymbolId| self.is_root(entry) && !program.runs_nowhere(entry, options);
+        let absent = options
+            .absent_aspects
+            .iter()
+            .filter_map(|&aspect| program.release.aspect_number(aspect));
+        let absent = match self.virtual_functions().next() {
+            Some(_) => absent.map(Need::Aspect).collect(),
+            None => Vec::new(),
+        };
+        let runs = |&entry: &SymbolId| {
+            self.is_root(entry)
+                && !program.runs_nowhere(entry, options)
+                && !needs.of(entry).iter().any(|need| absent.contains(need))
+        };
         mark(&mut live, &Vec::from_iter(self.entries.iter().copied().filter(runs)));
 
         let is_whole = options.split == SplitMode::Off || self.entries.is_empty();

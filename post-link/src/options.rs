@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_bitcode::DebugInfo;
+use fatlink_image_format::AspectId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SplitMode {
@@ -44,6 +45,8 @@ pub struct Options {
     pub split: SplitMode,
     /// Under [`SplitMode::Source`], cut each big group into several images.
     pub shards: bool,
+    /// If there are any, shards are cut between the entry points of different classes, not by weight.
+    pub classes: BTreeMap<String, usize>,
     /// The images go to a back end for one device, so the runtime cannot link virtual functions.
     /// Every triple but plain SPIR implies this.
     pub ahead_of_time: bool,
@@ -68,6 +71,8 @@ pub struct Options {
     /// with its other constants at their defaults.
     pub baked: BTreeMap<String, Vec<u8>>,
     pub argument_limits: ArgumentLimits,
+    /// No target has these. Code that needs one takes no virtual function into its placeholder.
+    pub absent_aspects: Vec<AspectId>,
 }
 
 /// The targets' limits on the bytes of a kernel's arguments.

@@ -6,10 +6,10 @@
 
 use fatlink_bitcode::{Graph, Instruction, Linkage, SymbolId, SymbolKind, TypeId};
 use fatlink_image_format::demangle;
+use fatlink_image_format::names::is_bfloat16_conversion;
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Annotated, Mark, is_builtin, is_mangled_builtin};
-use crate::device_libraries::is_bfloat16_conversion;
 use crate::{Options, Program};
 
 /// What a symbol is to the images. All false for anything but a defined function.

@@ -6,7 +6,10 @@
 //! sides that end at the nearest better-ranked gaps. It is a cut if both sides are heavy enough and
 //! share little. That does not depend on which other gaps are cuts, so a change does not spread.
 
+use std::collections::BTreeSet;
+
 use fatlink_bitcode::{SymbolId, SymbolKind, digest};
+use indexmap::IndexMap;
 
 use crate::annotations::{Mark, Storage};
 use crate::groups::Group;
@@ -78,6 +81,17 @@ impl<'r> Cutter<'r> {
             units.into_iter().partition(|unit| unit.roots().any(|it| self.is_bound[it.index()]));
         units.extend((!bound.is_empty()).then(|| Group::of(bound)));
         units.sort_by_cached_key(first_name);
+        if !reach.options.classes.is_empty() {
+            let mut shards = IndexMap::<_, Vec<_>>::new();
+            for unit in units {
+                let classes =
+                    unit.entries.iter().map(|entry| reach.options.classes.get(name(entry)));
+                shards.entry(BTreeSet::from_iter(classes)).or_default().push(unit);
+            }
+            let mut shards: Vec<_> = shards.into_values().map(Group::of).collect();
+            shards.iter_mut().for_each(|shard| shard.entries.sort_by_key(name));
+            return shards;
+        }
         let ranks: Vec<_> =
             units.iter().map(|it| digest(first_name(it).unwrap_or_default().as_bytes())).collect();
 

@@ -3,13 +3,13 @@
 use fatlink_bitcode::{
     AttributeListId, ConstantId, Keep, MetadataId, Slicer, Subset, SymbolId, Type, Writer,
 };
+use fatlink_image_format::names::is_bfloat16_conversion;
 use fatlink_image_format::{PropertySets, Requirements};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::annotations::Mark;
 use crate::contents::Contents;
-use crate::device_libraries::is_bfloat16_conversion;
 use crate::needs::Needs;
 use crate::properties::Describer;
 use crate::reach::Reach;

@@ -28,6 +28,8 @@ pub use input::{
 };
 pub use library::Library;
 pub use outcome::{Counts, Outcome};
-pub use reason::{Cause, Damage, Doubt, Hindrance, Misfit, Objection, Reason, Refusal, Unresolved};
+pub use reason::{
+    Cause, Damage, Doubt, Hindrance, Misfit, Objection, Reason, Rebuild, Refusal, Unresolved,
+};
 pub use rules::{Runtime, Usability};
 pub use verdict::{Group, UsedCode, Verdict, Verdicts};

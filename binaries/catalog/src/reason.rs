@@ -30,6 +30,8 @@ pub enum Cause {
     Ptx(String),
     /// The driver compiles the SPIR-V inside the native image for this target.
     EmbeddedSpirv(String),
+    /// The driver does so although the native code for this target fits.
+    Rebuilt(String, Rebuild),
     /// The driver compiles a module's PTX, which is for this target and has this version.
     ModulePtx(String, (u16, u16)),
     /// The driver links the inputs of a device link anew, with PTX up to this version.
@@ -47,6 +49,13 @@ pub enum Cause {
     Unresolved(Unresolved),
     /// The host code launches it, and no image lists it.
     NotListed,
+}
+
+/// Why Intel's GPU driver does not take a binary as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rebuild {
+    Bindless,
+    CachePolicy,
 }
 
 /// Why one image was passed over.
@@ -80,6 +89,12 @@ pub enum Misfit {
     /// The image seems to be for the device, and holds only these, each with its target.
     HoldsOnly(Vec<(Code, String)>),
     NothingLoadable,
+    /// The driver would rebuild it, and there is no SPIR-V.
+    NeedsSpirv(Rebuild),
+    /// The device's compiler refuses this option.
+    BuildOption(String),
+    /// Its record is not for the SYCL runtime that its file needs.
+    OtherRuntime,
     /// The PTX has this version, which is newer than the driver.
     NewerPtx(u16, u16),
     AmdSetting {
@@ -111,6 +126,10 @@ pub enum Doubt {
     SpirvVersion(u8, u8),
     /// The binary names only a generation of GPUs.
     Generation,
+    /// The binary has no SPIR-V, from which OpenCL would rebuild it.
+    Bindless,
+    /// The SYCL runtime crashes over the bfloat16 library if its disk cache is on.
+    DiskCache,
     /// The device is not known to run this value of `-march`.
     InstructionSet(&'static str),
     Unresolved(Unresolved),
@@ -151,6 +170,7 @@ impl Cause {
             Self::Spirv(_)
             | Self::Ptx(_)
             | Self::EmbeddedSpirv(_)
+            | Self::Rebuilt(..)
             | Self::ModulePtx(..)
             | Self::Relinked(_) => Outcome::Jit,
             Self::Unmet(_) => Outcome::Unsupported,

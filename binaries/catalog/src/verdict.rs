@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::catalog::Catalog;
 use crate::device::Device;
-use crate::library::{Form, GroupId, Library};
+use crate::library::{Code, Form, GroupId, Library};
 use crate::module_verdicts::ModuleVerdicts;
 use crate::outcome::{Counts, Outcome};
 use crate::reason::{Cause, Doubt, Hindrance, Reason};
@@ -335,7 +335,12 @@ impl UsedCode {
             file: file.expect("every image comes from the libraries"),
             image: code.image.index as usize,
             member: code.member,
-            jit_bytes: members.map(|members| members.jit_bytes[code.member]).sum(),
+            jit_bytes: match &code.code {
+                Code::IntelGpu(binary) if code.fit.rebuild.is_some() => {
+                    binary.spirv_bytes.unwrap_or(0)
+                }
+                _ => members.map(|members| members.jit_bytes[code.member]).sum(),
+            },
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::code::Compression;
 use crate::error::{Cause, Error, Result};
 use crate::host::objects;
-use crate::plan::targets::{Choice, Seen};
+use crate::plan::targets::{self, Choice, Seen};
 use crate::publish::Destination;
 use crate::rewrite::{self, Rewrite};
 use crate::source::Source;
@@ -45,7 +45,8 @@ pub fn prune(
             return Err(Cause::Refused(advice.into()));
         }
         let mut choice = Choice::new(targets, config);
-        let actions: Vec<_> = binary.images.iter().map(|it| choice.image(it)).collect::<Result<_>>()?;
+        let mut actions: Vec<_> = binary.images.iter().map(|it| choice.image(it)).collect::<Result<_>>()?;
+        targets::keep_needs_known(&binary.images, &mut actions);
         let rewrite = Rewrite {
             input: HostFile { source, binary },
             actions: &actions,

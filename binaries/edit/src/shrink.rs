@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use fatlink_catalog::Device;
 use fatlink_catalog::wheel::is_wheel;
+use fatlink_catalog::{Device, Rebuild};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::words::{bytes, count, join};
 use fatlink_image_format::{Binary, BinaryKind, Image, Modules};
@@ -222,6 +222,12 @@ impl Shrinker<'_> {
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
         let coverage = can_cost_kernels.then(|| Coverage::of(input, config)).transpose()?;
+        if devices.is_empty() && coverage.as_ref().is_some_and(Coverage::needs_spirv_for_opencl) {
+            let why = fatlink_report::reason::rebuild(Rebuild::Bindless);
+            report
+                .warnings
+                .push(format!("some of its code will load only through Level Zero: {why}"));
+        }
         let actions = match coverage.as_ref().filter(|_| !devices.is_empty()) {
             Some(coverage) => {
                 let served = devices

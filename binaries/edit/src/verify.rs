@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::intel_gpu::{Role, sections};
-use crate::code::{Action, Blob, Keep, Stored};
+use crate::code::{Action, Blob, Keep, Stored, containers};
 use crate::error::{Cause, Result, damaged};
 use crate::host::is_object;
 use crate::host::linked::editor::{is_for_loader, tag_of};
@@ -114,12 +114,17 @@ fn holds_what_was_kept(old: &[u8], new: &Image, keep: &Keep) -> bool {
     let (Ok(before), Ok(after)) = (intel_gpu_members(old), intel_gpu_members(&new)) else {
         return false;
     };
+    let is_wanted = |number: &usize| keep.binaries.as_ref().is_none_or(|it| it.contains(number));
+    if let (Ok(before), Ok(after)) = (containers::members(old), containers::members(&new))
+        && !before.is_empty()
+    {
+        return (0..before.len()).filter(is_wanted).all(|at| after.contains(&before[at]));
+    }
     if before.is_empty() {
         return same_kernels(old, &new);
     }
     let (binaries, shared): (Vec<_>, Vec<_>) =
         before.iter().partition(|it| it.arch.is_some() || it.name.is_empty());
-    let is_wanted = |number: &usize| keep.binaries.as_ref().is_none_or(|it| it.contains(number));
     let binaries = (0..).zip(binaries).filter(|(number, _)| is_wanted(number)).map(|it| it.1);
     let mut wanted = binaries.chain(shared.into_iter().filter(|_| !keep.drops_spirv));
     wanted.all(|old| after.iter().any(|new| same_member(old, new, keep)))

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use fatlink_catalog::library::Code;
 use fatlink_catalog::{
-    Cause, Damage, Device, Doubt, Hindrance, Misfit, Objection, Reason, Refusal, Unresolved,
-    printable,
+    Cause, Damage, Device, Doubt, Hindrance, Misfit, Objection, Reason, Rebuild, Refusal,
+    Unresolved, printable,
 };
 use fatlink_device_config::{Unmet, aspect_label};
 use fatlink_image_format::demangle;
@@ -54,6 +54,9 @@ pub fn cause(cause: &Cause, device: Option<&Device>) -> String {
         Cause::Spirv(target) => jit(format!("SPIR-V for {target}")),
         Cause::Ptx(target) => jit(format!("PTX for {target}")),
         Cause::EmbeddedSpirv(target) => jit(format!("the SPIR-V inside the {target} image")),
+        Cause::Rebuilt(target, why) => {
+            format!("JIT from the SPIR-V beside the code for {target}, as {}", rebuild(*why))
+        }
         Cause::ModulePtx(target, version) => format!("JIT from PTX for {target}; {}", driver_for_ptx(*version)),
         Cause::Relinked(version) => {
             let driver = version.map(|version| format!("; {}", driver_for_ptx(version)));
@@ -74,6 +77,20 @@ pub fn cause(cause: &Cause, device: Option<&Device>) -> String {
             .to_owned(),
     }
 }
+
+/// A clause that stands by itself.
+pub fn rebuild(why: Rebuild) -> &'static str {
+    match why {
+        Rebuild::Bindless => "Intel's OpenCL driver rebuilds bindless code",
+        Rebuild::CachePolicy => {
+            "the driver rebuilds code that has the cache policy of an older ocloc"
+        }
+    }
+}
+
+/// A predicate whose subject is an image.
+pub const OTHER_RUNTIME: &str = "was wrapped for another release of DPC++ than the libsycl that its file \
+    needs, which crashes over it; wrap or bundle it with --dpcpp-release";
 
 /// With its target, unless the name tells that.
 pub fn device_name(device: &Device) -> String {
@@ -127,6 +144,17 @@ pub fn doubt(doubt: &Doubt) -> String {
         Doubt::Generation => {
             "the binary does not say which GPU of its generation it was built for".to_owned()
         }
+        Doubt::Bindless => {
+            format!(
+                "it loads only through Level Zero: {}, and it has no SPIR-V",
+                rebuild(Rebuild::Bindless)
+            )
+        }
+        Doubt::DiskCache => {
+            "the SYCL runtime crashes over its bfloat16 library under SYCL_CACHE_PERSISTENT=1; \
+            linking DPC++'s libsycl-fallback-bfloat16.o, or native code, avoids that"
+                .to_owned()
+        }
         Doubt::InstructionSet(march) => format!("the device is not known to run -march={march}"),
         Doubt::Unresolved(symbol) => format!("it {}", unresolved(symbol)),
     }
@@ -178,6 +206,11 @@ fn misfit(misfit: &Misfit) -> String {
             )
         }
         Misfit::NothingLoadable => "holds no code that a driver loads".to_owned(),
+        Misfit::NeedsSpirv(why) => format!("has no SPIR-V, and {}", rebuild(*why)),
+        Misfit::BuildOption(option) => {
+            format!("is built with {option}, which the device's compiler refuses")
+        }
+        Misfit::OtherRuntime => OTHER_RUNTIME.to_owned(),
         Misfit::NewerPtx(major, minor) => {
             format!("holds PTX {major}.{minor}, which needs a newer driver")
         }
@@ -193,9 +226,7 @@ fn misfit(misfit: &Misfit) -> String {
 
 fn code(code: &Code, target: &str) -> String {
     match code {
-        Code::IntelGpu(version) | Code::IntelNumberedMember(version) => {
-            format!("code for IP version {version}")
-        }
+        Code::IntelGpu(binary) => format!("code for IP version {}", binary.version),
         Code::Cubin(capability) => format!("a cubin for {capability}"),
         Code::Ptx { capability, .. } => format!("PTX for {capability}"),
         _ => format!("code for {target}"),

@@ -167,6 +167,23 @@ impl<'a> Image<'a> {
         self.sycl().container & Releases::with_properties(|set, key| self.property(set, key))
     }
 
+    /// Whether its file needs a SYCL runtime that reads another version of its record.
+    pub fn has_foreign_record(&self) -> bool {
+        let releases = self.sycl().container;
+        releases.iter().next().is_none() && !releases.is_outside_table()
+    }
+
+    /// The option for the registers that its kernels wish for; empty for the usual number.
+    pub fn register_option(&self) -> Option<&'static str> {
+        let number = |key| self.property(names::MISC_PROPERTIES, key)?.as_u32();
+        match (number("sycl-grf-size"), number("sycl-register-alloc-mode")) {
+            (Some(256), _) | (_, Some(2)) => Some(names::LARGE_REGISTERS),
+            (Some(0), _) | (_, Some(0)) => Some(names::AUTOMATIC_REGISTERS),
+            (Some(_), _) => Some(""),
+            _ => None,
+        }
+    }
+
     pub fn requirements(&self) -> Requirements {
         Requirements::from_sets(|name| self.property_set(name), self.releases())
     }

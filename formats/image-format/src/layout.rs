@@ -174,6 +174,8 @@ pub mod target_strings {
     pub const NVIDIA: &str = "nvptx64";
     pub const AMD: &str = "amdgcn";
     pub const NATIVE_CPU: &str = "native_cpu";
+    /// No runtime picks an image with this string: that of a placeholder which would hide code.
+    pub const PLACEHOLDER: &str = "fatlink_placeholder";
     /// LLVM IR kept by `-fsycl-embed-ir`, followed by one of the strings above.
     pub const EMBEDDED_IR_PREFIX: &str = "llvm_";
 }

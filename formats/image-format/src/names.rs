@@ -34,6 +34,13 @@ pub const SPEC_CONSTANTS_REPLACED: &str = "specConstsReplacedWithDefault";
 pub const REGISTER_MODE: &str = "-ftarget-register-alloc-mode=";
 /// Lets Intel's GPU compiler choose the number of registers, as DPC++'s driver does on PVC.
 pub const AUTOMATIC_REGISTERS: &str = "-ze-intel-enable-auto-large-GRF-mode";
+pub const LARGE_REGISTERS: &str = "-ze-opt-large-register-file";
+
+/// Whether a function of this name is in the bfloat16 device library.
+pub fn is_bfloat16_conversion(name: &str) -> bool {
+    let name = name.strip_prefix("__devicelib_").unwrap_or_default();
+    name.starts_with("ConvertFToBF16INTEL") || name.starts_with("ConvertBF16ToFINTEL")
+}
 
 /// Our own facts about an image. The stock runtime ignores every `fatlink/` set.
 pub const IMAGE_FACTS: &str = "fatlink/image";

@@ -5,21 +5,14 @@
 
 use fatlink_device_config::Family;
 use fatlink_image_format::Image;
-use fatlink_image_format::names::{self, AUTOMATIC_REGISTERS, REGISTER_MODE};
+use fatlink_image_format::names::{self, REGISTER_MODE};
 
 use crate::device::Description;
-
-const LARGE_REGISTERS: &str = "-ze-opt-large-register-file";
 
 pub fn compile_options(image: &Image, device: &Description) -> String {
     let number = |key| image.property(names::MISC_PROPERTIES, key).and_then(|it| it.as_u32());
     let is_intel_gpu = device.entry.family() == Family::IntelGpu;
-    let registers = match (number("sycl-grf-size"), number("sycl-register-alloc-mode")) {
-        (Some(256), _) | (_, Some(2)) => Some(LARGE_REGISTERS),
-        (Some(0), _) | (_, Some(0)) => Some(AUTOMATIC_REGISTERS),
-        (Some(_), _) => Some(""),
-        _ => None,
-    };
+    let registers = image.register_option();
     let translate = |word| match word {
         "-ftarget-compile-fast" if is_intel_gpu => {
             "-igc_opts 'PartitionUnit=1,SubroutineThreshold=50000'"
@@ -73,7 +66,7 @@ mod tests {
         assert_eq!(options("intel_gpu_pvc", &[]), "-g -auto");
         assert_eq!(
             options("intel_gpu_pvc", &[("sycl-grf-size", 256)]),
-            format!("-g {LARGE_REGISTERS}")
+            format!("-g {}", names::LARGE_REGISTERS)
         );
     }
 }

@@ -16,7 +16,7 @@ use crate::device::{Device, DriverError, Handle, Unit};
 use fatlink_catalog::Result;
 use fatlink_catalog::fork::Locked;
 use fatlink_catalog::library::{Code, Constants, Form, Image, wrong_size};
-use fatlink_catalog::rules::Loadable;
+use fatlink_catalog::rules::{Loadable, Route};
 
 /// An image that a driver has loaded, with its imports. Cloning is cheap.
 #[derive(Clone)]
@@ -156,7 +156,7 @@ impl Program {
             let units =
                 members().zip(&slot.key.constants).map(|(it, values)| unit(it, values, device));
             let units = units.collect::<std::result::Result<Vec<_>, _>>()?;
-            let (program, was_cached) = match cache.filter(|_| main.code.form() != Form::Native) {
+            let (program, was_cached) = match cache.filter(|_| main.fit.route == Route::Jit) {
                 Some(cache) => {
                     jit_cache::build(&units, device.description(), driver, context, cache)?
                 }

@@ -11,13 +11,13 @@ use fatlink_store::Key;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use crate::build::{Build, Compilation};
+use crate::build::{Build, Compilation, fat};
 use crate::imports;
 use crate::input::{DeviceModule, Role};
-use crate::left_out::Report;
+use crate::left_out::{Report, absent_aspects};
 use crate::messages::Observer;
 use crate::resolve::{Clash, Resolution, Unit, is_kernel};
-use crate::split::{self, SplitSettings, UnitRequest, bfloat16_libraries};
+use crate::split::{self, SplitSettings, UnitImages, UnitRequest, bfloat16_libraries};
 
 /// What every part of a link works with.
 #[derive(Clone, Copy)]
@@ -60,8 +60,9 @@ impl<'a> Linker<'a> {
         let summaries = self.summaries(&request.targets)?;
         let mut units = IndexMap::new();
         let mut units_of_targets = Vec::new();
+        let has_fallback = request.targets.iter().any(|target| target.compilation.is_jit());
         for target in &request.targets {
-            let own = self.units(target, &summaries, &mut report)?;
+            let own = self.units(target, has_fallback, &summaries, &mut report)?;
             units_of_targets.push(Vec::from_iter(
                 own.into_iter().map(|unit| units.insert_full(unit.key, unit).0),
             ));
@@ -69,7 +70,9 @@ impl<'a> Linker<'a> {
         drop(phase);
 
         let phase = timeline.phase("joining and splitting");
-        let split = split::split_all(&Vec::from_iter(units.values()), self)?;
+        let units = Vec::from_iter(units.values());
+        let mut split = split::split_all(&units, self)?;
+        self.align_shards(&request.targets, &units_of_targets, &units, &mut split)?;
         split.iter().for_each(|unit| unit.add_findings_to(&mut report));
         drop(phase);
 
@@ -92,6 +95,7 @@ impl<'a> Linker<'a> {
             let planned = target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
             build.targets.push(planned);
         }
+        build.arrange();
         report.refuse_unexplained_losses();
         report.conclude(request.strict, self.observer)?;
         drop(phase);
@@ -99,6 +103,38 @@ impl<'a> Linker<'a> {
         let _phase = timeline.phase("back ends");
         build.run(self)?;
         Ok(build)
+    }
+
+    /// Splits again where targets that can share a container have cut their shards in other places.
+    fn align_shards(
+        &self,
+        targets: &[TargetRequest],
+        units_of_targets: &[Vec<usize>],
+        units: &[&UnitRequest],
+        split: &mut [UnitImages],
+    ) -> Result<()> {
+        let mut by_container = IndexMap::<_, Vec<_>>::new();
+        for (target, own) in targets.iter().zip(units_of_targets) {
+            if let Some(container) = target.compilation.container() {
+                by_container.entry(container).or_default().extend(own);
+            }
+        }
+        let mut again = IndexMap::new();
+        for positions in by_container.values() {
+            let classes = fat::classes(positions.iter().flat_map(|&at: &usize| &split[at].images));
+            for &at in positions {
+                let parted = fat::classes_to_part(&split[at].images, &classes);
+                again.extend(
+                    parted.and_then(|own| units[at].cut_between(own)).map(|unit| (at, unit)),
+                );
+            }
+        }
+        for (&at, images) in
+            again.keys().zip(split::split_all(&Vec::from_iter(again.values()), self)?)
+        {
+            split[at] = images;
+        }
+        Ok(())
     }
 
     fn summaries(&self, targets: &[TargetRequest]) -> Result<Summaries> {
@@ -125,6 +161,7 @@ impl<'a> Linker<'a> {
     fn units<'r>(
         &self,
         target: &'r TargetRequest,
+        has_fallback: bool,
         summaries: &Summaries,
         report: &mut Report,
     ) -> Result<Vec<UnitRequest<'r>>> {
@@ -149,13 +186,23 @@ impl<'a> Linker<'a> {
             };
             let libraries =
                 if positions.clone().any(calls_libraries) { &target.libraries[..] } else { &[] };
+            let has_vtable = |&at: &usize| {
+                let mut defined =
+                    summary(&target.modules[at]).into_iter().flat_map(|own| &own.defines);
+                defined.any(|definition| definition.name.starts_with("_ZTV"))
+            };
+            let mut settings = target.split.clone();
+            // Any other unit keeps the options, and so the images, that it has for other targets.
+            if positions.clone().any(has_vtable) {
+                settings.options.absent_aspects =
+                    absent_aspects(&target.compilation.judges(), has_fallback);
+            }
             let is_joined = positions.count() + libraries.len() > 1;
             if is_joined && linker.is_none() {
                 let tool = (target.find_linker)()?;
                 linker = Some((tool.clone(), self.runner.tool_key(&tool)));
             }
-            let (settings, linker) =
-                (target.split.clone(), if is_joined { linker.clone() } else { None });
+            let linker = if is_joined { linker.clone() } else { None };
             requests.push(UnitRequest::new(unit, &target.modules, libraries, settings, linker));
         }
         Ok(requests)

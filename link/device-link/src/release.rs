@@ -4,10 +4,23 @@ use std::fs;
 use std::path::Path;
 
 use fatlink_back_ends::stock;
-use fatlink_image_format::Releases;
+use fatlink_image_format::{Release, Releases};
+
+use crate::{Level, Observer};
 
 /// For messages: why nothing can be wrapped for a program.
 pub const UNKNOWN: &str = "the images are for a release of DPC++ that this fatlink does not know";
+
+/// For where nothing tells the release. A runtime crashes on the records of another before `main`, so
+/// that guess is never silent.
+pub fn say_guess(observer: &dyn Observer) {
+    let (release, newest) = (Release::DEFAULT, Release::NEWEST);
+    let note = format!(
+        "no input tells its DPC++ release, so the object is for {release}; the SYCL runtime of \
+         {newest} needs --dpcpp-release={newest}"
+    );
+    observer.say(Level::Note, &note);
+}
 
 /// By the headers of the installation whose `bin` or `bin/compiler` is `tools`. Unlike a version
 /// number, they also tell which runtime an open-source build has.

@@ -93,7 +93,8 @@ fn after_a_hand_over_a_kernel_over_the_argument_limit_is_left_out_alone() {
         "c.yaml",
         "intel_gpu_dg1: {aot-toolchain: cp, aot-toolchain-options: '{input} {output}'}",
     );
-    let mut command = bundle(&scratch, "k.ll --targets intel_gpu_dg1 --device-config c.yaml");
+    let mut command =
+        bundle(&scratch, "k.ll --targets intel_gpu_dg1,spir64 --device-config c.yaml");
     let rows = table(command.env_remove("FATLINK_HANDOVER"));
     assert_eq!(rows, ["intel_gpu_dg1 2 0 1", "spir64 3 0 0"]);
 }

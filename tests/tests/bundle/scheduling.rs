@@ -13,7 +13,7 @@ use fatlink_tests::{Run, Scratch, fatlink_binary};
 
 use crate::{assert_says, bundle, table, with_opencl_kernels};
 
-const FLAGS: &str = "k.bc --split kernel --no-fallback --targets mine --device-config mine.yaml";
+const FLAGS: &str = "k.bc --split kernel --no-fallback --targets mine --device-config mine.yaml --dpcpp-release 2025.3";
 /// Logs its start and end, and lasts long enough for another to start.
 const SLOW: &str = r#"echo + >> "$LOG"; sleep 0.3; echo - >> "$LOG"; cp "$1" "$3""#;
 

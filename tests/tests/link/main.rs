@@ -9,6 +9,7 @@ mod left_out;
 mod members;
 mod outputs;
 mod process;
+mod vendors;
 mod ways;
 mod wrappers;
 

@@ -75,7 +75,9 @@ impl Project {
     /// Writes `MACHINE.o`.
     fn bundle(&self, machine: &str) -> Command {
         let mut command = self.on(machine, self.scratch.fatlink());
-        command.words("bundle -q k.bc --split kernel --no-fallback --targets mine");
+        command.words(
+            "bundle -q k.bc --split kernel --no-fallback --targets mine --dpcpp-release 2025.3",
+        );
         command.words(&format!("--device-config mine.yaml -o {machine}.o"));
         command
     }

@@ -20,6 +20,7 @@ fn real_back_ends_give_the_same_bytes_on_workers_and_a_second_machine_runs_none(
         let mut command = project.on(machine, project.scratch.fatlink());
         command
             .words("bundle -q k.bc --split kernel --targets intel_gpu_pvc,spir64_x86_64 -o out.o");
+        command.words("--dpcpp-release 2025.3");
         assert_eq!(command.envs(variables.to_vec()).succeeds().stderr, "");
         (project.scratch.read("out.o"), project.counts(machine))
     };

@@ -1,4 +1,5 @@
-//! Level Zero, through the real loader and its validation layer, with a test driver.
+//! Level Zero, through the real loader and its validation layer, with a test driver for what Intel's
+//! cannot be made to show: an NPU, a refusal, the values of constants, and builds that overlap.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,7 +12,6 @@ use fatlink_tests::{Ran, Run, Scratch, fatlink_binary, toolchain_part};
 
 use crate::made_up::{self, MadeUp, intel, spirv, with_code};
 use crate::support::*;
-use crate::verdicts::for_battlemage;
 
 fn level_zero(path: &str) -> PathBuf {
     toolchain_part("level-zero").join("files/usr").join(path)
@@ -27,7 +27,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|it: char| !it.is_alphanumeric())
 }
 
-/// Holds `driver/libze_test.so`, `opencl/libOpenCL.so.1` and `program`.
+/// Holds `driver/libze_test.so` and `program`.
 fn parts() -> &'static Path {
     static PARTS: OnceLock<PathBuf> = OnceLock::new();
     PARTS.get_or_init(|| {
@@ -47,11 +47,6 @@ fn parts() -> &'static Path {
         let tables =
             words(&headers).filter(|it| it.starts_with("ze") && it.ends_with("ProcAddrTable"));
         library("level_zero_driver.c", empty_functions(tables), "driver/libze_test.so");
-        let calls = fatlink_tests::repository().join("image-selector/src/drivers/opencl/calls.rs");
-        let calls = fs::read_to_string(calls).unwrap();
-        let calls =
-            words(&calls).filter(|it| it.starts_with("cl") && it.contains(char::is_uppercase));
-        library("stand_in_opencl.c", empty_functions(calls), "opencl/libOpenCL.so.1");
 
         let loader = level_zero("lib/x86_64-linux-gnu/libze_loader.so.1");
         let (program, flags) =
@@ -71,12 +66,10 @@ struct Machine(Scratch);
 
 impl Machine {
     /// The loader needs a newer C library than the system may have, so it brings its own.
-    fn command(&self, program: &Path, with_opencl: bool) -> Command {
+    fn command(&self, program: &Path) -> Command {
         let libraries = level_zero("lib/x86_64-linux-gnu");
-        let opencl = with_opencl.then(|| parts().join("opencl"));
         let mut command = self.0.command(libraries.join("ld-linux-x86-64.so.2"));
-        let path = std::env::join_paths([libraries].into_iter().chain(opencl)).unwrap();
-        command.arg("--library-path").arg(path).arg(program);
+        command.arg("--library-path").arg(libraries).arg(program);
         command.env("ZE_ENABLE_ALT_DRIVERS", parts().join("driver/libze_test.so"));
         command.env("OCL_ICD_VENDORS", "none").env("CUDA_VISIBLE_DEVICES", "");
         for check in ["VALIDATION_LAYER", "PARAMETER_VALIDATION", "HANDLE_LIFETIME"] {
@@ -87,7 +80,7 @@ impl Machine {
 
     fn program(&self, images: &[MadeUp], task: &str) -> Command {
         self.0.write("images.o", made_up::object(images));
-        let mut program = self.command(&parts().join("program"), false);
+        let mut program = self.command(&parts().join("program"));
         program.arg(task);
         program
     }
@@ -127,7 +120,7 @@ fn exporting(image: MadeUp) -> MadeUp {
 #[test]
 fn the_probe_reads_each_gpu_and_no_other_device() {
     let machine = Machine::default();
-    let yaml = machine.command(fatlink_binary(), false).words("devices --probe").succeeds().stdout;
+    let yaml = machine.command(fatlink_binary()).words("devices --probe").succeeds().stdout;
     let mut table = fatlink_device_config::DeviceConfig::builtin();
     table.layer("probed.yaml", yaml.as_bytes()).unwrap();
     assert_eq!(yaml.matches("Level Zero driver 0x1030001").count(), 2, "{yaml}");
@@ -143,23 +136,8 @@ fn the_probe_reads_each_gpu_and_no_other_device() {
 }
 
 #[test]
-fn a_gpu_that_opencl_also_shows_is_one_device() {
-    let machine = Machine::default();
-    assert_eq!(machine.program(&[spirv()], "none").succeeds().stdout, "3 3 ");
-    let ran = machine.command(&parts().join("program"), true).arg("first").succeeds();
-    assert_eq!((&*ran.stdout, &*ran.stderr), ("1 3 ", "Battlemage: spirv[]\n"));
-}
-
-#[test]
-fn native_code_loads_and_jit_is_cached() {
-    let (machine, images) = (Machine::default(), [for_battlemage(), spirv()]);
-    assert_eq!(machine.load(&images, "first"), "Battlemage: binary\n");
-    assert_eq!(machine.load(&images, "context"), "Battlemage: binary\n");
-    assert_eq!(machine.load(&images, "second"), "Alchemist: spirv[]\n");
-    assert_eq!(machine.load(&images, "second"), "Alchemist: compiled\n");
-    // The driver compiles the SPIR-V inside another GPU's binary.
-    assert_eq!(machine.load(&images[..1], "second"), "Alchemist: binary\n");
-    assert_eq!(machine.load(&images[..1], "second"), "Alchemist: compiled\n");
+fn a_program_is_loaded_into_the_callers_context() {
+    assert_eq!(Machine::default().load(&[intel("bmg_g21")], "context"), "Battlemage: binary\n");
 }
 
 #[test]
@@ -202,23 +180,4 @@ fn two_devices_compile_one_image_at_once() {
 #[test]
 fn a_child_does_not_wait_for_a_build_of_its_parent() {
     Machine::default().program(&[spirv()], "fork").env("MEET", "1").succeeds();
-}
-
-#[test]
-fn the_interposer_leaves_a_gpu_the_last_image_that_could_run() {
-    let scratch = Scratch::default();
-    let other = |flags: &str, name| crate::verdicts::from_ocloc(flags).kernels(&[name]);
-    let images = [
-        other("-device pvc", "embedded"),
-        other("-device pvc -exclude_ir", "last"),
-        other("-device pvc -exclude_ir", "replaced"),
-        spirv().kernels(&["replaced"]),
-    ];
-    let program = crate::interposer::listing_program(&scratch, &[&images]);
-    let mut program = scratch.command(program);
-    program
-        .env("LD_LIBRARY_PATH", parts().join("opencl"))
-        .env("LD_PRELOAD", crate::interposer::interposer());
-    let passed = "spir64_gen 0: embedded\nspir64_gen 0: last\nspir64 0: replaced\nunregistered\n";
-    assert_eq!(program.succeeds().stdout, passed);
 }

@@ -45,7 +45,7 @@ fn an_archive_keeps_the_members_that_the_devices_use_and_others_are_told_what_th
     let all = members(&scratch, "big");
     let [pvc, dg1, spirv] = &all[..] else { panic!("{} members", all.len()) };
     for (flags, expected) in [
-        ("--device intel_gpu_pvc", vec![pvc]),
+        ("--device intel_gpu_pvc", vec![pvc, spirv]),
         ("--device dg1 --drop-spirv", vec![dg1]),
         ("--device intel_gpu_bmg_g21 --drop-spirv", vec![spirv]),
         ("--device pvc,intel_gpu_bmg_g21 --drop-spirv", vec![pvc, spirv]),
@@ -110,7 +110,8 @@ fn native_only_drops_what_the_devices_would_compile_and_says_so() {
         "intel_gpu_pvc loses 1 kernel that it would have compiled at run time",
     );
     assert_eq!(codes(&scratch, "small").len(), 1, "the runtime would choose a placeholder");
-    assert!(members(&scratch, "small") == members(&scratch, "big")[..1]);
+    let [pvc, _, spirv] = &members(&scratch, "big")[..] else { panic!() };
+    assert!(members(&scratch, "small").iter().eq([pvc, spirv]));
     assert_says(
         &run("--device pvc,bmg_g21 --native-only").exits(1).stderr,
         "it holds no native code that intel_gpu_bmg_g21 can use",

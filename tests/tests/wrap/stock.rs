@@ -18,7 +18,11 @@ fn assert_as_stock(scratch: &Scratch, line: &str, placement: &str) {
     let expected = stock_hears(scratch, line);
     for output in ["direct.o", "module.bc"] {
         let mut wrap = scratch.wrap(&format!("-o {output} {line}"));
-        assert_eq!(wrap.env("FATLINK_IMAGE_PLACEMENT", placement).succeeds().stderr, "");
+        let said = wrap.env("FATLINK_IMAGE_PLACEMENT", placement).succeeds().stderr;
+        assert!(
+            said.lines().all(|line| line.contains("no input tells its DPC++ release")),
+            "{said}"
+        );
     }
     scratch.compile("module.bc", "module.o");
     assert_eq!(scratch.listen("direct.o"), expected, "{line}");

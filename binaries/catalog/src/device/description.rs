@@ -28,11 +28,21 @@ pub struct Description {
     pub newest_spirv: Option<(u8, u8)>,
     pub newest_ptx: Option<(u16, u16)>,
     pub has_bfloat16: bool,
+    pub opencl: OpenCl,
     /// Finer than the table's instruction set.
     pub cpu: Option<CpuIsa>,
     /// `Any` is unknown.
     pub xnack: AmdFeature,
     pub sramecc: AmdFeature,
+}
+
+/// Who reaches an Intel GPU through OpenCL, and not through Level Zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenCl {
+    No,
+    /// OpenCL has shown the device to libfatlink. The SYCL runtime still prefers Level Zero.
+    ForFatlink,
+    ForAll,
 }
 
 impl Description {
@@ -45,6 +55,7 @@ impl Description {
             newest_spirv: None,
             newest_ptx: None,
             has_bfloat16: false,
+            opencl: OpenCl::No,
             cpu: match entry.name.as_str() {
                 "intel_cpu_spr" => Some(CpuIsa::SapphireRapids),
                 "intel_cpu_gnr" | "intel_cpu_dmr" => Some(CpuIsa::GraniteRapids),

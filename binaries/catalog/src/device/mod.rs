@@ -10,7 +10,7 @@ use fatlink_image_format::AmdFeature;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::Lazy;
-pub use description::{CPU_LEVELS, Description, at_stepping, cpu_level};
+pub use description::{CPU_LEVELS, Description, OpenCl, at_stepping, cpu_level};
 
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -38,7 +38,7 @@ impl Device {
         Self { description, fingerprint }
     }
 
-    /// Takes a target or a product. An AMD name may end in settings, as in `gfx90a:xnack+`.
+    /// Takes a target or a product. It may end in settings, as in `gfx90a:xnack+` or `A770:opencl`.
     pub fn named(name: &str, table: &DeviceConfig) -> Result<Self> {
         let mut parts = name.split(':');
         let (target, mut table) = (parts.next().unwrap_or_default(), Cow::Borrowed(table));
@@ -49,17 +49,17 @@ impl Device {
         let entry = table.target_or_product(target).map_err(Error::invalid)?;
         let mut description = Description::new(entry.clone());
         for setting in parts {
-            let (feature, value) = match (setting, entry.family()) {
-                ("xnack+", Family::Amd) => (&mut description.xnack, AmdFeature::On),
-                ("xnack-", Family::Amd) => (&mut description.xnack, AmdFeature::Off),
-                ("sramecc+", Family::Amd) => (&mut description.sramecc, AmdFeature::On),
-                ("sramecc-", Family::Amd) => (&mut description.sramecc, AmdFeature::Off),
+            match (setting, entry.family()) {
+                ("xnack+", Family::Amd) => description.xnack = AmdFeature::On,
+                ("xnack-", Family::Amd) => description.xnack = AmdFeature::Off,
+                ("sramecc+", Family::Amd) => description.sramecc = AmdFeature::On,
+                ("sramecc-", Family::Amd) => description.sramecc = AmdFeature::Off,
+                ("opencl", Family::IntelGpu) => description.opencl = OpenCl::ForAll,
                 _ => {
-                    let known = "AMD devices take :xnack+, :xnack-, :sramecc+ and :sramecc-";
+                    let known = "AMD devices take :xnack+, :xnack-, :sramecc+ and :sramecc-, and Intel GPUs :opencl";
                     return Err(Error::invalid(format!("unknown setting in `{name}`; {known}")));
                 }
-            };
-            *feature = value;
+            }
             description.name.extend([":", setting]);
         }
         Ok(Self::new(description))

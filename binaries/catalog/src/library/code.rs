@@ -6,8 +6,8 @@ use fatlink_device_config::{
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::module::{MemberCode, ModuleMember, Platform};
 use fatlink_image_format::{
-    AmdCode, AmdFeature, Content, CpuIsa, Image, IntelGpuArch, NvidiaArch, NvidiaCode, NvidiaKind,
-    NvidiaSuffix, names,
+    AmdCode, AmdFeature, Content, CpuIsa, Image, IntelGpuArch, IntelGpuMember, NvidiaArch,
+    NvidiaCode, NvidiaKind, NvidiaSuffix, names,
 };
 
 /// How code becomes a program.
@@ -30,13 +30,9 @@ pub enum Code {
     Spirv {
         version: Option<(u8, u8)>,
     },
-    /// The driver compares this version, stepping included.
-    IntelGpu(IpVersion),
+    IntelGpu(IntelBinary),
     /// Built for one of these, with no stepping that the driver would compare.
     IntelProduct(Vec<IpVersion>),
-    /// As `IntelGpu`, in an archive member that is named by that version. The driver looks members
-    /// up by name, so it does not find this one for another GPU that could run it.
-    IntelNumberedMember(IpVersion),
     IntelEmbeddedSpirv,
     Cubin(Capability),
     Ptx {
@@ -45,6 +41,48 @@ pub enum Code {
     },
     Amd(AmdCode),
     Cpu(Option<CpuIsa>),
+}
+
+/// What Intel's GPU driver looks at in a native binary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IntelBinary {
+    /// The driver compares it, stepping included.
+    pub version: IpVersion,
+    pub lookup: Lookup,
+    pub is_bindless: bool,
+    /// It may be built to bypass the cache that later drivers write back to.
+    pub has_old_cache_policy: bool,
+    /// Of the SPIR-V that the driver can rebuild it from.
+    pub spirv_bytes: Option<u64>,
+}
+
+/// How the driver comes upon a binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Alone,
+    /// As an archive's member such as `64.20.1.0`.
+    ByVersion,
+    /// As one such as `64.bmg`.
+    ByFamily,
+}
+
+impl IntelBinary {
+    /// Adds what only `member` itself tells. `shared` is the SPIR-V that its archive holds for all.
+    pub(super) fn complete(&mut self, member: &IntelGpuMember, shared: Option<&[u8]>) {
+        const LAST_WITH_OLD_POLICY: (u32, u32) = (1, 60);
+        const WRITE_BACK: &str = "-cl-store-cache-default=7 -cl-load-cache-default=4";
+        self.lookup = match member.name.get(3) {
+            None => Lookup::Alone,
+            Some(first) if first.is_ascii_digit() => Lookup::ByVersion,
+            Some(_) => Lookup::ByFamily,
+        };
+        self.is_bindless = member.is_bindless();
+        self.has_old_cache_policy =
+            member.format_version().is_some_and(|own| own <= LAST_WITH_OLD_POLICY)
+                && !String::from_utf8_lossy(member.build_options().unwrap_or_default())
+                    .contains(WRITE_BACK);
+        self.spirv_bytes = member.spirv.or(shared).map(|spirv| spirv.len() as u64);
+    }
 }
 
 /// What an image's target string and properties say, which costs no look at the code.
@@ -115,7 +153,13 @@ impl Code {
 
     fn intel(binary: &IntelGpuArch, table: &DeviceConfig) -> Self {
         match binary {
-            IntelGpuArch::IpVersion(version) => Self::IntelGpu(IpVersion(*version)),
+            IntelGpuArch::IpVersion(version) => Self::IntelGpu(IntelBinary {
+                version: IpVersion(*version),
+                lookup: Lookup::Alone,
+                is_bindless: false,
+                has_old_cache_policy: false,
+                spirv_bytes: None,
+            }),
             IntelGpuArch::Named(name) => {
                 // For a family, `ocloc` builds the code of one of its GPUs.
                 let version = table.by_ocloc_name(name).and_then(|it| it.built_for());
@@ -131,9 +175,7 @@ impl Code {
         match self {
             Self::Spirv { .. } | Self::IntelEmbeddedSpirv => target_strings::SPIRV.to_owned(),
             Self::Cpu(_) => target_strings::CPU.to_owned(),
-            Self::IntelGpu(version) | Self::IntelNumberedMember(version) => {
-                table.name_of_ip_version(*version)
-            }
+            Self::IntelGpu(binary) => table.name_of_ip_version(binary.version),
             Self::IntelProduct(versions) => match versions.as_slice() {
                 [first, ..] if is_one_product(versions) => table.name_of_ip_version(*first),
                 _ => target_strings::INTEL_GPU.to_owned(),

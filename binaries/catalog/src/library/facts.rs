@@ -131,18 +131,16 @@ pub fn identify(
             if in_full || image.is_compressed() {
                 absent.extend(binaries.clone().map(|binary| absent_from(image, binary)));
             }
-            for (code, member) in codes.iter_mut().zip(binaries) {
-                // Names are such as `64.20.1.0` and `64.bmg`.
-                if let Code::IntelGpu(version) = *code
-                    && member.name.get(3).is_some_and(u8::is_ascii_digit)
-                {
-                    *code = Code::IntelNumberedMember(version);
-                }
-            }
             // The driver compiles a lone binary's SPIR-V, or that which an archive holds for all.
             let mut for_any_gpu =
                 members.iter().filter(|it| it.name.is_empty() || it.arch.is_none());
-            if let Some(spirv) = for_any_gpu.find_map(|member| member.spirv) {
+            let shared = for_any_gpu.find_map(|member| member.spirv);
+            for (code, member) in codes.iter_mut().zip(binaries) {
+                if let Code::IntelGpu(binary) = code {
+                    binary.complete(member, shared);
+                }
+            }
+            if let Some(spirv) = shared {
                 codes.push(Code::IntelEmbeddedSpirv);
                 jit_bytes.push(spirv.len() as u64);
             }

@@ -43,7 +43,7 @@ impl Image {
     /// The canonical `-fsycl-targets` name, as exact as the binary allows. SPIR-V is `spir64`.
     pub fn target(&self) -> &str {
         let Facts { label, target, .. } = self.facts();
-        if !label.is_vague() {
+        if !label.is_vague() || self.is_placeholder() {
             return &label.name;
         }
         target.get_or_init(|| {

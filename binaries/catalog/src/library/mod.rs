@@ -13,7 +13,7 @@ mod library;
 mod targets;
 
 pub use built_ins::may_be_opencl_c;
-pub use code::{Code, Form, Label, family_of, is_one_product};
+pub use code::{Code, Form, IntelBinary, Label, Lookup, family_of, is_one_product};
 pub use constants::{Condition, Constants, wrong_size};
 pub use image::Image;
 pub use kernel_index::{GroupId, KernelIndex};

@@ -8,7 +8,8 @@ use super::facts::identify;
 
 fn named<T>(image: &format::Image, table: &DeviceConfig, name: impl Fn(&Label, &[Code]) -> T) -> T {
     let label = Label::of(image, table);
-    let codes = if label.is_vague() && image.is_sycl() {
+    // A placeholder's code is for no target.
+    let codes = if label.is_vague() && image.is_sycl() && !image.is_placeholder() {
         identify(image, &label, table, false).ok().flatten()
     } else {
         None

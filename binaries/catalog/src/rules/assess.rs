@@ -6,7 +6,7 @@ use fatlink_device_config::{Family, Verdict};
 
 use super::fit::{self, Fit, Route};
 use super::runtime::Runtime;
-use super::sycl;
+use super::{intel, sycl};
 use crate::device::Description;
 use crate::library::{Code, Form, Image};
 use crate::reason::{Damage, Doubt, Misfit, Refusal};
@@ -80,6 +80,9 @@ pub fn assess(
 ) -> Result<Loadable, Refusal> {
     best_possible(image, form, device, runtime).ok_or(Refusal::Misfit(Misfit::OtherDevice))?;
     let facts = image.facts();
+    if runtime == Runtime::Sycl && image.stored().has_foreign_record() {
+        return Err(Refusal::Misfit(Misfit::OtherRuntime));
+    }
     let mut requirements = Cow::Borrowed(&facts.requirements);
     if runtime == Runtime::Sycl && !requirements.fixed_targets.is_empty() {
         // The runtime does not read this property.
@@ -102,7 +105,7 @@ pub fn assess(
         }
         (Err(damage), _) => return Err(Refusal::Unreadable(Damage::Code(damage.clone()))),
     };
-    let (member, mut fit) = nearest(codes, form, device).map_err(|reason| {
+    let (member, fit) = nearest(codes, form, device).map_err(|reason| {
         let seems_to_fit = !facts.label.codes.is_empty() || image.target() == device.entry.name;
         match reason {
             _ if codes.is_empty() => Refusal::Misfit(Misfit::NothingLoadable),
@@ -117,6 +120,8 @@ pub fn assess(
     if let Some(damage) = &facts.constants_damage {
         return Err(Refusal::Unreadable(Damage::Constants(damage.clone())));
     }
-    fit.doubt = fit.doubt.or(doubt).or(unknown);
+    let fit = Fit { doubt: fit.doubt.or(doubt).or(unknown), ..fit };
+    let fit =
+        intel::settle(image, &codes[member], fit, device, runtime).map_err(Refusal::Misfit)?;
     Ok(Loadable { image: image.clone(), code: codes[member].clone(), member, fit })
 }

@@ -71,6 +71,9 @@ impl<'a> Question<'a> {
             return self.unmet(plan).cloned().map_or(Cause::NoImage, Cause::Unmet);
         };
         let target = choice.target().to_owned();
+        if let Some(cause) = choice.0.main.fit.rebuild {
+            return Cause::Rebuilt(target, cause);
+        }
         match choice.route() {
             Route::Exact => Cause::Exact(target),
             Route::Compatible => Cause::Compatible(target),

@@ -3,9 +3,10 @@
 use fatlink_device_config::{Architecture, Capability, Family, InstructionSet, IpVersion, Suffix};
 use fatlink_image_format::{AmdCode, AmdFeature, CpuIsa};
 
+use super::intel;
 use crate::device::{CPU_LEVELS, Description, cpu_level};
 use crate::library::{Code, is_one_product};
-use crate::reason::{Doubt, Misfit};
+use crate::reason::{Doubt, Misfit, Rebuild};
 
 /// The processors that run the code of each generic AMD processor.
 const AMD_GENERIC: [(&str, &str); 9] = [
@@ -39,26 +40,25 @@ pub struct Fit {
     pub distance: u32,
     /// What is not known, and could make the driver refuse the code.
     pub doubt: Option<Doubt>,
+    /// Why native code takes the route of JIT, if it does.
+    pub rebuild: Option<Rebuild>,
 }
 
 type Result = std::result::Result<Fit, Misfit>;
 
 fn fits(route: Route, distance: u32) -> Result {
-    Ok(Fit { route, distance, doubt: None })
+    Ok(Fit { route, distance, doubt: None, rebuild: None })
 }
 
 fn might_fit(route: Route, distance: u32, doubt: Doubt) -> Result {
-    Ok(Fit { route, distance, doubt: Some(doubt) })
+    Ok(Fit { route, distance, doubt: Some(doubt), rebuild: None })
 }
 
 pub fn fit(code: &Code, device: &Description) -> Result {
     match (code, &device.entry.architecture) {
         (Code::Spirv { version }, _) if device.takes_spirv => spirv(*version, device),
-        (&Code::IntelGpu(version), Architecture::IntelGpu) => intel(device, |own| own == version),
-        (&Code::IntelNumberedMember(version), Architecture::IntelGpu)
-            if device.entry.ip_versions.iter().any(|own| own.same_product(version)) =>
-        {
-            intel(device, |own| own == version)
+        (Code::IntelGpu(binary), Architecture::IntelGpu) if intel::finds(binary, device) => {
+            intel(device, |own| own == binary.version)
         }
         // A SPIR-V image of its own is nearer, because it was compiled for no particular GPU.
         (Code::IntelEmbeddedSpirv, _) if device.entry.family() == Family::IntelGpu => {

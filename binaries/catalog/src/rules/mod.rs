@@ -1,6 +1,6 @@
 //! Which image a device gets, and why.
 //!
-//! `fit` has the vendors' rules for code, and `sycl` the SYCL runtime's for images. `assess` holds
+//! `fit` and `intel` have the vendors' rules for code, and `sycl` the SYCL runtime's for images. `assess` holds
 //! one image against a device, `imports` adds what it must be linked with, and `plan` ranks the
 //! images of a kernel. `memo` keeps plans, and `explain` draws the reason from one. `module` has
 //! the rules of CUDA and HIP.
@@ -9,6 +9,7 @@ mod assess;
 mod explain;
 mod fit;
 mod imports;
+mod intel;
 mod memo;
 pub mod module;
 mod plan;
@@ -23,4 +24,4 @@ pub use imports::{Imports, Setting};
 pub use memo::{Execution, Memo, Plans};
 pub use plan::{Candidate, Choice, Chosen, Plan};
 pub use runtime::Runtime;
-pub use usability::{Usability, usability};
+pub use usability::{Usability, fitting_members, rebuilt_by_default, usability};

@@ -108,7 +108,7 @@ impl Candidate {
     fn judge(&self, setting: Setting) -> Result<(Rank, Choice), Refusal> {
         let main = assess(&self.image, self.form, setting.device.description(), setting.runtime)?;
         let doubt_about_imports = setting.status(&main)?;
-        let Fit { route, distance, ref doubt } = main.fit;
+        let Fit { route, distance, ref doubt, .. } = main.fit;
         let rank = Rank { route, distance, is_doubtful: doubt.is_some(), ..self.bound };
         let label = &self.image.facts().label;
         let target = match label.is_vague() || self.form == Form::Embedded {

@@ -2,10 +2,11 @@
 
 use super::assess::assess;
 use super::fit::fit;
+use super::intel;
 use super::runtime::Runtime;
 use crate::device::{Description, at_stepping};
-use crate::library::{Form, Image};
-use crate::reason::Refusal;
+use crate::library::{Code, Form, Image};
+use crate::reason::{Rebuild, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Usability {
@@ -16,7 +17,7 @@ pub enum Usability {
     Usable {
         /// Every member that some stepping of the device loads as it is.
         native: Vec<usize>,
-        /// Whether some stepping has no such member, and compiles the image's SPIR-V or PTX.
+        /// Whether some stepping has no such member or rebuilds it, and so compiles the image's SPIR-V or PTX.
         jit: bool,
     },
 }
@@ -52,6 +53,7 @@ pub fn usability(image: &Image, device: &Description) -> Usability {
         }
         if let Some(best) = own.iter().flatten().next() {
             native.push(best.member);
+            jit |= best.fit.rebuild.is_some();
             native.extend(binaries.iter().filter(|it| fit(it.1, device).is_ok()).map(|it| it.0));
         } else {
             jit |= portable.iter().chain(&embedded).any(Result::is_ok);
@@ -64,4 +66,24 @@ pub fn usability(image: &Image, device: &Description) -> Usability {
         (false, true) => Usability::Unsupported,
         (false, false) => Usability::OtherDevice,
     }
+}
+
+/// The positions of an image's members of one form that `device` can load.
+pub fn fitting_members(image: &Image, form: Form, device: &Description) -> Vec<usize> {
+    let codes = image.members().iter().flatten().flat_map(|members| &members.codes);
+    let fitting =
+        codes.enumerate().filter(|(_, code)| code.form() == form && fit(code, device).is_ok());
+    fitting.map(|(member, _)| member).collect()
+}
+
+/// Why the device's driver, with no setting of the user's, needs the SPIR-V beside the image's binary
+/// for that device. Either of its interfaces counts.
+pub fn rebuilt_by_default(image: &Image, device: &Description) -> Option<Rebuild> {
+    let mut codes = image.members().iter().flatten().flat_map(|members| &members.codes);
+    codes.find_map(|code| match code {
+        Code::IntelGpu(binary) if binary.spirv_bytes.is_some() && fit(code, device).is_ok() => {
+            intel::rebuild(binary, true)
+        }
+        _ => None,
+    })
 }

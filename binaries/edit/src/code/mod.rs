@@ -1,5 +1,6 @@
 //! Makes the new code of each distinct image: trimmed, compressed, or as it was.
 
+pub mod containers;
 pub mod intel_gpu;
 mod spirv;
 
@@ -44,7 +45,7 @@ pub enum Action {
 /// What stays of an image's code. The default is all of it, as it is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keep {
-    /// The native binaries of an Intel GPU archive, by their order; `None` for all.
+    /// The native binaries of an Intel GPU archive, or the members of a fatbin or bundle, by their order; `None` for all.
     pub binaries: Option<BTreeSet<usize>>,
     pub drops_spirv: bool,
     pub drops_debug_info: bool,
@@ -241,6 +242,6 @@ fn trim(
             Ok(keep.drops_debug_info.then(|| spirv::without_debug_info(code)).flatten())
         }
         Content::IntelGpu(_) => intel_gpu::trim(code, keep),
-        _ => Ok(None),
+        _ => keep.binaries.as_ref().map_or(Ok(None), |kept| containers::trim(code, kept)),
     }
 }

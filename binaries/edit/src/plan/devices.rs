@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use fatlink_catalog::rules::usability;
+use fatlink_catalog::library::{Code, Form};
+use fatlink_catalog::rules::{fitting_members, rebuilt_by_default, usability};
 use fatlink_catalog::{Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, library};
-use fatlink_device_config::DeviceConfig;
+use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_format::layout::target_strings;
-use fatlink_image_format::{Image, intel_gpu_members};
+use fatlink_image_format::{AspectId, Image, intel_gpu_members};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -54,10 +55,20 @@ impl Coverage {
     }
 
     fn usability(&self, image: usize, device: &Device) -> Usability {
-        usability(
-            &library::Image::new(&self.catalog.libraries()[0], image as u32),
-            device.description(),
-        )
+        usability(&self.image(image), device.description())
+    }
+
+    fn image(&self, number: usize) -> library::Image {
+        library::Image::new(&self.catalog.libraries()[0], number as u32)
+    }
+
+    /// Whether some binary that OpenCL must rebuild has the SPIR-V for that.
+    pub fn needs_spirv_for_opencl(&self) -> bool {
+        let needs = |code: &Code| matches!(code, Code::IntelGpu(binary) if binary.is_bindless && binary.spirv_bytes.is_some());
+        let mut images = self.catalog.libraries()[0].images();
+        images.any(|image| {
+            image.members().iter().flatten().flat_map(|members| &members.codes).any(needs)
+        })
     }
 
     pub fn serves(&self, images: usize, device: &Device, native_only: bool) -> bool {
@@ -125,17 +136,26 @@ pub fn actions(
     let (mut actions, mut may_be_placeholder) = (Vec::new(), Vec::new());
     for (number, image) in images.iter().enumerate() {
         let (mut binaries, mut needs_jit, mut is_unsupported) = (BTreeSet::new(), false, false);
+        let (handle, mut portable) = (coverage.image(number), BTreeSet::new());
         let is_spare_spirv = options.drop_spirv
             && image.sycl().target_string == target_strings::SPIRV
             && !is_linked_at_run_time(image);
         for (device, outcomes) in devices.iter().zip(&outcomes) {
             let is_native = |kernel: &str| outcomes.get(kernel) == Some(&(Outcome::Native, true));
             let is_jit = |kernel: &str| matches!(outcomes.get(kernel), Some((Outcome::Jit, _)));
+            let fitting = |form| fitting_members(&handle, form, device.description());
             match coverage.usability(number, device) {
                 Usability::OtherDevice => {}
                 _ if is_spare_spirv
                     && !image.entries.is_empty()
                     && image.entries.iter().all(|it| is_native(it)) => {}
+                Usability::Unsupported
+                    if may_be_emulated(image, device, options)
+                        && Form::ALL.into_iter().any(|form| !fitting(form).is_empty()) =>
+                {
+                    needs_jit = true;
+                    binaries.extend(fitting(Form::Native));
+                }
                 Usability::Unsupported => is_unsupported = true,
                 Usability::Usable { native, jit } => {
                     // As in `check`, an early stepping that would compile the SPIR-V does not count.
@@ -143,6 +163,15 @@ pub fn actions(
                         !native.is_empty() && !image.entries.iter().any(|it| is_jit(it));
                     needs_jit |= jit && !is_judged_native;
                     binaries.extend(native);
+                    portable.extend(fitting(Form::Portable));
+                    if everything(image).drops_spirv
+                        && let Some(why) = rebuilt_by_default(&handle, device.description())
+                    {
+                        let (device, why) = (device.target(), fatlink_report::reason::rebuild(why));
+                        return Err(Cause::Refused(format!(
+                            "{device} needs the SPIR-V that --drop-spirv would remove: {why}"
+                        )));
+                    }
                 }
             }
         }
@@ -152,9 +181,14 @@ pub fn actions(
         may_be_placeholder.push(!gives_up_jit);
         let mut keep = everything(image);
         actions.push(if needs_jit || !binaries.is_empty() {
-            keep.drops_spirv = !needs_jit && !is_linked_at_run_time(image);
-            keep.binaries =
-                Some(binaries).filter(|_| !needs_jit || has_shared_spirv(image).unwrap_or(false));
+            keep.drops_spirv &= !needs_jit;
+            // PTX stays beside the cubins, as SPIR-V does beside Intel's binaries.
+            let is_whole =
+                needs_jit && portable.is_empty() && !has_shared_spirv(image).unwrap_or(false);
+            if needs_jit || !options.native_only {
+                binaries.extend(portable);
+            }
+            keep.binaries = (!is_whole).then_some(binaries);
             input.source.release(image.stored);
             Action::Keep(keep)
         } else if !is_unsupported || gives_up_jit {
@@ -168,6 +202,16 @@ pub fn actions(
     }
     keep_every_kernel_known(images, &mut actions, &may_be_placeholder);
     Ok(actions)
+}
+
+/// Intel's driver can be told at run time to emulate fp64, and then compiles such an image's SPIR-V.
+fn may_be_emulated(image: &Image, device: &Device, options: &Options) -> bool {
+    let mut needs = image.requirements();
+    needs.aspects.retain(|&aspect| aspect != AspectId::FP64);
+    let entry = &device.description().entry;
+    !(options.drop_spirv || options.native_only || image.is_placeholder())
+        && entry.family() == Family::IntelGpu
+        && !entry.evaluate(&needs).is_no()
 }
 
 /// Whether it is an archive with a member that holds SPIR-V for all devices.

@@ -7,8 +7,9 @@ use fatlink_device_config::{DeviceConfig, Triple, target_for_cpu};
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::{Image, PropertySets, intel_gpu_members, write_intel_gpu_archive};
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 
-use crate::code::{Action, Keep};
+use crate::code::{Action, Keep, containers};
 use crate::error::Result;
 
 /// By target, and by whether it stays.
@@ -80,14 +81,15 @@ impl<'a> Choice<'a> {
         Ok(if kept { Action::Keep(keep) } else { Action::Drop })
     }
 
-    /// Each native binary of an Intel GPU archive, named as it would be in an archive of its own.
+    /// Each member of an Intel GPU archive, a fatbin or a bundle, named as it would be alone.
     fn targets_of_binaries(&self, image: &Image) -> Result<Vec<Vec<String>>> {
         Ok(image.read_code(|code| {
             let members = intel_gpu_members(code)?.into_iter();
             let binaries = members.filter(|it| it.arch.is_some() && !it.name.is_empty());
-            let targets = binaries.map(|binary| {
-                let archive = write_intel_gpu_archive(&[(binary.name, binary.bytes)]);
-                let mut alone = Image::bare(&archive, PropertySets::default());
+            let archives =
+                binaries.map(|binary| write_intel_gpu_archive(&[(binary.name, binary.bytes)]));
+            let targets = archives.chain(containers::members(code)?).map(|member| {
+                let mut alone = Image::bare(&member, PropertySets::default());
                 if let Some(record) = alone.sycl_mut() {
                     record.target_string = image.sycl().target_string.clone();
                 }
@@ -129,5 +131,24 @@ impl<'a> Choice<'a> {
 
     pub fn lost_kernels(&self) -> Vec<String> {
         self.kernels.iter().filter(|(_, kept)| !**kept).map(|(name, _)| name.clone()).collect()
+    }
+}
+
+/// A placeholder that gave way leaves it to another image to tell the runtime what its kernels need.
+/// If that one goes, it leaves a placeholder of its own.
+pub fn keep_needs_known(images: &[Image], actions: &mut [Action]) {
+    let (mut unheard, mut heard) = (FxHashSet::default(), FxHashSet::default());
+    for (image, _) in images.iter().zip(&*actions).filter(|(_, action)| **action != Action::Drop) {
+        let gave_way = image.sycl().target_string == target_strings::PLACEHOLDER;
+        if gave_way { &mut unheard } else { &mut heard }.extend(image.kernels());
+    }
+    for (image, action) in images.iter().zip(actions) {
+        if *action == Action::Drop
+            && image.sycl().target_string != target_strings::PLACEHOLDER
+            && image.kernels().any(|kernel| unheard.contains(kernel))
+            && !image.kernels().any(|kernel| heard.contains(kernel))
+        {
+            *action = Action::Placeholder;
+        }
     }
 }

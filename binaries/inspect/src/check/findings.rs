@@ -1,5 +1,6 @@
 //! Everything that is wrong with a build, one finding for each kernel.
 
+use fatlink_catalog::library::Image;
 use fatlink_catalog::{Cause, Device, Outcome, never_linked};
 use fatlink_image_format::layout::target_strings::{CPU, EMBEDDED_IR_PREFIX, INTEL_GPU, SPIRV};
 use fatlink_report::reason;
@@ -12,12 +13,13 @@ use crate::compare::{self, Likeness};
 
 pub(super) fn find(build: &Build, options: &Options) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (index, file) in build.files.iter().enumerate() {
+    for index in 0..build.files.len() {
         findings.extend(lost_code(build, index));
         findings.extend(modules::unread(build, index));
         if options.devices.is_empty() {
             findings.extend(modules::on_own_targets(build, index, options));
-            findings.extend(missing_targets(file));
+            findings.extend(foreign_records(build, index));
+            findings.extend(missing_targets(build, index));
             findings.extend(faulty_images(build, index));
         }
     }
@@ -73,6 +75,14 @@ fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> 
     findings
 }
 
+fn foreign_records(build: &Build, index: usize) -> Option<Finding> {
+    let images = build.catalog.libraries()[index].stored();
+    images.iter().any(|image| image.has_foreign_record()).then(|| {
+        let why = format!("an image {}", reason::OTHER_RUNTIME);
+        finding(Problem::NoImage, &[&build.files[index]], None, why)
+    })
+}
+
 /// Images that fail on whatever device takes them.
 fn faulty_images(build: &Build, index: usize) -> Vec<Finding> {
     let (file, mut faults) = (&build.files[index], IndexSet::new());
@@ -94,12 +104,17 @@ fn faulty_images(build: &Build, index: usize) -> Vec<Finding> {
 
 /// Kernels that a kind of target in the file lacks, as when an object was compiled for fewer
 /// targets than it was linked for. A placeholder was put there on purpose, and counts.
-fn missing_targets(file: &FileFacts) -> Vec<Finding> {
+fn missing_targets(build: &Build, index: usize) -> Vec<Finding> {
+    let file = &build.files[index];
     let mut listed = vec![IndexSet::new(); file.kernels.len()];
     for image in &file.images {
         image.kernels.iter().for_each(|&kernel| listed[kernel].extend([&*image.target_string]));
     }
-    let strings = file.images.iter().map(|image| &*image.target_string);
+    // These stand beside other images, under strings that the file was not linked for.
+    let is_extra = |image: &Image| image.is_placeholder() || image.facts().is_variant;
+    let images = file.images.iter().zip(build.catalog.libraries()[index].images());
+    let strings =
+        images.filter(|(_, handle)| !is_extra(handle)).map(|(image, _)| &*image.target_string);
     let families: IndexSet<_> =
         strings.filter(|name| !name.is_empty() && !name.starts_with(EMBEDDED_IR_PREFIX)).collect();
     let mut findings = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use memchr::memmem;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
@@ -21,6 +22,7 @@ const SHARED_IR_MEMBER: &[u8] = b"generic_ir";
 const NOTE_PRODUCT_FAMILY: u32 = 1;
 const NOTE_CORE_FAMILY: u32 = 2;
 const NOTE_TARGET_FLAGS: u32 = 3;
+const NOTE_FORMAT_VERSION: u32 = 4;
 const NOTE_IP_VERSION: u32 = 6;
 const REVISION_MASK: u32 = 0x3f;
 
@@ -95,8 +97,27 @@ impl<'a> IntelGpuMember<'a> {
 
     /// The options that `ocloc` gave the GPU compiler, where it recorded them.
     pub fn build_options(&self) -> Option<&'a [u8]> {
+        self.section(".misc.buildOptions").or_else(|| self.section("BuildOptions"))
+    }
+
+    /// Whether some kernel reaches a buffer or an image through a bindless surface.
+    pub fn is_bindless(&self) -> bool {
+        let description = self.section(".ze_info").unwrap_or_default();
+        let is_mode = |at| description[..at].trim_ascii_end().ends_with(b"addrmode:");
+        memmem::find_iter(description, b"bindless").any(is_mode)
+    }
+
+    /// The major and minor version of the format in which its kernels are described.
+    pub fn format_version(&self) -> Option<(u32, u32)> {
+        let notes = notes(self.section(NOTES_SECTION)?).ok()?;
+        let version = text(notes.iter().find(|(kind, _)| *kind == NOTE_FORMAT_VERSION)?.1);
+        let (major, minor) = version.trim_end_matches('\0').split_once('.')?;
+        major.parse().ok().zip(minor.parse().ok())
+    }
+
+    fn section(&self, name: &str) -> Option<&'a [u8]> {
         let file = Elf::parse(self.bytes).ok()?;
-        file.data(file.section(".misc.buildOptions").or_else(|| file.section("BuildOptions"))?).ok()
+        file.data(file.section(name)?).ok()
     }
 
     /// The kernels that have machine code here.
@@ -166,9 +187,9 @@ fn read_member<'a>(name: &'a [u8], offset: u64, code: &'a [u8]) -> Result<IntelG
     Ok(IntelGpuMember { name, offset, bytes: code, arch, spirv })
 }
 
-/// Read by hand, since `ocloc` does not always pad the last note.
-fn from_notes(notes: &[u8]) -> Result<Option<IntelGpuArch>> {
-    let mut values = [None; NOTE_IP_VERSION as usize + 1];
+/// The kind and value of each of Intel's. Read by hand, since `ocloc` does not always pad the last.
+fn notes(notes: &[u8]) -> Result<Vec<(u32, &[u8])>> {
+    let mut values = Vec::new();
     let mut at = 0;
     while notes.len() as u64 >= at + 12 {
         let header = part(notes, at, 12, "a note")?;
@@ -176,15 +197,20 @@ fn from_notes(notes: &[u8]) -> Result<Option<IntelGpuArch>> {
         let owner = part(notes, at + 12, owner_bytes, "a note's owner")?;
         let value_at = at + 12 + owner_bytes.next_multiple_of(4);
         let value = part(notes, value_at, value_bytes, "a note's value")?;
-        if let Some(slot) = values.get_mut(header.u32_at(8) as usize)
-            && owner.eq_ignore_ascii_case(b"IntelGT\0")
-            && value.len() == 4
-        {
-            *slot = Some(value.u32_at(0)).filter(|&value| value != 0);
+        if owner.eq_ignore_ascii_case(b"IntelGT\0") {
+            values.push((header.u32_at(8), value));
         }
         at = value_at + value_bytes.next_multiple_of(4);
     }
-    let note = |kind: u32| values[kind as usize];
+    Ok(values)
+}
+
+fn from_notes(section: &[u8]) -> Result<Option<IntelGpuArch>> {
+    let values = notes(section)?;
+    let note = |kind: u32| {
+        let (_, value) = values.iter().rfind(|(own, value)| *own == kind && value.len() == 4)?;
+        Some(value.u32_at(0)).filter(|&value| value != 0)
+    };
     let revision = note(NOTE_TARGET_FLAGS).unwrap_or_default() >> 8 & 0x1f;
     let product = |family| IntelGpuArch::ProductFamily { family, revision };
     let core = |family| IntelGpuArch::CoreFamily { family, revision };

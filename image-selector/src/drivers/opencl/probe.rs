@@ -135,6 +135,7 @@ fn describe(device: &OpenCl, table: &DeviceConfig) -> Description {
         takes_spirv,
         newest_spirv,
         has_bfloat16,
+        opencl: fatlink_catalog::device::OpenCl::ForFatlink,
         cpu,
         ..plain
     }

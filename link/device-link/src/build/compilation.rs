@@ -11,7 +11,9 @@ use fatlink_device_config::{Architecture, Family, Triple};
 use fatlink_image_format::{AspectId, Requirements, empty_spirv_module};
 use fatlink_post_link::ArgumentLimits;
 
-use super::{PlannedCode, PlannedImage, TargetImages};
+use super::fallback::jit_options;
+use super::fat::Container;
+use super::{Listing, PlannedCode, PlannedImage, TargetImages};
 use crate::flags::wrap::Description;
 use crate::left_out::{self, Allowances, ImageEntries, Judge, Report, Ruling};
 use crate::link::Linker;
@@ -47,9 +49,12 @@ impl<'a> Compilation<'a> {
         name: String,
         judge: Option<Judge<'a>>,
         recipe_for: RecipeFor<'a>,
-        description: Description,
+        mut description: Description,
         linker: &Linker<'a>,
     ) -> Result<Self> {
+        if description.target == Family::Spirv.runtime_target() {
+            description.compile_options = jit_options(&description.compile_options);
+        }
         let recipe = recipe_for(None)?;
         let last = recipe.commands.last();
         let arguments = last.into_iter().flat_map(|command| &command.arguments);
@@ -78,6 +83,18 @@ impl<'a> Compilation<'a> {
     pub fn takes_spirv(&self) -> bool {
         let family = Triple::parse(&self.description.target).family();
         family.is_none_or(|family| family.bitcode_family() == Family::Spirv)
+    }
+
+    pub fn is_jit(&self) -> bool {
+        self.description.target == Family::Spirv.runtime_target()
+    }
+
+    pub(crate) fn container(&self) -> Option<Container> {
+        match self.usual.recipe.commands.last()?.tool.kind() {
+            Kind::Fatbinary => Some(Container::Fatbin),
+            Kind::OffloadBundler => Some(Container::Bundle),
+            _ => None,
+        }
     }
 
     /// An image that only converts fp64 needs that emulated wherever the device has none.
@@ -137,11 +154,19 @@ impl<'a> Compilation<'a> {
             }
             if !(is_placeholder && image.is_baked) {
                 let (symbols, is_baked) = (image.symbols.clone(), image.is_baked);
-                planned.push(PlannedImage { symbols, properties, is_baked, actions, code });
+                let listing = Listing::With(Vec::new());
+                planned.push(PlannedImage {
+                    symbols,
+                    properties,
+                    is_baked,
+                    actions,
+                    code,
+                    listing,
+                });
             }
         }
         let (name, description) = (&self.name, &self.description);
-        Ok(TargetImages { name, description, images: planned })
+        Ok(TargetImages { name, description, container: self.container(), images: planned })
     }
 
     fn plan_code(

@@ -1,6 +1,8 @@
 //! The back-end actions of a link, how they ended, and the host objects made of their outputs.
 
 mod compilation;
+mod fallback;
+pub(crate) mod fat;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -10,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use fatlink_back_ends::ocloc::DeviceList;
 use fatlink_back_ends::{ActionId, Graph, Input, children};
 use fatlink_files::Staged;
+use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::words::{count, join};
 use fatlink_image_format::{PropertySets, Releases};
 use fatlink_offload_wrapper::{Code, Image, Options, Wrapped, release_for};
@@ -17,10 +20,12 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 pub use compilation::Compilation;
+pub(crate) use fallback::release_from_device;
 
 use crate::flags::wrap::Description;
 use crate::link::Linker;
 use crate::messages::{Level, name_kernels};
+use fat::Container;
 
 #[derive(Default)]
 pub struct Build<'a> {
@@ -32,6 +37,8 @@ pub struct Build<'a> {
 pub struct TargetImages<'a> {
     name: &'a str,
     description: &'a Description,
+    /// What each image's code is, if that can hold the code of several targets.
+    container: Option<Container>,
     images: Vec<PlannedImage>,
 }
 
@@ -42,6 +49,38 @@ struct PlannedImage {
     /// Each with the device that it is for. A placeholder has none.
     actions: Vec<(ActionId, String)>,
     code: PlannedCode,
+    listing: Listing,
+}
+
+/// How the runtime is told of an image.
+enum Listing {
+    /// With the code of these other images beside its own.
+    With(Vec<ImageId>),
+    /// Not at all, as another image has its code.
+    Member,
+    /// Under a target that it never picks.
+    Yielding,
+    /// As SPIR-V, which it ranks behind native code.
+    Last,
+}
+
+/// Positions in [`Build::targets`], and among that target's images.
+#[derive(Clone, Copy)]
+struct ImageId {
+    target: usize,
+    image: usize,
+}
+
+impl ImageId {
+    fn among<'t>(self, targets: &'t [TargetImages]) -> &'t PlannedImage {
+        &targets[self.target].images[self.image]
+    }
+}
+
+impl PlannedImage {
+    fn is_placeholder(&self) -> bool {
+        matches!(self.code, PlannedCode::Placeholder(_))
+    }
 }
 
 enum PlannedCode {
@@ -68,6 +107,12 @@ const VARIANT_TARGET: &str = "fatlink_variant";
 const MAX_REPEATS: usize = 3;
 
 impl Build<'_> {
+    /// Once all targets are planned, sees to it that the runtime gives each device its best image.
+    pub(crate) fn arrange(&mut self) {
+        fallback::give_way(&mut self.targets);
+        fat::gather(&mut self.targets);
+    }
+
     /// Does all that no failure prevents, and passes on what the back ends say.
     pub(crate) fn run(&mut self, linker: &Linker) -> Result<()> {
         let (observer, total) = (linker.observer, self.graph.pending());
@@ -155,10 +200,26 @@ impl Build<'_> {
         output: &Path,
     ) -> Result<()> {
         let mut images = Vec::new();
-        for TargetImages { description, images: planned, .. } in targets {
+        for TargetImages { name, description, container, images: planned } in targets {
             for image in planned {
-                let Some(code) = self.code(image) else { return self.check(output) };
-                let target = if image.is_baked { VARIANT_TARGET } else { &description.target };
+                let (target, others) = match &image.listing {
+                    Listing::Member => continue,
+                    Listing::Yielding => (target_strings::PLACEHOLDER, &[][..]),
+                    Listing::Last => (target_strings::SPIRV, &[][..]),
+                    Listing::With(others) if image.is_baked => (VARIANT_TARGET, &others[..]),
+                    Listing::With(others) => (&*description.target, &others[..]),
+                };
+                let parts = others.iter().map(|other| other.among(&self.targets)).chain([image]);
+                let parts: Option<Vec<_>> = parts.map(|part| self.code(part)).collect();
+                let Some(mut parts) = parts else { return self.check(output) };
+                let code = match container.filter(|_| !image.is_placeholder()) {
+                    // zstd gains more on plain members.
+                    Some(container) => container
+                        .join(&parts, options.compression.is_none())
+                        .with_context(|| format!("{} for {name}", name_kernels(&image.symbols)))?
+                        .into(),
+                    None => parts.swap_remove(0),
+                };
                 images.push(Image {
                     format: description.format,
                     compile_options: &description.compile_options,

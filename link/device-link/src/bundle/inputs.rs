@@ -30,6 +30,8 @@ pub struct Input {
     pub family: Family,
     /// Such as `sm_86` or `pvc`.
     processor: Option<String>,
+    /// No object names its target.
+    is_bare: bool,
     pub ptx_version: Option<String>,
     /// The N of the front end's `-ON`, which only DPC++ records.
     pub level: Option<u8>,
@@ -87,9 +89,7 @@ pub fn read(paths: &[PathBuf], toolchain: &Toolchain, runner: &Runner) -> Result
             if object.parts.iter().any(|other| other.target != part.target) {
                 module.name += &format!(" ({})", part.target);
             }
-            // An Intel GPU is named only here, though the front end compiled for that one.
-            Input::new(position, module.clone(), Triple::parse(&part.target).processor)
-                .context(module.name)
+            Input::new(position, module.clone(), &part.target).context(module.name)
         };
         Vec::from_iter(object.parts.iter().filter(|part| !part.is_finished()).map(input))
     };
@@ -97,7 +97,7 @@ pub fn read(paths: &[PathBuf], toolchain: &Toolchain, runner: &Runner) -> Result
 }
 
 impl Input {
-    fn new(file: usize, whole: DeviceModule, processor: Option<&str>) -> Result<Self> {
+    fn new(file: usize, whole: DeviceModule, target: &str) -> Result<Self> {
         let bitcode = &*whole.bitcode;
         // What only the stock tool can read still tells its triple.
         let (module, is_whole) = match Module::parse(bitcode) {
@@ -132,7 +132,10 @@ impl Input {
                         || source_file.is_none() && name.starts_with("_Z"))
         };
         Ok(Self {
-            processor: attribute("target-cpu").or(processor.map(str::to_owned)),
+            // Only an object names an Intel GPU, though the front end compiled for that one.
+            processor: attribute("target-cpu")
+                .or(Triple::parse(target).processor.map(str::to_owned)),
+            is_bare: target.is_empty(),
             entry_points: entry_points.map(|&it| module.name(it).to_owned()).collect(),
             ptx_version: features.split(',').find(|it| it.starts_with("+ptx")).map(str::to_owned),
             level: attribute(OPT_LEVEL).and_then(|level| level.parse().ok()),
@@ -180,6 +183,23 @@ impl Input {
             None => Closeness::OtherFamily,
         };
         Ok((closeness, capability, &self.architecture, built_for))
+    }
+
+    /// The target whose branches the front end built in, if `device` has others. `if_architecture_is`
+    /// and the target macros leave no trace in the IR.
+    pub fn other_target(&self, device: &Device) -> Option<&str> {
+        let is_for_cpu = self.architecture == Family::Cpu.runtime_target();
+        match self.rank(device).ok()?.0 {
+            _ if !self.is_sycl() => None,
+            Closeness::OtherDevice => self.processor.as_deref(),
+            Closeness::OtherFamily if is_for_cpu => Some(&self.architecture),
+            _ => None,
+        }
+    }
+
+    /// Whether it may be for one Intel GPU without saying so, as bitcode outside an object is.
+    pub fn may_hide_its_gpu(&self) -> bool {
+        self.is_sycl() && self.is_bare && self.architecture == Family::IntelGpu.runtime_target()
     }
 
     /// Whether `better`, the inputs that suit a target better, hold this one's code in other forms.

@@ -18,7 +18,7 @@ use crate::build::Compilation;
 use crate::flags::wrap::Description;
 use crate::left_out::{Judge, argument_limits};
 use crate::link::{LinkRequest, Linker, TargetRequest};
-use crate::messages::Level;
+use crate::messages::{Level, Observer};
 use crate::split::SplitSettings;
 use crate::{Error, UsageError};
 use constants::Baked;
@@ -35,6 +35,8 @@ pub struct Bundle<'a> {
     pub shards: bool,
     pub settings: &'a [Setting],
     pub strict: bool,
+    /// Whether the user has said which DPC++ will load the object.
+    pub names_release: bool,
     pub toolchain: &'a Toolchain,
 }
 
@@ -75,6 +77,9 @@ impl<'a> Bundle<'a> {
                 options.baked = baked.values.clone();
             }
         }
+        if !self.names_release && !inputs.iter().any(Input::is_sycl) {
+            crate::release::say_guess(linker.observer);
+        }
         Ok(LinkRequest {
             targets,
             strict: self.strict,
@@ -88,13 +93,19 @@ impl<'a> Bundle<'a> {
         inputs: &[Input],
         linker: &Linker<'a>,
     ) -> Result<Vec<&'a Device>, UsageError> {
-        let has_spir = inputs.iter().any(|input| input.family == Family::Spirv);
-        let fallback = (self.fallback && has_spir).then_some(FALLBACK);
+        let find =
+            |name| linker.config.get(name).map_err(|unknown| UsageError(unknown.to_string()));
         let mut devices = IndexMap::new();
-        for name in self.targets.iter().map(String::as_str).chain(fallback) {
-            let device =
-                linker.config.get(name).map_err(|unknown| UsageError(unknown.to_string()))?;
+        for name in self.targets {
+            let device = find(name)?;
             devices.insert(&device.name, device);
+        }
+        let fallback = find(FALLBACK)?;
+        if self.fallback
+            && !devices.contains_key(&fallback.name)
+            && allows_fallback(fallback, inputs, linker.observer)
+        {
+            devices.insert(&fallback.name, fallback);
         }
         Ok(devices.into_values().collect())
     }
@@ -109,6 +120,14 @@ impl<'a> Bundle<'a> {
             bail!("it is a 32-bit target; use spir64");
         }
         let inputs = inputs::serving(device, all)?;
+        if let Some((input, other)) = for_another(device, &inputs) {
+            let name = &device.name;
+            let warning = format!(
+                "{name}: {input} was compiled for {other}, and runs that target's branches of \
+                 if_architecture_is and of the target macros; if it has any, compile it for {name} too"
+            );
+            linker.observer.say(Level::Warning, &warning);
+        }
         let traits = self.traits(&inputs);
         let description = Description {
             target: match device.family() {
@@ -218,4 +237,27 @@ impl<'a> Bundle<'a> {
         let constants = targets.iter().map(constants_of).collect::<anyhow::Result<Vec<_>>>()?;
         Ok(constants::resolve(self.settings, &constants)?)
     }
+}
+
+/// The first of `inputs` that has another target's branches built in, and that target.
+fn for_another<'i>(device: &Device, inputs: &[&'i Input]) -> Option<(&'i str, &'i str)> {
+    inputs.iter().find_map(|input| Some((input.module.name.as_str(), input.other_target(device)?)))
+}
+
+/// Every device may run a fallback, so none is made, unasked, of code for one of them.
+fn allows_fallback(fallback: &Device, all: &[Input], observer: &dyn Observer) -> bool {
+    let Ok(inputs) = inputs::serving(fallback, all) else { return false };
+    let other = for_another(fallback, &inputs);
+    let unknown = inputs.iter().find(|input| input.may_hide_its_gpu());
+    let cause = match (other, unknown) {
+        (Some((input, other)), _) => format!("{input} was compiled for {other}"),
+        (None, Some(input)) => format!("{} may have been compiled for one GPU", input.module.name),
+        (None, None) => return true,
+    };
+    let note = format!(
+        "there is no {FALLBACK} fallback: {cause}, whose branches every device would then run; add \
+         {FALLBACK} to -fsycl-targets, or to --targets if the code never asks for its target"
+    );
+    observer.say(Level::Note, &note);
+    false
 }

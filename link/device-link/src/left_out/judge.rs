@@ -107,3 +107,14 @@ pub fn argument_limits<'c>(judges: impl IntoIterator<Item = Option<Judge<'c>>>) 
     let all: Option<Vec<_>> = judges.iter().map(|judge| certain(judge.as_ref()?)).collect();
     ArgumentLimits { each, all: all.into_iter().flatten().max() }
 }
+
+/// What all of `judges` refuse, of the aspects that code may need by its types. None where a fallback
+/// could run such code after all, since it could not call the functions of a native image.
+pub fn absent_aspects(judges: &[Option<Judge>], has_fallback: bool) -> Vec<AspectId> {
+    let is_absent = |&aspect: &AspectId| {
+        let needs = Requirements { aspects: vec![aspect], ..Requirements::default() };
+        judges.iter().all(|judge| judge.is_some_and(|judge| !judge.rule(&needs).keeps_code()))
+    };
+    let aspects = [AspectId::FP16, AspectId::FP64, AspectId::ATOMIC64];
+    if has_fallback { Vec::new() } else { aspects.into_iter().filter(is_absent).collect() }
+}

@@ -9,6 +9,6 @@ mod narrow;
 mod report;
 
 pub use allowances::Allowances;
-pub use judge::{Judge, Ruling, argument_limits};
+pub use judge::{Judge, Ruling, absent_aspects, argument_limits};
 pub use narrow::{Narrowed, narrow};
 pub use report::{ImageEntries, Report, is_strict_by_variable};

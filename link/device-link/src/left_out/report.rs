@@ -296,7 +296,7 @@ impl TargetReport {
                 Level::Note,
                 format!(
                     "left out kernel {}: its arguments take {bytes} bytes and the limit is {limit}{}; \
-                     pass the big object through a buffer or a USM pointer",
+                     launch it with fatlink/launch.hpp, or pass the big object through a buffer or a USM pointer",
                     short_name(kernel),
                     largest.unwrap_or_default()
                 ),

@@ -11,7 +11,7 @@ use fatlink_post_link::{Error, Options, Program, SplitImage};
 pub use explain::Wanted;
 
 use crate::flags::post_link::{Flags, Output};
-use crate::left_out::{Judge, Report, argument_limits};
+use crate::left_out::{Judge, Report, absent_aspects, argument_limits};
 use crate::messages::{Level, Observer};
 use crate::shims::Caller;
 use crate::split::{bfloat16_libraries, largest_arguments};
@@ -113,11 +113,16 @@ impl<'a> PostLink<'a> {
         let caller = Caller::default();
         let judges = self.judges(program.target(), &caller)?;
         let argument_limits = argument_limits(judges.iter().copied());
+        let absent_aspects = absent_aspects(&judges, caller.has_fallback());
         let publisher =
             Publisher::new(flags, judges, flags.properties || program.implies_properties());
         let is_library = flags.options.image_dependencies && caller.makes_library();
-        let split =
-            program.split(Options { argument_limits, is_library, ..flags.options.clone() })?;
+        let split = program.split(Options {
+            argument_limits,
+            absent_aspects,
+            is_library,
+            ..flags.options.clone()
+        })?;
         let mut written =
             split.build(|SplitImage { number, code, symbols, properties, needs, .. }| {
                 let (label, properties, needs) = (number.to_string(), &properties, &needs);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use fatlink_back_ends::stock;
-use fatlink_device_config::{Device, DeviceConfig, Family};
+use fatlink_device_config::{Device, DeviceConfig, Family, Triple};
 use fatlink_post_link::ModuleSummary;
 
 use crate::driver::{Job, asks_for_jit};
@@ -45,6 +45,17 @@ impl Caller {
 
     pub fn is_compiler(&self) -> bool {
         !self.command().arguments.is_empty()
+    }
+
+    /// The names in `-fsycl-targets`.
+    pub fn targets(&self) -> impl Iterator<Item = &str> {
+        let lists = self.command().values("-fsycl-targets=").filter_map(|list| list.to_str());
+        lists.flat_map(|list| list.split(','))
+    }
+
+    /// Whether `spir64` is among them.
+    pub fn has_fallback(&self) -> bool {
+        self.targets().any(|name| Triple::parse(name).is_spir64())
     }
 
     pub fn makes_library(&self) -> bool {

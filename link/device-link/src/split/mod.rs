@@ -4,7 +4,7 @@ mod image;
 mod kept;
 pub mod stock;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -33,6 +33,7 @@ pub struct SplitSettings {
     pub library_folder: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 struct Joined<'a> {
     module: &'a DeviceModule,
     /// Its definitions that give way to earlier ones.
@@ -54,6 +55,7 @@ impl Joined<'_> {
 }
 
 /// Modules that are joined and split together. Those with one key are done once.
+#[derive(Clone)]
 pub struct UnitRequest<'a> {
     whole: Vec<Joined<'a>>,
     on_demand: Vec<Joined<'a>>,
@@ -93,6 +95,17 @@ impl<'a> UnitRequest<'a> {
         key.add(format!("{:?} {:?} {identity:?}", settings.options, settings.stock_flags));
         let key = key.finish();
         Self { whole, on_demand, is_in_order, libraries, settings, linker, key }
+    }
+
+    /// The same unit with its shards cut between `classes`; `None` if it has no shards.
+    pub fn cut_between(&self, classes: BTreeMap<String, usize>) -> Option<Self> {
+        if !self.settings.options.shards {
+            return None;
+        }
+        let mut unit = self.clone();
+        unit.key = kept::key_builder("cut").add(format!("{} {classes:?}", self.key)).finish();
+        unit.settings.options.classes = classes;
+        Some(unit)
     }
 
     fn name(&self) -> String {

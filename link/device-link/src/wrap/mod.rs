@@ -1,6 +1,7 @@
 //! The job of `clang-offload-wrapper`: images in, and a host object or module out.
 
 mod inputs;
+mod placeholders;
 mod target;
 
 use std::ffi::OsString;
@@ -57,6 +58,7 @@ impl Wrap<'_> {
         for (group, target) in flags.groups.iter().zip(&targets) {
             images.extend(inputs::images(group, target, flags.batch)?);
         }
+        placeholders::give_way(&mut images);
         let built_for = flags.release.map_or_else(release::of_calling_compiler, Releases::from);
         let Some(release) = release_for(&images, built_for) else {
             return Ok(self.hand_over(release::UNKNOWN, &targets)?);
@@ -66,7 +68,13 @@ impl Wrap<'_> {
         }
         let options = Options { release, ..flags.options(host, placement()?, output) };
         let wrapped = Wrapped::new(&images, &options)?;
-        Ok(write(&wrapped, output, standard_output)?)
+        write(&wrapped, output, standard_output)?;
+        if built_for == Releases::ALL
+            && images.iter().all(|image| image.properties.releases() == Releases::ALL)
+        {
+            release::say_guess(self.observer);
+        }
+        Ok(())
     }
 
     fn hand_over(&self, reason: &str, targets: &[Target]) -> Result<()> {
