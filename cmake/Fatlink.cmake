@@ -1,4 +1,4 @@
-# Links a target's SYCL device code through fatlink:
+# Compiles and links a target's SYCL device code through fatlink:
 #
 #   include(Fatlink.cmake)
 #   fatlink_enable(<target> [DEVICE_CONFIG <file>...])
@@ -7,7 +7,7 @@
 # so there the setting passes on to those targets. FATLINK_EXECUTABLE names the program if it is
 # not on PATH.
 #
-# The link runs through `fatlink link`, as its linker launcher. It also gets a folder of shims,
+# `fatlink link` becomes the launcher of both. The link also gets a folder of shims,
 # which carries the device configuration, and which does the work where CMake has no launchers
 # (before 3.21) or where a generator expression hides that a target uses a library.
 
@@ -20,6 +20,17 @@ function(_fatlink_launch target)
   endif()
   if(NOT launcher MATCHES "fatlink[^;]*;link(;|$)")
     set_property(TARGET ${target} PROPERTY CXX_LINKER_LAUNCHER ${launcher} "${FATLINK_EXECUTABLE}" link)
+  endif()
+endfunction()
+
+# It stands before any other, as it takes its place underneath a wrapper such as ccache.
+function(_fatlink_launch_compiles target)
+  get_target_property(launcher ${target} CXX_COMPILER_LAUNCHER)
+  if(NOT launcher)
+    set(launcher "")
+  endif()
+  if(NOT launcher MATCHES "fatlink[^;]*;link(;|$)")
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER "${FATLINK_EXECUTABLE}" link ${launcher})
   endif()
 endfunction()
 
@@ -82,6 +93,9 @@ function(fatlink_enable target)
   endif()
 
   get_target_property(type ${target} TYPE)
+  if(NOT type STREQUAL INTERFACE_LIBRARY)
+    _fatlink_launch_compiles(${target})
+  endif()
   if(type MATCHES "^(STATIC|OBJECT|INTERFACE)_LIBRARY$")
     target_link_options(${target} INTERFACE "$<BUILD_INTERFACE:-B${shims}>")
     foreach(file IN LISTS FATLINK_EXECUTABLE configs)

@@ -51,17 +51,25 @@ pub fn exit_as(tool: &str, status: ExitStatus) -> ExitCode {
 }
 
 /// Shows what a link says, on standard error.
-pub struct Terminal(ProgressBar);
+pub struct Terminal {
+    bar: ProgressBar,
+    shows_cached_warnings: bool,
+}
 
 impl Terminal {
     pub fn quiet() -> Self {
-        Self(ProgressBar::hidden())
+        Self { bar: ProgressBar::hidden(), shows_cached_warnings: false }
     }
 
     /// The bar shows only on a terminal.
     pub fn with_progress() -> Self {
         let style = ProgressStyle::with_template("Back ends {wide_bar} {pos}/{len} {elapsed}");
-        Self(ProgressBar::new(0).with_style(style.expect("the template is valid")))
+        let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+        Self { bar, ..Self::quiet() }
+    }
+
+    pub fn with_cached_warnings(self, shows_cached_warnings: bool) -> Self {
+        Self { shows_cached_warnings, ..self }
     }
 }
 
@@ -78,14 +86,18 @@ impl Observer for Terminal {
         let _ = io::stderr().write_all(text);
     }
 
+    fn wants_cached_warnings(&self) -> bool {
+        self.shows_cached_warnings
+    }
+
     fn progress(&self, done: usize, total: usize) {
         if done == 0 {
-            self.0.reset();
-            self.0.set_length(total as u64);
+            self.bar.reset();
+            self.bar.set_length(total as u64);
         }
-        self.0.set_position(done as u64);
+        self.bar.set_position(done as u64);
         if done == total {
-            self.0.finish_and_clear();
+            self.bar.finish_and_clear();
         }
     }
 }

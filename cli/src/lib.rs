@@ -4,6 +4,7 @@
 
 mod bundle;
 mod cache;
+mod compile;
 mod config;
 mod console;
 mod devices;
@@ -41,7 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a compiler's link command, and do its device link here
+    /// Run a compiler's link or compile command, and do its device work here
     Link(link::LinkArgs),
     /// Print a folder for `icpx -B` or for PATH, making it on first use
     Shims(shims::ShimsArgs),

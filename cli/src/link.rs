@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, bail};
 use fatlink_back_ends::stock::Program;
 use fatlink_back_ends::{Origin, Runner, Slots, Span, children, stock};
-use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link, job_limit};
+use fatlink_device_link::driver::{Ending, Job, LINKER_WRAPPER, Link, Prepared, job_limit};
 use fatlink_device_link::flags::wrap::placement;
 use fatlink_device_link::shims::{AS_COMPILER, configs_in};
 use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
@@ -16,7 +16,7 @@ use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
 use crate::link_output::{Output, replace_with, wait_for};
-use crate::{Error, Outcome, cache, shims, wrapper};
+use crate::{Error, Outcome, cache, compile, shims, wrapper};
 
 /// Those of one image, which run in turn anyway.
 const FEW_RUNS: usize = 3;
@@ -37,7 +37,7 @@ pub struct LinkArgs {
 /// What `link` and `bundle` have in common.
 #[derive(clap::Args, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct RunArgs {
-    /// Run at most this many back ends at once [default: one for each processor]
+    /// Run at most this many back ends or passes at once [default: one for each processor]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Fail if a target would lack some kernel, or a kernel some function
@@ -52,17 +52,20 @@ pub struct RunArgs {
     /// Write a timeline for Perfetto or chrome://tracing
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// Say why each back-end run was not in the cache
+    /// Say why each back-end run was not in the cache, or each pass of a compile not spared
     #[arg(long)]
-    explain_misses: bool,
+    pub explain_misses: bool,
+    /// Repeat the warnings of back-end runs that come from the cache
+    #[arg(long)]
+    cached_warnings: bool,
 }
 
 /// The processors and the cache of one link. A signal unwinds the link, and then ends the process.
 pub struct Session<'a> {
-    args: &'a RunArgs,
-    slots: Slots,
+    pub args: &'a RunArgs,
+    pub slots: Slots,
     pub runner: Runner,
-    terminal: Terminal,
+    pub terminal: Terminal,
 }
 
 impl<'a> Session<'a> {
@@ -72,6 +75,7 @@ impl<'a> Session<'a> {
         // Splitting keeps to -j as well. Nothing has made the pool yet, so this cannot fail.
         let _ = rayon::ThreadPoolBuilder::new().num_threads(slots.processors()).build_global();
         let terminal = if args.quiet { Terminal::quiet() } else { Terminal::with_progress() };
+        let terminal = terminal.with_cached_warnings(args.cached_warnings);
         Ok(Self { args, slots, runner: cache::runner()?.keeping_failed_runs(), terminal })
     }
 
@@ -97,16 +101,23 @@ impl<'a> Session<'a> {
                 "make's jobserver cannot be reached, so back ends ran one at a time; start the recipe with +, or give fatlink -j",
             );
         }
+        self.report()?;
+        outcome
+    }
+
+    /// Shows the timeline in the ways that were asked for.
+    pub fn report(&self) -> Result<()> {
+        let (args, timeline) = (self.args, self.runner.timeline());
         if args.explain_misses {
             timeline.misses().iter().for_each(console::note);
         }
         if args.timings {
-            terminal.relay(timeline.report().as_bytes());
+            self.terminal.relay(timeline.report().as_bytes());
         }
         if let Some(path) = &args.trace {
             fatlink_files::write(path, timeline.chrome_trace().as_bytes())?;
         }
-        outcome
+        Ok(())
     }
 }
 
@@ -136,7 +147,12 @@ fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) ->
     let phase = timeline.map(|timeline| timeline.phase("asking the driver"));
     let prepared = Link::prepare(command)?;
     drop(phase);
-    let Some(link) = prepared else { return output.run_unchanged(command) };
+    if let (Prepared::Other(answer), Ok(session)) = (&prepared, &session)
+        && let Some(status) = compile::compile(answer, session)?
+    {
+        return Ok(status);
+    }
+    let Prepared::Link(link) = prepared else { return output.run_unchanged(command) };
 
     // A folder of shims carries its own device configuration.
     let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));

@@ -1,3 +1,4 @@
 fn main() -> std::process::ExitCode {
-    fatlink::main(std::env::args_os().collect())
+    let arguments: Vec<_> = std::env::args_os().collect();
+    fatlink_back_ends::starter::serve(&arguments).unwrap_or_else(|| fatlink::main(arguments))
 }

@@ -39,6 +39,9 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
 fn bitcode(input: &[u8]) {
     let _ = fatlink_post_link::placeholder_for(input);
     let Ok(module) = Module::parse(input) else { return };
+    let target = |triple| fatlink_bitcode::Target { triple, command_line: b"" };
+    let _ = fatlink_bitcode::retarget(input, target(module.triple()), target("spir64_gen"));
+    module.symbols().for_each(|symbol| _ = module.unrolled_instruction_count(symbol));
     Module::parse(&module.to_bytes()).expect("our own output is read");
     let Ok(program) = Program::parse(input) else { return };
     let _ = (program.target(), program.spec_constants(), program.explain(|_| true));

@@ -71,6 +71,12 @@ fn bitcode() {
     // From a copy, so that the path of the checkout gets into no find.
     scratch.write("vocabulary.ll", fs::read(source).unwrap());
     scratch.command("llvm-as").arg("vocabulary.ll").succeeds();
+    let unrolled =
+        "kernel void k(global int *p) {\n#pragma unroll\nfor (int i = 0; i < 9; ++i) p[i] *= i; }";
+    scratch.write("loop.cl", unrolled);
+    let flags = "-cc1 -triple spir64 -O1 -disable-llvm-passes -emit-llvm-bc loop.cl -o loop.raw";
+    scratch.stock("clang").words(flags).succeeds();
+    scratch.command("opt").words("-passes=mem2reg loop.raw -o loop.bc").succeeds();
     let mut seeds = files_in(scratch.root(), ".bc");
     // The rare records deserve half of the rounds.
     seeds.extend(vec![scratch.read("vocabulary.bc"); seeds.len()]);

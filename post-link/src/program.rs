@@ -37,6 +37,7 @@ impl Program {
 
         // SPIR-V has no aliases.
         source.module.bypass_aliases();
+        source.module.drop_source_checksums();
         let mut protected = unlist_variables(&mut source);
         // The front end lists device globals to protect them from the optimizer, which SPIR has
         // left behind.

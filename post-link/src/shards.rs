@@ -8,7 +8,7 @@
 
 use std::collections::BTreeSet;
 
-use fatlink_bitcode::{SymbolId, SymbolKind, digest};
+use fatlink_bitcode::{Module, SymbolId, SymbolKind, digest};
 use indexmap::IndexMap;
 
 use crate::annotations::{Mark, Storage};
@@ -24,6 +24,15 @@ const KERNEL_WEIGHT: u64 = 60;
 const BYTES_PER_INSTRUCTION: u64 = 64;
 /// What both sides of a cut need may be this part of the smaller side.
 const COPIED_PART: u64 = 13;
+
+/// Of the instructions that unrolling adds, so many cost a back end as much as one that was there.
+const COPIES_PER_INSTRUCTION: u64 = 4;
+
+/// What the loops of `function` that a back end will unroll add to its weight.
+pub fn unrolling_weight(module: &Module, function: SymbolId) -> u64 {
+    let plain = module.instruction_count(function) as u64;
+    module.unrolled_instruction_count(function).saturating_sub(plain) / COPIES_PER_INSTRUCTION
+}
 
 pub struct Cutter<'r> {
     reach: &'r Reach<'r>,
@@ -41,6 +50,7 @@ impl<'r> Cutter<'r> {
         let weight = |symbol| match module.kind(symbol) {
             SymbolKind::Function => {
                 module.instruction_count(symbol) as u64
+                    + unrolling_weight(module, symbol)
                     + KERNEL_WEIGHT * u64::from(reach.role(symbol).is_kernel)
             }
             _ if module.is_writable(symbol) || !module.is_defined(symbol) => 0,

@@ -277,12 +277,21 @@ impl Split {
         if !module.types().any(|ty| module.ty(ty) == Type::Double) {
             return Fp64Use::None;
         }
-        let Contents { symbols, imported, .. } = &self.plans
-            [self.plans.partition_point(|plan| plan.first_number <= number) - 1]
-            .contents;
+        let Contents { symbols, imported, .. } = self.contents(number);
         let own = symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration).map(|it| &it.0);
         let uses = own.chain(imported).map(|&symbol| Fp64Use::of(module, symbol));
         uses.max().unwrap_or(Fp64Use::None)
+    }
+
+    /// The work that unrolling adds for a back end, in instructions, which the image's size hides.
+    pub fn unrolling_weight(&self, number: usize) -> u64 {
+        let own =
+            self.contents(number).symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration);
+        own.map(|&(symbol, _)| crate::shards::unrolling_weight(self.program.module(), symbol)).sum()
+    }
+
+    fn contents(&self, number: usize) -> &Contents {
+        &self.plans[self.plans.partition_point(|plan| plan.first_number <= number) - 1].contents
     }
 
     /// Whether the images of [`crate::Bfloat16Library`] must go with these.

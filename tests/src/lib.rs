@@ -3,6 +3,7 @@
 
 pub mod cuda;
 mod farm;
+mod goals;
 pub mod gpu_driver;
 pub mod post_link;
 mod run;
@@ -12,6 +13,7 @@ mod store;
 mod toolchain;
 
 pub use farm::Farm;
+pub use goals::Goals;
 pub use run::{Cost, Ran, Run, median_seconds};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};

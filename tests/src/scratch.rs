@@ -62,6 +62,7 @@ impl Scratch {
         command.current_dir(self.root()).env_remove("FATLINK_DEVICE_CONFIG");
         command.env_remove("FATLINK_REMOTE_CACHE").env_remove("FATLINK_REMOTE_EXECUTOR");
         command.env("FATLINK_CACHE_DIR", self.path("cache")).env("FATLINK_HANDOVER", "never");
+        command.env("FATLINK_SLOTS_FILE", self.path(".slots"));
         command
     }
 

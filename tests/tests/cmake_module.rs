@@ -35,6 +35,11 @@ fn one_line_turns_fatlink_on_for_a_target_or_for_those_that_use_it() {
         let command = scratch.text(format!("{BUILD}/CMakeFiles/{target}.dir/link.txt"));
         assert!(command.replace('"', "").contains("fatlink link "), "{command}");
     }
+    let rules = scratch.text(format!("{BUILD}/CMakeFiles/compiled.dir/build.make"));
+    assert!(
+        rules.lines().any(|line| line.contains("fatlink link ") && line.contains(" -c ")),
+        "{rules}"
+    );
 }
 
 #[test]

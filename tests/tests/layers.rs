@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
         "examples/rust",
     ],
     &["link/device-link", "binaries/edit", "python"],
+    &["link/compile"],
     &["cli"],
     &["tests"],
     &["fuzz"],

@@ -209,4 +209,5 @@ pub mod function {
 pub mod symtab {
     pub const ENTRY: u8 = 1;
     pub const BBENTRY: u8 = 2;
+    pub const FNENTRY: u8 = 3;
 }

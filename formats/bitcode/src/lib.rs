@@ -8,6 +8,7 @@
 //! - `ir`: typed views of a module, and additions to it; [`BodyEdit`] changes a function.
 //! - [`Graph`]: which symbols reach which.
 //! - `write`: numbers what a [`Subset`] uses, and encodes it.
+//! - [`retarget`]: changes the triple of a file, and keeps all its other bits.
 //!
 //! Nothing here recurses on the input's depth. Internal to fatlink: this interface may change in
 //! any release.
@@ -19,6 +20,7 @@ mod graph;
 mod ir;
 mod operand;
 mod read;
+mod retarget;
 mod schema;
 mod stream;
 mod write;
@@ -39,4 +41,5 @@ pub use ir::types::Type;
 pub use ir::{
     AttributeListId, ConstantId, KindId, LocalId, MetadataId, Module, SymbolId, TypeId, Value,
 };
+pub use retarget::{Target, retarget};
 pub use write::{DebugInfo, Keep, Slicer, Subset, Writer};

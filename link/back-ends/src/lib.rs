@@ -20,6 +20,7 @@ mod process;
 mod recipe;
 mod run;
 mod schedule;
+mod spool;
 pub mod stock;
 mod toolchain;
 mod tools;
@@ -28,10 +29,11 @@ pub use action::{Action, Argument, Blob, CommandLine, Names, NotUnderstood, Slot
 pub use cache::{ActionOutput, Messages, Miss};
 pub use fatlink_tool_identity::Folder;
 pub use recipe::{CodeTraits, Recipe};
-pub use run::{Cause, Failure, Origin, Outcome, Remote, RemoteError, Runner, children};
+pub use run::{Cause, Failure, Origin, Outcome, Remote, RemoteError, Runner, children, starter};
 pub use schedule::{
-    ActionId, Graph, Input, LinkMarks, Phase, Slots, Span, Timeline, Work, later_inputs,
+    ActionId, Graph, Input, LinkMarks, Phase, Share, Slots, Span, Timeline, Work, later_inputs,
     spare_processors,
 };
+pub use spool::Spool;
 pub use toolchain::Toolchain;
 pub use tools::{Kind, Request, Tool, llvm_link, llvm_spirv, ocloc};

@@ -194,7 +194,7 @@ fn is_executable(path: &Path) -> bool {
 }
 
 /// The `fatlink` binary carries this note.
-fn is_fatlink(path: &Path) -> bool {
+pub(crate) fn is_fatlink(path: &Path) -> bool {
     let is_marked = |bytes: &[u8]| {
         object::File::parse(bytes).is_ok_and(|elf| elf.section_by_name(".note.fatlink").is_some())
     };

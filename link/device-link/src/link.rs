@@ -78,6 +78,7 @@ impl<'a> Linker<'a> {
 
         let phase = timeline.phase("planning the back ends");
         let mut build = Build::default();
+        build.spool = Some(self.runner.spool());
         for (target, units) in request.targets.iter().zip(units_of_targets) {
             let units = || units.iter().map(|&unit| &split[unit]);
             let folder = target.split.library_folder.as_deref();
@@ -91,6 +92,7 @@ impl<'a> Linker<'a> {
             if target.split.options.image_dependencies {
                 imports::check(&images, &request.host_inputs, &mut report)?;
             }
+            images.iter().for_each(|image| build.graph.weigh(&image.bitcode, image.unrolled_bytes));
             report.split = target.split.options.split;
             let planned = target.compilation.plan(&images, self, &mut build.graph, &mut report)?;
             build.targets.push(planned);

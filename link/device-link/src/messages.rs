@@ -18,6 +18,9 @@ pub trait Observer: Sync {
     /// Another tool's diagnostics, to be shown as they are.
     fn relay(&self, text: &[u8]);
 
+    /// If not, the warnings of back-end runs that come from the cache are only counted.
+    fn wants_cached_warnings(&self) -> bool;
+
     /// So many of `total` back-end actions are done.
     fn progress(&self, done: usize, total: usize);
 }

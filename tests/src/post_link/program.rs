@@ -27,8 +27,8 @@ pub struct Program {
     pub right_output: Option<String>,
     /// Mangled names.
     pub unmarked_fp64: Vec<String>,
-    sources: Vec<PathBuf>,
-    flags: String,
+    pub sources: Vec<PathBuf>,
+    pub flags: String,
     link_flags: String,
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fatlink_back_ends::ocloc::DeviceList;
-use fatlink_back_ends::{CommandLine, Runner};
+use fatlink_back_ends::{CommandLine, Graph, Runner, Slots};
 use fatlink_tests::{OLD_OCLOC, Run, Scratch, toolchain_part};
 
 use crate::{action, command, with_kernel, words};
@@ -60,6 +60,27 @@ fn the_joined_parts_are_the_bytes_that_ocloc_writes() {
     ] {
         let joined = in_parts(&scratch, &list(tool, flags), "");
         assert!(joined == Some(stock(&scratch, tool, flags)), "{flags}");
+    }
+}
+
+#[test]
+fn a_small_image_is_built_for_several_gpus_in_one_run_with_the_same_results() {
+    let scratch = with_kernel();
+    let (spirv, list) = (scratch.read("k.spv"), list(&ocloc(), "-device dg1,acm-g10,bmg-g21,pvc"));
+    let (runner, mut graph) = (crate::runner(&scratch), Graph::default());
+    let add = |build: &fatlink_back_ends::ocloc::DeviceBuild| {
+        graph.add(&build.command, vec![spirv.clone().into()], "")
+    };
+    let ids = Vec::from_iter(list.builds.iter().map(add));
+    graph.execute(&runner, &Slots::new(2), |_| {}).unwrap();
+    let spans = runner.timeline().spans();
+    let runs = spans.iter().filter(|span| span.work.as_ref().unwrap().usage.peak_bytes > 0);
+    assert_eq!((spans.len(), runs.count()), (4, 3));
+    for (build, id) in list.builds.iter().zip(ids) {
+        let action = action(&build.command, &[&spirv]);
+        let alone = Runner::default().run(&action).unwrap().output;
+        assert_eq!(graph.result(id).unwrap().as_ref().unwrap().output, alone);
+        assert!(runner.is_stored(&action));
     }
 }
 

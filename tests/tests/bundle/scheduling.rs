@@ -100,7 +100,48 @@ fn the_j_flag_and_the_jobserver_limit_the_runs() {
     assert_eq!([make("-j2 a"), make("-j3 a b")], [2, 3]);
 }
 
-/// As ninja 1.13 and make 4.4 offer it.
+#[test]
+fn links_with_no_jobserver_share_the_processors_and_a_kill_frees_them() {
+    let scratch = with_back_end(r#"echo + >> "$LOG"; exec sleep 600"#, "");
+    scratch.write("log", "");
+    let started = || scratch.text("log").lines().count();
+    let processors = thread::available_parallelism().unwrap().get().min(2);
+    let link = |jobs| {
+        let mut link = bundle(&scratch, FLAGS);
+        link.words(jobs).env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS").spawn().unwrap()
+    };
+    // As many links as the machine has processors, with one run each.
+    let others =
+        Vec::from_iter((0..thread::available_parallelism().unwrap().get()).map(|_| link("-j1")));
+    let count = others.len();
+    eventually(|| started() == count);
+    let mut last = link("");
+    eventually(|| started() == count + 1);
+    thread::sleep(Duration::from_millis(300));
+    assert_eq!(started(), count + 1);
+    for mut other in others {
+        other.kill().and_then(|()| other.wait()).unwrap();
+    }
+    eventually(|| started() >= count + processors);
+    last.kill().and_then(|()| last.wait()).unwrap();
+}
+
+#[test]
+fn a_big_links_outputs_leave_its_memory_and_a_runs_peak_is_its_own() {
+    let scratch = with_back_end(r#"{ head -c 50000000 /dev/zero; cat "$1"; } > "$3""#, "");
+    let mut link = bundle(&scratch, FLAGS);
+    link.words("-j1 --trace trace.json").env("FATLINK_CACHE", "off");
+    let peak = link.cost().peak_bytes;
+    assert!(std::fs::metadata(scratch.path("device.o")).unwrap().len() > 200_000_000);
+    assert!(peak < 190_000_000, "{peak}");
+    let trace: serde_json::Value = serde_json::from_str(&scratch.text("trace.json")).unwrap();
+    let is_script = |event: &&serde_json::Value| event["name"].as_str().unwrap().starts_with("sh:");
+    let events = trace["traceEvents"].as_array().unwrap().iter().filter(is_script);
+    let peaks = Vec::from_iter(events.filter_map(|event| event["args"]["peak_bytes"].as_u64()));
+    assert!(peaks.len() == 4 && peaks.iter().all(|&peak| peak < 25_000_000), "{peaks:?}");
+}
+
+/// As make 4.4 offers it.
 #[test]
 fn a_jobserver_behind_a_named_pipe_limits_the_runs_and_gets_its_tokens_back() {
     let scratch = with_back_end(SLOW, "");
@@ -125,17 +166,22 @@ fn every_failure_is_reported_with_a_command_that_repeats_it() {
         echo chatter; echo "warning: spills" >&2; cp "$1" "$3""#;
     let scratch = with_back_end(body, "");
     // The second time, the warnings come from the cache and the failures do not.
-    for row in
-        ["mine        2       0         0       2", "mine        0       2         0       2"]
+    let (built, cached) =
+        ("mine        2       0         0       2", "mine        0       2         0       2");
+    let (warning, sum) =
+        ("kernel advance for mine:\n  warning: spills\n", "2 cached back-end runs had warnings");
+    for (row, flag, said) in
+        [(built, "", warning), (cached, "", sum), (cached, "--cached-warnings", warning)]
     {
-        let ran = bundle(&scratch, FLAGS).exits(1);
+        let ran = bundle(&scratch, FLAGS).words(flag).exits(1);
+        assert_eq!(ran.stderr.contains("spills"), said == warning, "{ran:?}");
         assert_says(&ran.stdout, &[row]);
         assert_says(
             &ran.stderr,
             &[
                 "cannot build kernel in_double for mine: sh failed (exit status: 3)\n  no such type",
                 "cannot build kernel in_half for mine",
-                "kernel advance for mine:\n  warning: spills\n",
+                said,
                 "2 back-end runs failed; device.o was not written",
             ],
         );

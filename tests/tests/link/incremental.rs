@@ -3,7 +3,7 @@
 use fatlink_image_format::Binary;
 use fatlink_tests::{Dpcpp, Run, Scratch, case};
 
-use crate::{assert_says, compile_kernels, kernels, link, misses};
+use crate::{assert_says, compile_kernels, kernels, link, misses, write_kernels};
 
 fn codes(scratch: &Scratch) -> Vec<Vec<u8>> {
     let bytes = scratch.read("a.out");
@@ -29,6 +29,43 @@ fn an_edit_of_one_kernel_compiles_one_shard() {
     assert_eq!((runs, edited.iter().filter(|code| !first.contains(code)).count()), (1, 1));
     for flag in ["-fsycl-device-code-split=per_source", "-fsycl-device-code-split=off"] {
         assert_eq!(link_with("", flag).1.len(), 1, "{flag}");
+    }
+}
+
+#[test]
+fn a_kernel_whose_loops_unroll_is_a_shard_by_itself() {
+    let scratch = Scratch::default();
+    let images = |pragma| {
+        let nest = format!(
+            "\n{pragma}\nfor (int i = 0; i < 64; i += 2) {{\n{pragma}\nfor (int j = i; j < i + 32; ++j) p[j] += p[i] * p[j + 99]; }}"
+        );
+        compile_kernels(&scratch, "k", "-O2", &["A", "B", "C"].map(|name| (name, &*nest)));
+        link(&scratch, "-shared k.o").succeeds();
+        codes(&scratch).len()
+    };
+    assert_eq!(
+        ["", "#pragma unroll", "#pragma unroll 32", "#pragma unroll 2"].map(images),
+        [1, 3, 3, 1]
+    );
+}
+
+#[test]
+fn with_debug_info_only_kernels_whose_lines_moved_are_compiled_again() {
+    for debug in ["-g", "-gdwarf-5"] {
+        let (scratch, flags) =
+            (Scratch::default(), "-O1 -fPIC -fsycl-device-code-split=per_kernel");
+        write_kernels(&scratch, "k", "", &[("First", "*p = 1;"), ("Second", "*p = 2;")]);
+        let source = scratch.text("k.cpp");
+        let runs = |source: &str| {
+            scratch.write("k.cpp", source);
+            scratch.icpx().words(flags).args([debug, "-c", "k.cpp"]).succeeds();
+            let before = misses(&scratch);
+            link(&scratch, flags).args([debug, "-shared", "k.o"]).succeeds();
+            misses(&scratch) - before
+        };
+        let (appended, moved) =
+            (format!("{source}// more\n"), source.replace("class Second", "\nclass Second"));
+        assert_eq!([&source, &appended, &moved].map(|source| runs(source)), [2, 0, 1], "{debug}");
     }
 }
 
@@ -65,7 +102,7 @@ fn an_object_is_split_once_and_its_images_owe_nothing_to_the_others() {
             serde_json::from_str::<serde_json::Value>(&trace).is_ok()
                 && !trace.contains("llvm-link")
         );
-        trace.matches("\"split ").count()
+        trace.matches("\"splitting,").count()
     };
     assert_eq!(splits("a.o b.o"), 2);
     let before = codes(&scratch);
@@ -86,7 +123,9 @@ fn flags_say_where_the_time_went_and_why_an_action_missed() {
         compile_kernels(&scratch, "k", "", &[("One", body)]);
         scratch.link(options).words("-shared k.o").succeeds().stderr
     };
-    assert_says(&said("*p = 1;", "--timings"), &["llvm-spirv", "host link", "kernel One"]);
+    let timings = said("*p = 1;", "--timings");
+    assert_says(&timings, &["llvm-spirv", "host link", "kernel One", "splitting"]);
+    assert!(!timings.contains("k.o"), "{timings}");
     assert_says(&said("*p = 2;", "--explain-misses"), &["kernel One", "input"]);
     assert!(!said("*p = 2;", "--explain-misses").contains("kernel One"));
 }

@@ -61,7 +61,7 @@ pub(crate) fn is_instruction(code: u8) -> bool {
 }
 
 impl Statement {
-    fn ends_block(&self) -> bool {
+    pub(crate) fn ends_block(&self) -> bool {
         matches!(
             self.record.code,
             function::RET | function::BR | function::SWITCH | function::UNREACHABLE

@@ -119,6 +119,18 @@ impl Module {
         self.add_node(Role::Uniqued, record)
     }
 
+    /// DWARF 5 has one for each source file, which any edit to the file changes. They are optional.
+    pub fn drop_source_checksums(&mut self) {
+        const KIND_AND_VALUE: std::ops::Range<usize> = 3..5;
+        for node in self.metadata.iter().filter(|node| node.record.code == metadata::FILE) {
+            if let Some(fields) =
+                self.operands[node.record.operands.range()].get_mut(KIND_AND_VALUE)
+            {
+                fields.fill(Operand::ZERO);
+            }
+        }
+    }
+
     pub(crate) fn add_node(&mut self, role: Role, record: Record) -> MetadataId {
         self.metadata.push(Node { role, record });
         MetadataId(self.metadata.len() as u32 - 1)

@@ -9,6 +9,7 @@ pub mod constants;
 pub mod digest;
 pub mod instructions;
 pub mod layout;
+mod loops;
 pub mod metadata;
 pub mod symbols;
 pub mod traits;

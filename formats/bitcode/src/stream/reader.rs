@@ -34,8 +34,11 @@ struct Abbreviation {
 /// A block that has been entered. The caller keeps it, so the reader needs no stack.
 pub struct Block {
     pub id: u8,
-    width: u32,
-    end: usize,
+    pub width: u32,
+    /// In bits: where its id and width end, where its contents start, and where they end.
+    pub header_end: usize,
+    pub start: usize,
+    pub end: usize,
     /// How many of the stream's abbreviations for this kind of block existed on entry.
     inherited: usize,
     own: Vec<Abbreviation>,
@@ -55,6 +58,8 @@ pub struct StreamReader<'a> {
     operands_left: usize,
     pub operands: Vec<u64>,
     pub blob: &'a [u8],
+    /// The bit at which the length of the last blob ends.
+    pub blob_length_end: usize,
 }
 
 impl<'a> StreamReader<'a> {
@@ -66,11 +71,16 @@ impl<'a> StreamReader<'a> {
             operands_left: bytes.len() * 4 + 65536,
             operands: Vec::new(),
             blob: &[],
+            blob_length_end: 0,
         }
     }
 
     pub fn byte_offset(&self) -> usize {
         (self.bits.position / 8).min(self.bits.bytes.len())
+    }
+
+    pub fn position(&self) -> usize {
+        self.bits.position
     }
 
     pub fn next_top_level(&mut self) -> Result<Option<Block>> {
@@ -145,6 +155,7 @@ impl<'a> StreamReader<'a> {
 
     fn enter(&mut self) -> Result<Block> {
         let (id, width) = (self.bits.vbr(8), self.bits.vbr(4));
+        let header_end = self.bits.position;
         self.bits.align();
         let length = self.bits.fixed(32) as usize * 32;
         if self.bits.overran() || length > self.bits.bits_left() {
@@ -158,6 +169,8 @@ impl<'a> StreamReader<'a> {
         Ok(Block {
             id,
             width: width as u32,
+            header_end,
+            start: self.bits.position,
             end: self.bits.position + length,
             inherited,
             own: Vec::new(),
@@ -260,6 +273,7 @@ impl<'a> StreamReader<'a> {
                 }
                 Tail::Blob => {
                     let size = length(bits, usize::MAX)?;
+                    self.blob_length_end = bits.position;
                     bits.align();
                     let start = bits.position / 8;
                     self.blob =

@@ -37,7 +37,7 @@ impl StreamWriter {
 
     /// `width` is at most 32.
     #[inline(always)]
-    fn fixed(&mut self, value: u64, width: u32) {
+    pub fn fixed(&mut self, value: u64, width: u32) {
         self.pending |= value << self.pending_bits;
         self.pending_bits += width;
         if self.pending_bits >= 32 {
@@ -71,7 +71,25 @@ impl StreamWriter {
         self.fixed(value, width);
     }
 
-    fn align(&mut self) {
+    /// Appends the bits of another stream.
+    pub fn copy(&mut self, bytes: &[u8], bits: std::ops::Range<usize>) {
+        let mut reader = BitReader::at(bytes, bits.start);
+        while reader.position < bits.end {
+            let width = (bits.end - reader.position).min(32) as u32;
+            self.fixed(reader.fixed(width), width);
+        }
+    }
+
+    /// The whole words written so far.
+    pub fn words(&self) -> usize {
+        self.bytes.len() / 4
+    }
+
+    pub fn set_word(&mut self, index: usize, value: u32) {
+        self.bytes[4 * index..][..4].copy_from_slice(&value.to_le_bytes());
+    }
+
+    pub fn align(&mut self) {
         if self.pending_bits > 0 {
             self.fixed(0, 32 - self.pending_bits);
         }
@@ -90,8 +108,7 @@ impl StreamWriter {
         self.fixed(END_BLOCK, WIDTH);
         self.align();
         let at = self.open.pop().expect("a block is open").length_at;
-        let words = ((self.bytes.len() - at) / 4 - 1) as u32;
-        self.bytes[at..at + 4].copy_from_slice(&words.to_le_bytes());
+        self.set_word(at / 4, (self.words() - at / 4 - 1) as u32);
     }
 
     #[inline]

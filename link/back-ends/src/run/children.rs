@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::FromRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Output, Stdio};
+use std::process::{Command, ExitStatus, Output};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ static GROUPS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
 pub struct Interrupted;
 
 /// What a process and its children took.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Usage {
     pub processor_time: Duration,
     pub peak_bytes: u64,
@@ -65,43 +65,95 @@ pub fn die_if_interrupted() {
 /// Runs `command` to its end. It dies with the calling thread, and once signals are watched it has
 /// a process group of its own, so that its children can be killed with it.
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
-    run_measured(command).map(|(status, _)| status)
+    let (status, _) = wait_in_group(spawn_in_group(dying_with_caller(command))?)?;
+    Ok(status)
 }
 
-/// The messages go to memory, which needs no thread to drain it and no room on the disk.
-pub(super) fn run_captured(command: &mut Command) -> io::Result<(Output, Usage)> {
-    let (stdout, stderr) = (file_in_memory()?, file_in_memory()?);
-    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let (status, usage) = run_measured(command)?;
-    let read = |mut file: File| {
-        let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
-    };
-    Ok((Output { status, stdout: read(stdout)?, stderr: read(stderr)? }, usage))
+/// A running process whose messages go to memory, which needs no thread to drain it and no room on
+/// the disk.
+pub struct Captured {
+    child: i32,
+    stdout: File,
+    stderr: File,
 }
 
-fn run_measured(command: &mut Command) -> io::Result<(ExitStatus, Usage)> {
+/// Ends a [`Captured`] process that another thread waits for.
+#[derive(Clone, Copy, Debug)]
+pub struct Handle(i32);
+
+impl Captured {
+    /// As for [`run`].
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        Self::start_as_it_is(dying_with_caller(command))
+    }
+
+    pub(super) fn start_as_it_is(command: &mut Command) -> io::Result<Self> {
+        let (stdout, stderr) = (file_in_memory()?, file_in_memory()?);
+        command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        Ok(Self { child: spawn_in_group(command)?, stdout, stderr })
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle(self.child)
+    }
+
+    pub fn wait(self) -> io::Result<(Output, Usage)> {
+        let (status, usage) = wait_in_group(self.child)?;
+        let (stdout, stderr) = (read_from_start(self.stdout)?, read_from_start(self.stderr)?);
+        Ok((Output { status, stdout, stderr }, usage))
+    }
+}
+
+impl Handle {
+    pub fn kill(self) {
+        if groups().contains(&self.0) {
+            kill_group(self.0);
+            // SAFETY: kill touches no memory. Unless signals are watched, the child has no group.
+            unsafe { libc::kill(self.0, libc::SIGKILL) };
+        }
+    }
+}
+
+pub(super) fn read_from_start(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+}
+
+/// Asks the kernel to kill this process when the thread that started it ends.
+pub(super) fn die_with_parent() {
+    // SAFETY: this system call touches no memory.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+}
+
+pub(super) fn dying_with_caller(command: &mut Command) -> &mut Command {
+    // SAFETY: between fork and exec this makes one system call.
+    unsafe {
+        command.pre_exec(|| {
+            die_with_parent();
+            Ok(())
+        })
+    }
+}
+
+fn spawn_in_group(command: &mut Command) -> io::Result<i32> {
     if IS_WATCHING.load(Ordering::SeqCst) {
         command.process_group(0);
     }
-    // SAFETY: between fork and exec this makes one system call, which touches no memory.
-    unsafe {
-        command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            Ok(())
-        })
-    };
     let child = command.spawn().map(|child| child.id() as i32)?;
     groups().push(child);
     if check().is_err() {
         kill_group(child);
     }
+    Ok(child)
+}
+
+fn wait_in_group(child: i32) -> io::Result<(ExitStatus, Usage)> {
     let ended = wait_for(child);
     groups().retain(|&other| other != child);
     ended
 }
 
-fn wait_for(child: i32) -> io::Result<(ExitStatus, Usage)> {
+pub(super) fn wait_for(child: i32) -> io::Result<(ExitStatus, Usage)> {
     let mut status = 0;
     // SAFETY: `rusage` is plain numbers.
     let mut used: libc::rusage = unsafe { std::mem::zeroed() };
@@ -118,7 +170,7 @@ fn wait_for(child: i32) -> io::Result<(ExitStatus, Usage)> {
     Ok((ExitStatus::from_raw(status), usage))
 }
 
-fn file_in_memory() -> io::Result<File> {
+pub(super) fn file_in_memory() -> io::Result<File> {
     // SAFETY: the name is a C string.
     match unsafe { libc::memfd_create(c"messages".as_ptr(), libc::MFD_CLOEXEC) } {
         -1 => Err(io::Error::last_os_error()),

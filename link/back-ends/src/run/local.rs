@@ -13,7 +13,7 @@ use fatlink_files::ScratchFolder;
 use fatlink_tool_identity::locating_variables;
 use memchr::memmem;
 
-use super::{Cause, Failure, Usage, children};
+use super::{Cause, Failure, Usage, children, starter};
 use crate::cache::Description;
 use crate::{Action, ActionOutput, Blob, Folder, Messages, stock};
 
@@ -53,7 +53,11 @@ pub fn run(
             .filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())))
             .collect();
         let own = OWN_VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
-        command.env_clear().envs(set).envs(own).envs(description.variables.iter().cloned());
+        // One by one, since the starter cannot tell that a command's variables were cleared.
+        for (name, _) in env::vars_os() {
+            command.env_remove(name);
+        }
+        command.envs(set).envs(own).envs(description.variables.iter().cloned());
     }
     command.args(&words).envs(locating_variables()).env("TMPDIR", folder.path());
     if !stays {
@@ -61,7 +65,7 @@ pub fn run(
     }
     let mut start = || {
         files.inputs.iter().zip(&action.inputs).try_for_each(|(it, bytes)| fs::write(it, bytes))?;
-        children::run_captured(&mut command)
+        starter::run(&mut command)
     };
     let (ended, usage) =
         start().map_err(|error| not_started(format!("{error}, in {}", folder.path().display())))?;

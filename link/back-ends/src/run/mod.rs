@@ -4,6 +4,8 @@ pub mod children;
 mod failure;
 mod local;
 mod remote;
+pub mod starter;
+mod together;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -20,7 +22,8 @@ pub use remote::{Remote, RemoteError};
 
 use crate::cache::{Description, History};
 use crate::{
-    Action, ActionOutput, Argument, Blob, CommandLine, Folder, Miss, Names, Timeline, Tool, Work,
+    Action, ActionOutput, Argument, Blob, CommandLine, Folder, Miss, Names, Spool, Timeline, Tool,
+    Work,
 };
 pub(crate) use children::Usage;
 
@@ -35,6 +38,7 @@ pub struct Runner {
     keeps_failed_runs: bool,
     described: Mutex<HashMap<CommandLine, Arc<OnceLock<Described>>>>,
     timeline: Timeline,
+    spool: Spool,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +111,11 @@ impl Runner {
 
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
+    }
+
+    /// Holds the outputs that this runner hands out.
+    pub fn spool(&self) -> &Spool {
+        &self.spool
     }
 
     /// Whether outputs are kept anywhere.
@@ -206,8 +215,8 @@ impl Runner {
     pub(crate) fn try_out(&self, command: &CommandLine, input: Vec<u8>) -> Result<Blob, Failure> {
         let action =
             Action { command: command.clone(), inputs: vec![input.into()], label: String::new() };
-        let description = self.caches().then(|| self.describe(command).ok()).flatten();
-        local::run(&action, description.as_deref(), false).map(|run| run.output.file)
+        local::run(&action, self.description_for_run(&action).as_deref(), false)
+            .map(|run| run.output.file)
     }
 
     /// Runs `tool` for what it prints. `None` if it could not start or was killed.
@@ -265,15 +274,26 @@ impl Runner {
 
     pub(crate) fn run_locally(&self, action: &Action) -> Result<Outcome, Failure> {
         let start = Instant::now();
-        let description = self.caches().then(|| self.describe(&action.command).ok()).flatten();
-        let run = local::run(action, description.as_deref(), self.keeps_failed_runs);
+        let run =
+            local::run(action, self.description_for_run(action).as_deref(), self.keeps_failed_runs);
         let run = run.inspect_err(|_| self.timeline.record(&action.label, start, work(action)))?;
-        if let Some(description) = description.filter(|_| run.is_reusable) {
-            let key = description.key(&action.inputs);
-            self.save(&key, &run.output);
-            self.remote_for(action).inspect(|remote| remote.store(&key, &run.output));
+        if run.is_reusable {
+            self.publish(action, &run.output);
         }
         Ok(self.finish(action, start, run.output, Origin::LocalRun, run.usage))
+    }
+
+    /// `None` if the result will not be cached, so that the tool may have all variables.
+    fn description_for_run(&self, action: &Action) -> Option<Arc<Description>> {
+        if self.caches() { self.describe(&action.command).ok() } else { None }
+    }
+
+    fn publish(&self, action: &Action, output: &ActionOutput) {
+        if let Some(description) = self.description_for_run(action) {
+            let key = description.key(&action.inputs);
+            self.save(&key, output);
+            self.remote_for(action).inspect(|remote| remote.store(&key, output));
+        }
     }
 
     fn save(&self, key: &Key, output: &ActionOutput) {
@@ -291,6 +311,7 @@ impl Runner {
         let misses = if origin.is_hit() { Vec::new() } else { self.explain(action) };
         let work = Work { origin: Some(origin), usage, misses, ..work(action) };
         self.timeline.record(&action.label, start, work);
+        let output = ActionOutput { file: self.spool.keep(output.file), ..output };
         Outcome { output, origin, names: action.names(), usage }
     }
 

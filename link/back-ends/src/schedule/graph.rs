@@ -1,6 +1,9 @@
 //! Actions that may read each other's outputs. Equal actions are one, whoever asks for them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
 
 use super::Slots;
 use super::scheduler::Scheduler;
@@ -17,10 +20,10 @@ pub enum Input {
 }
 
 pub(super) struct Node {
-    pub command: CommandLine,
+    pub command: Arc<CommandLine>,
     pub inputs: Vec<Input>,
     label: String,
-    /// The size of the image that it works on.
+    /// The size of the image that it works on, or what that [weighs](Graph::weigh).
     pub bytes: usize,
     /// Stays empty if an action before it failed.
     pub result: Option<Result<Outcome, Failure>>,
@@ -30,12 +33,20 @@ pub(super) struct Node {
 #[derive(Default)]
 pub struct Graph {
     pub(super) nodes: Vec<Node>,
-    known: HashMap<(CommandLine, Vec<Input>), ActionId>,
+    /// Thousands of actions have one command.
+    commands: IndexSet<Arc<CommandLine>>,
+    known: HashMap<(usize, Vec<Input>), ActionId>,
+    weights: HashMap<Blob, usize>,
     /// The nodes before this one have had their turn.
     executed: usize,
 }
 
 impl Graph {
+    /// Actions on `input` that are added later are expected to take as long as on so many bytes.
+    pub fn weigh(&mut self, input: &Blob, bytes: usize) {
+        self.weights.insert(input.clone(), bytes);
+    }
+
     /// An action that is here already keeps its first label.
     pub fn add(
         &mut self,
@@ -44,12 +55,14 @@ impl Graph {
         label: impl Into<String>,
     ) -> ActionId {
         let size = |input: &Input| match input {
-            Input::Bytes(bytes) => bytes.len(),
+            Input::Bytes(bytes) => self.weights.get(bytes).copied().unwrap_or(bytes.len()),
             Input::OutputOf(action) => self.nodes[action.0].bytes,
         };
         let bytes = inputs.iter().map(size).max().unwrap_or(0);
-        *self.known.entry((command.clone(), inputs.clone())).or_insert_with(|| {
-            let (command, label) = (command.clone(), label.into());
+        let number = self.commands.get_index_of(command);
+        let number = number.unwrap_or_else(|| self.commands.insert_full(command.clone().into()).0);
+        *self.known.entry((number, inputs.clone())).or_insert_with(|| {
+            let (command, label) = (self.commands[number].clone(), label.into());
             self.nodes.push(Node { command, inputs, label, bytes, result: None });
             ActionId(self.nodes.len() - 1)
         })
@@ -102,7 +115,7 @@ impl Graph {
         let Node { command, inputs, label, .. } = &self.nodes[action.0];
         let inputs =
             inputs.iter().map(|input| self.bytes(input).cloned()).collect::<Option<_>>()?;
-        Some(Action { command: command.clone(), inputs, label: label.clone() })
+        Some(Action { command: CommandLine::clone(command), inputs, label: label.clone() })
     }
 }
 

@@ -19,12 +19,16 @@ pub fn spare_processors() -> usize {
     let find = || {
         let parent = calling_loop()?;
         list_to_share(&parent.arguments()?, &env::var("MAKEFLAGS").unwrap_or_default())?;
-        let load = fs::read_to_string("/proc/loadavg").ok()?;
-        // The load is that of the whole machine, of which we may have only a part.
-        let idle = online_processors().saturating_sub(busy_processors(&load, parent.is_runnable)?);
+        let idle = idle_processors(parent.is_runnable)?;
         Some(idle.min(thread::available_parallelism().ok()?.get() - 1))
     };
     find().unwrap_or(0)
+}
+
+/// Of the whole machine, of which this process may have only a part. The caller counts as work.
+pub(super) fn idle_processors(loop_is_runnable: bool) -> Option<usize> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    Some(online_processors().saturating_sub(busy_processors(&load, loop_is_runnable)?))
 }
 
 fn calling_loop() -> Option<Process> {

@@ -81,7 +81,7 @@ fn shape(action: &Action) -> (Kind, u64) {
     (action.command.tool.kind(), action.inputs.iter().map(|input| input.len() as u64).sum())
 }
 
-fn available(root: &Path) -> Option<u64> {
+pub fn available(root: &Path) -> Option<u64> {
     let number = |file: &Path, start: &str| {
         let text = fs::read_to_string(file).ok()?;
         let line = text.lines().find_map(|line| line.strip_prefix(start))?;

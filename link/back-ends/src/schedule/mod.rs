@@ -5,11 +5,12 @@ mod link_marks;
 mod look_ahead;
 mod memory;
 mod scheduler;
+mod seats;
 mod slots;
 mod timeline;
 
 pub use graph::{ActionId, Graph, Input};
 pub use link_marks::LinkMarks;
 pub use look_ahead::{later_inputs, spare_processors};
-pub use slots::Slots;
+pub use slots::{Share, Slots};
 pub use timeline::{Phase, Span, Timeline, Work};

@@ -6,22 +6,27 @@ use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
+use std::time::Duration;
 
 use jobserver::{Acquired, HelperThread};
 use rayon::prelude::*;
 
 use super::memory::Memory;
-use super::{ActionId, Graph, Input, Slots};
+use super::{ActionId, Graph, Input, Share, Slots};
 use crate::children::{self, Interrupted};
 use crate::{Action, Failure, Outcome, Runner};
+
+/// The bitcode that the actions of one run may add up to, which takes `ocloc` about two seconds.
+const BATCH_BYTES: usize = 128 << 10;
 
 /// The last entry has the longest work ahead of it.
 type Queue = BTreeMap<(u64, Reverse<ActionId>), Action>;
 
 enum Event {
     Token(std::io::Result<Acquired>),
-    Ran(ActionId, Result<Outcome, Failure>),
-    RemoteAnswered(ActionId, Action, Option<Result<Outcome, Failure>>),
+    /// One run, which may have done several actions.
+    Ran(Vec<ActionId>, Vec<Result<Outcome, Failure>>),
+    RemoteAnswered(ActionId, Box<Action>, Option<Result<Outcome, Failure>>),
     Panicked(Box<dyn std::any::Any + Send>),
 }
 
@@ -41,7 +46,7 @@ pub struct Scheduler<'a, F> {
     in_flight: usize,
     running: usize,
     memory: Memory,
-    tokens: Vec<Acquired>,
+    share: Share<'a>,
     requested_tokens: usize,
     /// Started when a second run could first start.
     jobserver: Option<HelperThread>,
@@ -86,7 +91,7 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
             for_here: Queue::new(),
             in_flight: 0,
             running: 0,
-            tokens: Vec::new(),
+            share: Share::new(slots),
             requested_tokens: 0,
             jobserver: None,
         }
@@ -105,7 +110,9 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
                     return children::check();
                 }
                 self.balance_tokens(&sender);
-                self.handle(events.recv().expect("a sender is held here"));
+                let waits_for_seat = !self.for_here.is_empty() && self.running < self.slots.limit;
+                let patience = if waits_for_seat { Share::RETRY } else { Duration::MAX };
+                events.recv_timeout(patience).into_iter().for_each(|event| self.handle(event));
                 events.try_iter().for_each(|event| self.handle(event));
             }
         })
@@ -142,7 +149,7 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
             self.in_flight += 1;
             spawn(scope, sender, move || {
                 let answer = runner.run_remotely(&action);
-                Event::RemoteAnswered(id, action, answer)
+                Event::RemoteAnswered(id, action.into(), answer)
             });
         }
     }
@@ -153,15 +160,31 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         'a: 's,
     {
         let runner = self.runner;
-        let allowed = self.slots.jobserver.as_ref().map_or(usize::MAX, |_| self.tokens.len() + 1);
-        while self.running < allowed.min(self.slots.limit)
-            && self.next_fits()
+        while self.next_fits()
+            && self.share.try_add_with_held_tokens(self.running)
             && let Some(((_, Reverse(id)), action)) = self.for_here.pop_last()
         {
             self.running += 1;
             self.memory.start(id, &action);
-            spawn(scope, sender, move || Event::Ran(id, runner.run_locally(&action)));
+            let (ids, actions) = self.batch(id, action);
+            spawn(scope, sender, move || Event::Ran(ids, runner.run_together(&actions)));
         }
+    }
+
+    /// `first` and the waiting actions that share its run. Enough is left for the other slots.
+    fn batch(&mut self, id: ActionId, first: Action) -> (Vec<ActionId>, Vec<Action>) {
+        let fair_share = (self.for_here.len() + 1).div_ceil(self.slots.limit);
+        let most = fair_share.min(BATCH_BYTES / self.graph.nodes[id.0].bytes.max(1));
+        let (mut ids, mut actions) = (vec![id], vec![first]);
+        while ids.len() < most
+            && let Some(next) = self.for_here.last_entry()
+            && actions[0].can_run_with(next.get())
+        {
+            let ((_, Reverse(id)), action) = next.remove_entry();
+            ids.push(id);
+            actions.push(action);
+        }
+        (ids, actions)
     }
 
     fn next_fits(&mut self) -> bool {
@@ -170,7 +193,7 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
 
     /// Gives back the tokens that no run uses, and asks for those that waiting work could use.
     fn balance_tokens(&mut self, sender: &Sender<Event>) {
-        self.tokens.truncate(self.running.saturating_sub(1));
+        self.share.keep_for(self.running);
         let waiting = if self.next_fits() { self.for_here.len() } else { 0 };
         let wanted = waiting.min(self.slots.limit - self.running);
         let Some(client) = self.slots.jobserver.as_ref().filter(|_| wanted > 0) else { return };
@@ -190,20 +213,21 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         match event {
             Event::Token(Ok(token)) => {
                 self.requested_tokens -= 1;
-                self.tokens.push(token);
+                self.share.tokens.push(token);
             }
             // It stays counted as requested, so a broken jobserver is not asked for ever.
             Event::Token(Err(_)) => {}
-            Event::Ran(id, result) => {
+            Event::Ran(ids, results) => {
                 self.running -= 1;
-                self.memory.end(id, result.as_ref().map_or(0, |it| it.usage.peak_bytes));
-                self.finish(id, Some(result));
+                self.memory
+                    .end(ids[0], results[0].as_ref().map_or(0, |first| first.usage.peak_bytes));
+                ids.into_iter().zip(results).for_each(|(id, result)| self.finish(id, Some(result)));
             }
             Event::RemoteAnswered(id, action, answer) => {
                 self.in_flight -= 1;
                 match answer {
                     Some(result) => self.finish(id, Some(result)),
-                    None => drop(self.for_here.insert(self.rank(id), action)),
+                    None => drop(self.for_here.insert(self.rank(id), *action)),
                 }
             }
             Event::Panicked(payload) => panic::resume_unwind(payload),

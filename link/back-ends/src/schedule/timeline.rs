@@ -28,6 +28,8 @@ pub struct Timeline {
 pub struct Span {
     /// The name of a phase, or the label of an action.
     pub name: String,
+    /// What a phase that recurs worked on this time. Only the trace shows it.
+    pub subject: Option<String>,
     /// Since the runner was made.
     pub start: Duration,
     pub duration: Duration,
@@ -51,6 +53,7 @@ pub struct Work {
 pub struct Phase<'a> {
     timeline: &'a Timeline,
     name: String,
+    subject: Option<String>,
     start: Instant,
 }
 
@@ -62,14 +65,20 @@ impl Default for Timeline {
 
 impl Drop for Phase<'_> {
     fn drop(&mut self) {
-        self.timeline.record(&self.name, self.start, None);
+        self.timeline.add(&self.name, self.subject.take(), self.start, None);
     }
 }
 
 impl Timeline {
     /// The report adds up the phases that have one name.
     pub fn phase(&self, name: impl Into<String>) -> Phase<'_> {
-        Phase { timeline: self, name: name.into(), start: Instant::now() }
+        Phase { timeline: self, name: name.into(), subject: None, start: Instant::now() }
+    }
+
+    pub fn phase_on(&self, name: &str, subject: String) -> Phase<'_> {
+        let mut phase = self.phase(name);
+        phase.subject = Some(subject);
+        phase
     }
 
     /// In the order of their starts.
@@ -148,6 +157,9 @@ impl Timeline {
                 "ph": "X", "name": span.name, "cat": "phase", "pid": group, "tid": row + 1,
                 "ts": span.start.as_micros(), "dur": span.duration.as_micros(),
             });
+            if let Some(subject) = &span.subject {
+                event["args"] = json!({"on": subject});
+            }
             if let Some(work) = &span.work {
                 event["name"] = format!("{}: {}", work.tool, span.name).into();
                 event["cat"] = ORIGINS.iter().find(|it| it.0 == work.origin).map(|it| it.1).into();
@@ -162,9 +174,13 @@ impl Timeline {
         json!({"traceEvents": events, "displayTimeUnit": "ms"}).to_string()
     }
 
-    pub(crate) fn record(&self, name: &str, start: Instant, work: impl Into<Option<Work>>) {
-        let (name, duration, work) = (name.to_owned(), start.elapsed(), work.into());
-        self.lock().push(Span { name, start: start - self.start, duration, work });
+    pub(crate) fn record(&self, name: &str, start: Instant, work: Work) {
+        self.add(name, None, start, Some(work));
+    }
+
+    fn add(&self, name: &str, subject: Option<String>, start: Instant, work: Option<Work>) {
+        let (name, duration) = (name.to_owned(), start.elapsed());
+        self.lock().push(Span { name, subject, start: start - self.start, duration, work });
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Span>> {

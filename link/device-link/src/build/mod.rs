@@ -3,6 +3,7 @@
 mod compilation;
 mod fallback;
 pub(crate) mod fat;
+mod parking;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -10,12 +11,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use fatlink_back_ends::ocloc::DeviceList;
-use fatlink_back_ends::{ActionId, Graph, Input, children};
+use fatlink_back_ends::{ActionId, Graph, Input, Spool, children};
 use fatlink_files::Staged;
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::words::{count, join};
 use fatlink_image_format::{PropertySets, Releases};
-use fatlink_offload_wrapper::{Code, Image, Options, Wrapped, release_for};
+use fatlink_offload_wrapper::{Image, Options, Wrapped, release_for};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
@@ -26,12 +27,14 @@ use crate::flags::wrap::Description;
 use crate::link::Linker;
 use crate::messages::{Level, name_kernels};
 use fat::Container;
+use parking::Parking;
 
 #[derive(Default)]
 pub struct Build<'a> {
     pub(crate) graph: Graph,
     pub targets: Vec<TargetImages<'a>>,
     failures: usize,
+    pub(crate) spool: Option<&'a Spool>,
 }
 
 pub struct TargetImages<'a> {
@@ -132,8 +135,14 @@ impl Build<'_> {
             }
         }
         let mut warnings = IndexMap::<_, IndexMap<_, IndexSet<_>>>::new();
+        let mut cached_with_warnings = 0;
         for (action, (image, devices)) in users {
             match self.graph.result(action) {
+                Some(Ok(outcome))
+                    if outcome.origin.is_hit() && !observer.wants_cached_warnings() =>
+                {
+                    cached_with_warnings += usize::from(!outcome.warnings().is_empty());
+                }
                 Some(Ok(outcome)) => {
                     let images = warnings.entry(outcome.warnings()).or_default();
                     images.entry(&image.symbols).or_default().extend(devices);
@@ -158,6 +167,11 @@ impl Build<'_> {
                     (name_kernels(&Vec::from_iter(kernels)), join(devices, ", "));
                 observer.say(Level::Warning, &format!("{kernels} for {devices}:{text}"));
             }
+        }
+        if cached_with_warnings > 0 {
+            let runs = count(cached_with_warnings, "cached back-end run");
+            observer
+                .say(Level::Note, &format!("{runs} had warnings; --cached-warnings shows them"));
         }
         Ok(())
     }
@@ -199,7 +213,7 @@ impl Build<'_> {
         built_for: Releases,
         output: &Path,
     ) -> Result<()> {
-        let mut images = Vec::new();
+        let (mut images, mut parking) = (Vec::new(), Parking::new(self.spool)?);
         for TargetImages { name, description, container, images: planned } in targets {
             for image in planned {
                 let (target, others) = match &image.listing {
@@ -226,7 +240,7 @@ impl Build<'_> {
                     link_options: &description.link_options,
                     symbols: image.symbols.clone(),
                     properties: image.properties.clone(),
-                    ..Image::new(target, Code::Bytes(code))
+                    ..Image::new(target, parking.park(code))
                 });
             }
         }
@@ -251,6 +265,7 @@ impl Build<'_> {
                     _ => &mut summary.built,
                 } += 1;
                 summary.bytes += code.map_or(0, |code| code.len());
+                self.spool.inspect(|spool| spool.release());
             }
             summaries.push(summary);
         }

@@ -45,6 +45,21 @@ pub enum Ending {
     HandOver(String),
 }
 
+pub enum Prepared {
+    Link(Link),
+    /// The driver accepts the command, which has no device link.
+    Other(Answer),
+    /// It is wrong or none of ours, and so is to be run as it is.
+    Unchanged,
+}
+
+/// What the driver said that it would do.
+pub struct Answer {
+    /// With its response files read.
+    pub command: Job,
+    pub text: Vec<u8>,
+}
+
 /// A command that has a device link.
 pub struct Link {
     stages: Result<Vec<Stage>, NotUnderstood>,
@@ -78,27 +93,27 @@ pub(crate) fn asks_for_jit(command: &Job) -> bool {
 }
 
 impl Link {
-    /// Asks the driver what `command` does. `None` if it has no device link or is wrong, and so is
-    /// to be run as it is. The program must be a [`stock::Program::SyclDriver`].
-    pub fn prepare(command: &Job) -> Result<Option<Self>> {
+    /// Asks the driver what `command` does. The program must be a [`stock::Program::SyclDriver`].
+    pub fn prepare(command: &Job) -> Result<Prepared> {
         // The driver has its own words for a bad response file.
-        let Ok(whole) = command.expanded() else { return Ok(None) };
+        let Ok(whole) = command.expanded() else { return Ok(Prepared::Unchanged) };
         if known_flags::only_prints(&whole) {
-            return Ok(None);
+            return Ok(Prepared::Unchanged);
         }
         let scratch = match scratch_folder() {
             Ok(scratch) => scratch,
-            Err(_) if whole.only_compiles() => return Ok(None),
+            Err(_) if whole.only_compiles() => return Ok(Prepared::Unchanged),
             Err(error) => return Err(error),
         };
         let (arguments, stand_ins) = stand_ins::substitute(&whole, scratch.path())?;
         let answer = host::ask(&Job { arguments, ..whole.clone() }, "-###", scratch.path())?;
         let Listing { jobs, diagnostics, prose, has_error } = Listing::parse(&answer.stderr);
         let links = |job: &Job| [crate::split::stock::TOOL, LINKER_WRAPPER].contains(&job.name());
-        let device_link = jobs.iter().find(|job| links(job));
-        let Some(device_link) = device_link.filter(|_| answer.status.success() && !has_error)
-        else {
-            return Ok(None);
+        if has_error || !answer.status.success() {
+            return Ok(Prepared::Unchanged);
+        }
+        let Some(device_link) = jobs.iter().find(|job| links(job)) else {
+            return Ok(Prepared::Other(Answer { command: whole, text: answer.stderr }));
         };
         let banner = answer.stderr.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let built_for = match Releases::of_compiler(&String::from_utf8_lossy(banner)) {
@@ -109,7 +124,7 @@ impl Link {
             .and_then(|()| jobs_to_plan::plan(&jobs, &stand_ins, scratch.path()));
         let is_verbose = known_flags::is_verbose(&whole);
         let output = jobs.last().and_then(Job::output).unwrap_or("the output".as_ref()).to_owned();
-        Ok(Some(Self {
+        Ok(Prepared::Link(Self {
             stages,
             output,
             scratch,

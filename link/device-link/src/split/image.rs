@@ -21,6 +21,8 @@ use crate::messages::{Level, Observer};
 
 /// No device takes fewer bytes of arguments, so smaller kernels never need explaining.
 const SMALLEST_ARGUMENT_LIMIT: u32 = 256;
+/// In bitcode, roughly.
+const BYTES_PER_INSTRUCTION: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct IrImage {
@@ -38,6 +40,8 @@ pub struct IrImage {
     pub level: Option<u32>,
     /// It converts to or from fp64 and does not ask for that aspect, as after `-fsycl-fp64-conv-emu`.
     pub converts_fp64: bool,
+    /// The size that it would have with its loops unrolled, as far as that costs a back end time.
+    pub unrolled_bytes: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -55,7 +59,8 @@ impl IrImage {
         let needs = Requirements::from_properties(&properties);
         let level =
             properties.get(names::MISC_PROPERTIES, "optLevel").and_then(PropertyValue::as_u32);
-        Self { bitcode, symbols, properties, needs, level, is_baked: false, converts_fp64: false }
+        let (is_baked, converts_fp64, unrolled_bytes) = (false, false, bitcode.len());
+        Self { bitcode, symbols, properties, needs, level, is_baked, converts_fp64, unrolled_bytes }
     }
 
     /// A module with no entry point still gives one image. It matters only if the host may copy
@@ -80,6 +85,8 @@ impl UnitImages {
                 level: image.opt_level,
                 converts_fp64: !needs.aspects.contains(&AspectId::FP64)
                     && split.fp64_use(number) == Fp64Use::Converts,
+                unrolled_bytes: code.len()
+                    + BYTES_PER_INSTRUCTION * split.unrolling_weight(number) as usize,
                 properties,
                 needs,
             })

@@ -142,7 +142,7 @@ impl<'a> UnitRequest<'a> {
 
     fn split(&self, module: &Blob, linker: &Linker) -> Result<UnitImages> {
         children::check()?;
-        let _phase = linker.runner.timeline().phase(format!("split {}", self.name()));
+        let _phase = linker.runner.timeline().phase_on("splitting, on all threads", self.name());
         let options = self.settings.options.clone();
         match Program::parse(module).and_then(|program| UnitImages::split(program, options)) {
             Ok(images) => {

@@ -11,7 +11,7 @@ use object::{LittleEndian as LE, Object, ObjectSection, pod};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{FLAGS, SHARED_IR, archive_members};
+use super::{FLAGS, SHARED_IR, archive_members, batch};
 use crate::{Argument, CommandLine, Kind, Runner};
 
 const SECTION_ALIGNMENT: usize = 8;
@@ -97,9 +97,11 @@ impl DeviceList {
         let Some(list) = answer.and_then(|it| Self::new(command, flags, it)) else {
             return Some(None);
         };
-        let build = |it: &DeviceBuild| runner.try_out(&it.command, probe(flags)).ok();
-        let outputs: Vec<_> = list.builds.par_iter().map(build).collect::<Option<_>>()?;
-        let outputs: Vec<_> = outputs.iter().map(|output| Some(&**output)).collect();
+        let commands = Vec::from_iter(list.builds.iter().map(|build| &build.command));
+        let groups = commands.par_chunk_by(|one, other| batch::can_join(one, other));
+        let groups: Vec<_> =
+            groups.map(|group| try_group(runner, group, flags)).collect::<Option<_>>()?;
+        let outputs: Vec<_> = groups.iter().flatten().map(|output| Some(&**output)).collect();
         let joined = list.join(&probe(flags), &outputs).unwrap_or_default();
         let is_same = match (distinct_members(whole), distinct_members(&joined)) {
             (Some(theirs), Some(ours)) => theirs == ours,
@@ -132,6 +134,25 @@ impl Answer {
         }
         Some(answer)
     }
+}
+
+/// Each command's output for the probe. One run gives all but the last, if they can be told apart.
+fn try_group(
+    runner: &Runner,
+    group: &[&CommandLine],
+    flags: &[&[Argument]],
+) -> Option<Vec<Vec<u8>>> {
+    let alone = |command: &&CommandLine| Some(runner.try_out(command, probe(flags)).ok()?.to_vec());
+    let together = || {
+        let [others @ .., last] = group else { return None };
+        if others.len() < 2 {
+            return None;
+        }
+        let archive = alone(&&batch::joined(others)?)?;
+        let outputs = batch::outputs(others, &archive)?.into_iter().map(<[u8]>::to_vec);
+        Some(outputs.chain([alone(last)?]).collect())
+    };
+    together().or_else(|| group.par_iter().map(alone).collect())
 }
 
 fn has_device_options(flags: &[&[Argument]]) -> bool {

@@ -1,5 +1,6 @@
 //! `ocloc`, which compiles SPIR-V for Intel GPUs.
 
+pub(crate) mod batch;
 mod devices;
 
 use std::ffi::OsString;
