@@ -13,6 +13,7 @@ mod link;
 mod link_output;
 mod manual;
 mod post_link;
+mod precompile;
 mod select;
 pub mod shims;
 mod shrink;
@@ -66,6 +67,8 @@ enum Command {
     Prune(shrink::PruneArgs),
     /// Make the device code of a library, program or wheel smaller, with no relink
     Shrink(shrink::ShrinkArgs),
+    /// Add native code for some devices to a library, program or wheel, with no source
+    Precompile(precompile::PrecompileArgs),
     /// Say which image each kernel gets on a device, and why
     Select(select::SelectArgs),
     /// List, show or compare entries of the device table
@@ -112,6 +115,7 @@ fn run(Cli { config, command }: Cli) -> Outcome {
         Command::Check(args) => inspect::check(args, &config),
         Command::Prune(args) => shrink::prune(args, &config),
         Command::Shrink(args) => shrink::shrink(args, &config),
+        Command::Precompile(args) => precompile::precompile(args, &config),
         Command::Select(args) => select::select(args, &config),
         Command::Devices(args) => devices::devices(args, &config),
         Command::Cache(args) => cache::cache(args, &config),

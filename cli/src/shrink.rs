@@ -76,7 +76,7 @@ pub struct PruneArgs {
 
 pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
     let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
-    let config = Arc::new(admitting(config, &args.device)?);
+    let config = Arc::new(admit(config.load()?, &args.device));
     for name in &args.device {
         fatlink_catalog::Device::named(name, &config)
             .map_err(|it| crate::UsageError(it.to_string()))?;
@@ -106,34 +106,37 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
 
 pub fn prune(args: PruneArgs, config: &ConfigFiles) -> Outcome {
     let output = output_path(&args.output)?;
-    let pruned =
-        fatlink_edit::prune(&args.file, output, &args.targets, &admitting(config, &args.targets)?)?;
+    let pruned = fatlink_edit::prune(
+        &args.file,
+        output,
+        &args.targets,
+        &admit(config.load()?, &args.targets),
+    )?;
     print(&pruned.warnings, args.json.then(|| pruned.to_json()), pruned.to_text())
 }
 
 /// The table, with those of `names` that only their family's facts are known of.
-fn admitting(config: &ConfigFiles, names: &[String]) -> anyhow::Result<DeviceConfig> {
-    let mut config = config.load()?;
+pub fn admit(mut config: DeviceConfig, names: &[String]) -> DeviceConfig {
     for name in names.iter().filter_map(|name| config.admit(name)) {
         console::note(format_args!(
             "the device table lacks {name}, so only its family's facts are used"
         ));
     }
-    Ok(config)
+    config
 }
 
-fn trimmed(name: &str) -> Result<String, Infallible> {
+pub fn trimmed(name: &str) -> Result<String, Infallible> {
     Ok(name.trim().to_owned())
 }
 
-fn output_path(output: &Path) -> Result<&Path, UsageError> {
+pub fn output_path(output: &Path) -> Result<&Path, UsageError> {
     if output == "-" {
         return Err(UsageError("the report goes to standard output; name a file with -o".into()));
     }
     Ok(output)
 }
 
-fn print(warnings: &[String], json: Option<serde_json::Value>, text: String) -> Outcome {
+pub fn print(warnings: &[String], json: Option<serde_json::Value>, text: String) -> Outcome {
     warnings.iter().for_each(console::warning);
     json.map_or_else(|| console::print(text), |json| console::print_json(&json))?;
     Ok(ExitCode::SUCCESS)

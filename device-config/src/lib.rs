@@ -13,6 +13,7 @@ mod device;
 mod diagnostic;
 mod entry;
 mod evaluate;
+mod jit_options;
 mod layers;
 mod matrix;
 mod naming;

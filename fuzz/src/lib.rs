@@ -22,6 +22,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "table" => table,
         "descriptors" | "syclbin" => descriptors,
         "containers" => containers,
+        "spirv_link" => spirv_link,
         "fatbin" => modules::fatbin,
         "bundle" => modules::bundle,
         "modules" => modules::host_file,
@@ -128,6 +129,16 @@ fn descriptors(input: &[u8]) {
     for image in &binary.images {
         let _ = (image.size(), image.content(), image.kernels().count(), image.is_placeholder());
         interpret(&image.properties());
+    }
+}
+
+/// Takes two modules, one after the other. What is linked must be a run of whole instructions.
+fn spirv_link(input: &[u8]) {
+    let mut starts = input.chunks(4).skip(1);
+    let Some(words) = starts.position(|word| input.starts_with(word)) else { return };
+    let (module, library) = input.split_at(4 * (words + 1));
+    if let Some(linked) = fatlink_image_format::spirv_link(module, library) {
+        fatlink_image_format::SpirvModule::check(&linked).expect("our own module is read");
     }
 }
 

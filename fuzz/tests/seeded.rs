@@ -227,6 +227,18 @@ fn packages() {
 }
 
 #[test]
+fn spirv_link() {
+    let read =
+        |name| fs::read(Dpcpp::default().root().join(format!("lib/libsycl-{name}.spv"))).unwrap();
+    let pairs =
+        [["complex", "fallback-complex"], ["crt", "fallback-cstring"]].map(|pair| pair.map(read));
+    for [module, library] in &pairs {
+        assert!(fatlink_image_format::spirv_link(module, library).is_some());
+    }
+    fuzz("spirv_link", pairs.map(|pair| pair.concat()).into(), 300);
+}
+
+#[test]
 fn options() {
     let seeds = [
         "-O2 --split=auto -symbols=false -o 'intel_gpu_pvc,a b.table' @1 in.bc\0-spec-const native @2\0\"-out-dir=x\\\"y\"",

@@ -325,13 +325,13 @@ impl<'p> Describer<'p> {
                 .filter(|_| self.options.emit.device_globals)
             {
                 self.sets.insert(
-                    "SYCL/device globals",
+                    names::DEVICE_GLOBALS,
                     id,
                     PropertyValue::u32s([size, source.has_image_scope(variable).into()]),
                 );
             }
             if let Some(size) = source.number(variable, Mark::HostPipeSize) {
-                self.sets.insert("SYCL/host pipes", id, PropertyValue::u32s([size]));
+                self.sets.insert(names::HOST_PIPES, id, PropertyValue::u32s([size]));
             }
         }
     }

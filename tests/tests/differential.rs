@@ -1,7 +1,7 @@
 //! Every program in `tests/cases/differential`, for each of its targets, optimized and for
 //! debugging, in each split mode: fatlink's images agree with the stock tool's, and the linked
-//! program prints the same, through the shims and through `fatlink link`. A new source there is a
-//! new case.
+//! program prints the same, through the shims and through `fatlink link`. It also prints the same
+//! when the stock tools link it for JIT and it is then precompiled. A new source there is a new case.
 //!
 //! `FATLINK_TEST_RELEASES=2024.2.1,2025.1.0,2025.2.0` adds whole links with those releases. That takes
 //! minutes for each, so `link::ways` otherwise covers them with one program.
@@ -23,6 +23,16 @@ const FIRST_RELEASES: [(&str, &str); 7] = [
     ("spec_constants", "2025.2"),
     ("virtual_functions", "2025.1"),
 ];
+
+/// The programs that still compile something at run time once they are precompiled, and why.
+const STILL_JIT: [(&str, &str); 5] = [
+    ("globals", "image-scope"),
+    ("private_alloca", CONSTANTS),
+    ("spec_constants", CONSTANTS),
+    ("units", CONSTANTS),
+    ("virtual_functions", "virtual-functions"),
+];
+const CONSTANTS: &str = "constants";
 
 type Check = fn(&Program, &Build) -> Result<(), Failed>;
 
@@ -55,6 +65,14 @@ fn whole_links(program: &Program) -> Vec<Trial> {
     ways.extend(further.chain([("new_driver", current, "-O2 --offload-new-driver")]));
 
     let mut trials = Vec::new();
+    if !program.link_only && program.right_output.is_none() {
+        for &(way, dpcpp, flags) in ways.iter().filter(|(_, _, flags)| *flags == "-O2") {
+            let (name, program) =
+                (format!("precompiled::{}::{way}", program.name), program.clone());
+            let run = move || precompiled(&program, &program.build(dpcpp, "spir64", flags));
+            trials.push(Trial::test(name, run));
+        }
+    }
     for target in &program.targets {
         let runs = !program.link_only && CPU_TARGETS.contains(&target.as_str());
         for &(way, dpcpp, flags) in &ways[..if runs { ways.len() } else { 1 }] {
@@ -72,6 +90,28 @@ fn whole_links(program: &Program) -> Vec<Trial> {
         }
     }
     trials
+}
+
+fn precompiled(program: &Program, build: &Build) -> Result<(), Failed> {
+    let scratch = Scratch::with(build.dpcpp);
+    let mut precompile = scratch.fatlink();
+    precompile.words("precompile -o a.out --json --device spir64_x86_64");
+    let report = precompile.arg(build.stock_program()).succeeds().json();
+    assert_eq!(scratch.program("a.out").succeeds().stdout, build.stock_output(""));
+
+    let tally = &report["devices"][0];
+    let reasons =
+        tally["jit"].as_array().unwrap().iter().map(|left| left["reason"].as_str().unwrap());
+    let reasons =
+        Vec::from_iter(reasons.chain((tally["with_constants"] != 0).then_some(CONSTANTS)));
+    let expected = STILL_JIT.iter().filter(|(name, _)| *name == program.name);
+    assert_eq!(reasons, Vec::from_iter(expected.map(|(_, reason)| *reason)), "{report}");
+
+    let variable = if build.dpcpp.0 < "2025" { "SYCL_PI_TRACE" } else { "SYCL_UR_TRACE" };
+    let trace = scratch.program("a.out").env(variable, "2").succeeds().stdout;
+    let compiles = trace.contains("urProgramCreateWithIL") || trace.contains("piProgramCreate(");
+    assert_eq!(compiles, !reasons.is_empty());
+    Ok(())
 }
 
 fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {

@@ -28,6 +28,10 @@ pub enum Cause {
     Refused(String),
     #[error("the copy was discarded, because it does not match the input: {0}")]
     Mismatch(String),
+    #[error("{0}")]
+    BackEnd(String),
+    #[error(transparent)]
+    Interrupted(#[from] fatlink_back_ends::children::Interrupted),
     #[error("cannot write the copy")]
     Write(#[from] io::Error),
     #[error("not a readable wheel")]
@@ -41,6 +45,14 @@ pub(crate) type Result<T> = std::result::Result<T, Cause>;
 impl Cause {
     pub(crate) fn in_file(self, path: &Path) -> Error {
         Error::Input(path.to_owned(), self)
+    }
+
+    /// Whether it ends the work on a wheel or a folder, and not only that on one of its files.
+    pub(crate) fn is_fatal(&self) -> bool {
+        match self {
+            Self::Member(_, cause) => cause.is_fatal(),
+            _ => matches!(self, Self::Write(_) | Self::Mismatch(_) | Self::Interrupted(_)),
+        }
     }
 
     /// As one line, for a warning.

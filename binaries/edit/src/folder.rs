@@ -9,7 +9,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use fatlink_image_format::Binary;
+use fatlink_catalog::wheel::is_wheel;
+use fatlink_image_format::{Binary, Modules};
 use indexmap::IndexSet;
 use walkdir::{DirEntry, WalkDir};
 
@@ -104,9 +105,7 @@ impl<'f> Folder<'f> {
             match published {
                 Ok(()) => drop(self.replaced.insert(name.to_owned())),
                 Err(Error::Input(_, Cause::Refused(_))) if made.is_some() => {}
-                Err(Error::Input(_, cause))
-                    if !matches!(cause, Cause::Write(_) | Cause::Mismatch(_)) =>
-                {
+                Err(Error::Input(_, cause)) if !cause.is_fatal() => {
                     visited.warnings.push(format!(
                         "{}: it stays as it is: {}",
                         name.display(),
@@ -191,6 +190,17 @@ impl<'f> Folder<'f> {
         }
         Ok(is_changed)
     }
+}
+
+/// A damaged file may, and then gets its warning.
+pub fn may_hold_device_code(source: &Source) -> bool {
+    let holds_none = |binary: Binary| {
+        let is_sycl = !binary.images.is_empty() || !binary.unlinked.is_empty();
+        !is_sycl
+            && Modules::find(source, &binary)
+                .is_ok_and(|modules| modules.all.is_empty() && modules.unread.is_empty())
+    };
+    is_wheel(source) || !source.releasing(|| Binary::read(source).is_ok_and(holds_none))
 }
 
 /// The device and inode of a host file or wheel.

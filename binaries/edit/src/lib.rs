@@ -1,8 +1,9 @@
-//! Makes the device code in a built file smaller, with no relink.
+//! Shrinks and precompiles the device code in a built file, with no relink.
 //!
 //! `plan` decides what becomes of each image, `code` makes the new code, and `host` edits the file
 //! around it. `verify` reads the copy back before `publish` lets anyone see it. `rewrite` runs
 //! those steps, for [`shrink`] and for [`prune`]. `modules` does the same for CUDA and HIP.
+//! [`Precompile`] adds code with the same editors.
 //!
 //! Internal to fatlink: this interface may change in any release.
 
@@ -13,6 +14,7 @@ mod host;
 mod modules;
 mod output;
 mod plan;
+mod precompile;
 mod prune;
 mod publish;
 mod report;
@@ -24,6 +26,9 @@ mod wheel;
 
 pub use error::{Cause, Error};
 use fatlink_image_format::Release;
+pub use precompile::{
+    DeviceTally, Obstacle, Precompile, Precompiled, StillJit, can_precompile_for,
+};
 pub use prune::{Pruned, prune};
 pub use report::{Change, Losses, Report, Tally};
 pub use shrink::shrink;

@@ -113,6 +113,19 @@ impl Spool {
         Ok(Self { file: tempfile::tempfile_in(folder)?, end: AtomicU64::new(0) })
     }
 
+    /// Returns where the bytes are.
+    pub fn store(&self, bytes: &[u8]) -> io::Result<Range<u64>> {
+        let start = self.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.file.write_all_at(bytes, start)?;
+        Ok(start..start + bytes.len() as u64)
+    }
+
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.file.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes)
+    }
+
     /// Any number of threads may each have one.
     pub fn writer(&self) -> SpoolWriter<'_> {
         SpoolWriter { spool: self, written: Extents::default() }
@@ -127,9 +140,7 @@ pub struct SpoolWriter<'s> {
 impl Write for SpoolWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        let start = self.spool.end.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        self.spool.file.write_all_at(bytes, start)?;
-        self.written.push(Extent::Spooled(start..start + bytes.len() as u64));
+        self.written.push(Extent::Spooled(self.spool.store(bytes)?));
         Ok(bytes.len())
     }
 

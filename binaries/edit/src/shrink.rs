@@ -12,7 +12,7 @@ use fatlink_image_format::{Binary, BinaryKind, Image, Modules};
 
 use crate::code::{Action, Compression, Keep};
 use crate::error::{Cause, Error, Result};
-use crate::folder::Folder;
+use crate::folder::{Folder, may_hold_device_code};
 use crate::modules::ModuleShrinker;
 use crate::plan::devices::{self, Coverage};
 use crate::plan::runtime::{Runtime, is_linked_at_run_time};
@@ -123,17 +123,6 @@ impl Request<'_> {
             None => Ok(()),
         }
     }
-}
-
-/// A damaged file may, and then gets its warning.
-fn may_hold_device_code(source: &Source) -> bool {
-    let holds_none = |binary: Binary| {
-        let is_sycl = !binary.images.is_empty() || !binary.unlinked.is_empty();
-        !is_sycl
-            && Modules::find(source, &binary)
-                .is_ok_and(|modules| modules.all.is_empty() && modules.unread.is_empty())
-    };
-    is_wheel(source) || !source.releasing(|| Binary::read(source).is_ok_and(holds_none))
 }
 
 struct Shrinker<'s> {

@@ -44,22 +44,9 @@ pub fn images(
     let mut pairs = Vec::new();
     for (&number, new) in kept.iter().zip(&copy.binary.images) {
         let old = &input.binary.images[number];
-        let properties = old.properties();
-        SpecConstants::from_properties(&properties).map_err(|it| damaged(old.record_offset, it))?;
-        let is_same = (
-            &old.sycl().target_string,
-            &old.sycl().compile_options,
-            &old.sycl().link_options,
-            &old.entries,
-            &old.member,
-        ) == (
-            &new.sycl().target_string,
-            &new.sycl().compile_options,
-            &new.sycl().link_options,
-            &new.entries,
-            &new.member,
-        );
-        ensure(is_same && properties == new.properties(), || {
+        SpecConstants::from_properties(&old.properties())
+            .map_err(|it| damaged(old.record_offset, it))?;
+        ensure(same_record(old, new), || {
             format!("image {number} has other kernels or properties")
         })?;
         match (stored[number], &actions[number]) {
@@ -87,6 +74,15 @@ pub fn images(
         copy.source.release(new.stored);
         ensure(is_right, || format!("image {number} has other code"))
     })
+}
+
+/// Whether the runtime is told the same of both, their code aside.
+pub fn same_record(old: &Image, new: &Image) -> bool {
+    let [ours, theirs] = [old.sycl(), new.sycl()];
+    (&ours.target_string, &ours.compile_options, &ours.link_options)
+        == (&theirs.target_string, &theirs.compile_options, &theirs.link_options)
+        && (&old.entries, &old.member) == (&new.entries, &new.member)
+        && old.properties() == new.properties()
 }
 
 fn decompresses_to(image: &Image, source: &Source, expected: &[u8]) -> io::Result<()> {

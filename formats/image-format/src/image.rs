@@ -173,11 +173,18 @@ impl<'a> Image<'a> {
         releases.iter().next().is_none() && !releases.is_outside_table()
     }
 
+    /// Whether its code has the default values of the specialization constants built in.
+    pub fn has_default_constants(&self) -> bool {
+        let flag = self.property(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED);
+        flag.and_then(|flag| flag.as_u32()).is_some_and(|flag| flag != 0)
+    }
+
     /// The option for the registers that its kernels wish for; empty for the usual number.
     pub fn register_option(&self) -> Option<&'static str> {
         let number = |key| self.property(names::MISC_PROPERTIES, key)?.as_u32();
         match (number("sycl-grf-size"), number("sycl-register-alloc-mode")) {
             (Some(256), _) | (_, Some(2)) => Some(names::LARGE_REGISTERS),
+            (Some(512), _) => Some("-ze-opt-register-file-size=512"),
             (Some(0), _) | (_, Some(0)) => Some(names::AUTOMATIC_REGISTERS),
             (Some(_), _) => Some(""),
             _ => None,

@@ -10,7 +10,6 @@ use fatlink_image_format::{PropertySets, SpecConstants, fatbin_with_only, names}
 use fatlink_store::Store;
 
 use super::jit_cache;
-use super::options::compile_options;
 use crate::choice::Choice;
 use crate::device::{Device, DriverError, Handle, Unit};
 use fatlink_catalog::Result;
@@ -113,7 +112,7 @@ fn unit<'a>(
         Unit { code, is_portable: member.code.form() == Form::Portable, ..Unit::default() };
     match member.code {
         Code::Spirv { .. } => {
-            unit.compile_options = compile_options(image, device.description());
+            unit.compile_options = device.description().entry.jit_options(image);
             unit.link_options = image.sycl().link_options.to_string();
             unit.constants = constants.clone();
         }

@@ -72,12 +72,7 @@ impl Recipe {
         let configured = |usual: Kind, arguments| {
             let options = traits.build_options(device, &own_words);
             let arguments = with_own_words(usual, arguments, own_words.clone(), &options)?;
-            let tool = toolchain.named(device.aot_toolchain.as_deref().unwrap_or(usual.name()))?;
-            let input_name = usual.back_end().input_name().to_owned();
-            anyhow::Ok(CommandLine {
-                input_name,
-                ..CommandLine::new(tool, arguments, Folder::Empty)
-            })
+            configured(device, usual, arguments, toolchain)
         };
         let translate = || {
             let keeps_accuracy = traits.states_accuracy && device.family() == Family::Cpu;
@@ -131,6 +126,44 @@ impl Recipe {
         Ok(Self { commands })
     }
 
+    /// The one command that compiles SPIR-V or PTX for `device` as its driver would, with that
+    /// driver's `options`. Intel GPU code gets no copy of the SPIR-V.
+    pub fn native(device: &Device, options: &str, toolchain: &Toolchain) -> Result<CommandLine> {
+        let mut own_words = device.toolchain_words()?;
+        let (usual, arguments, build_options) = match &device.architecture {
+            Architecture::IntelGpu => {
+                // A live GPU may be of another stepping than its name stands for.
+                if let ([own], Some(usual)) = (&device.ip_versions[..], device.built_for())
+                    && !device.accepts_binary(usual)
+                    && let Some(name) =
+                        own_words.iter_mut().skip_while(|word| *word != "-device").nth(1)
+                {
+                    *name = own.to_string();
+                }
+                let arguments = [ocloc::arguments(), Argument::line("-exclude_ir")].concat();
+                (Kind::Ocloc, arguments, options)
+            }
+            Architecture::Cpu(set) => {
+                let set = set.map(|set| set.to_string());
+                (Kind::OpenclAot, tools::opencl_aot_arguments(set.as_deref(), &own_words), options)
+            }
+            Architecture::Nvidia(gpu) => {
+                let mut arguments = Vec::from_iter(options.split_whitespace().map(Argument::text));
+                arguments.extend(Argument::line(&format!(
+                    "--gpu-name {gpu} --output-file {{output}} {{input}}"
+                )));
+                (Kind::Ptxas, arguments, "")
+            }
+            _ => bail!("no back end compiles SPIR-V or PTX for it"),
+        };
+        configured(
+            device,
+            usual,
+            with_own_words(usual, arguments, own_words, build_options)?,
+            toolchain,
+        )
+    }
+
     /// Adds the actions for one image, and returns them in order.
     pub fn apply(
         &self,
@@ -148,6 +181,18 @@ impl Recipe {
         };
         self.commands.iter().map(add).collect()
     }
+}
+
+/// With the device's own tool in place of the `usual` one, if it names one.
+fn configured(
+    device: &Device,
+    usual: Kind,
+    arguments: Vec<Argument>,
+    toolchain: &Toolchain,
+) -> Result<CommandLine> {
+    let tool = toolchain.named(device.aot_toolchain.as_deref().unwrap_or(usual.name()))?;
+    let input_name = usual.back_end().input_name().to_owned();
+    Ok(CommandLine { input_name, ..CommandLine::new(tool, arguments, Folder::Empty) })
 }
 
 /// Applies `aot-toolchain-options`. Words that name the input are the whole command line; any

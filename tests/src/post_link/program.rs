@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::PostLink;
-use crate::{Dpcpp, Ran, Run, Scratch, case, cuda_flag, stored_value};
+use crate::{Dpcpp, Ran, Run, Scratch, case, cuda_flag, stored, stored_value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {
@@ -119,6 +119,16 @@ impl Build {
         let scratch = Scratch::with(self.dpcpp);
         self.link(&scratch, flags).succeeds();
         scratch.program("a.out").succeeds().stdout
+    }
+
+    /// The program as the stock tools link it.
+    pub fn stock_program(&self) -> PathBuf {
+        let mut key = vec![self.flags.as_bytes()];
+        key.extend(self.objects.iter().map(|object| object.as_os_str().as_bytes()));
+        stored("linked", Path::new("stock.out"), &key, |output| {
+            let scratch = Scratch::with(self.dpcpp);
+            self.link_with(scratch.icpx(), "").arg("-o").arg(output).succeeds();
+        })
     }
 
     /// How it runs when linked with the stock tools.

@@ -7,6 +7,7 @@ mod spirv;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 
 use fatlink_image_format::layout::{ImageFormat, target_strings};
 use fatlink_image_format::{Content, Image, MAX_DECOMPRESSED_BYTES, ReadError, SpirvModule};
@@ -21,7 +22,7 @@ use crate::source::Source;
 use crate::{Progress, Step};
 
 /// As in the stock wrapper, smaller images stay as they are.
-const MIN_COMPRESSED_BYTES: usize = 512;
+const COMPRESSED_BYTES: RangeInclusive<usize> = 512..=MAX_DECOMPRESSED_BYTES as usize;
 /// Up to this size, several compressed images fit in the 32 KiB that deflate looks back.
 const SMALL_IMAGE_BYTES: usize = 64 << 10;
 
@@ -66,6 +67,7 @@ impl Keep {
 pub struct BlobId(pub usize);
 
 /// The bytes that stand in the output for one or more images.
+#[derive(Clone)]
 pub struct Blob<'a> {
     pub extents: Extents<'a>,
     pub is_unchanged: bool,
@@ -189,7 +191,7 @@ impl<'a> Encoder<'_, 'a> {
         let code = trimmed.map_or(Cow::Borrowed(image.stored), Cow::Owned);
         // The runtime tells a compressed image's format from its content.
         let keeps_format = image.sycl().format == ImageFormat::None || content != Content::Unknown;
-        let gains = (MIN_COMPRESSED_BYTES..=MAX_DECOMPRESSED_BYTES as usize).contains(&code.len());
+        let gains = COMPRESSED_BYTES.contains(&code.len());
         let compresses = match image.is_compressed() {
             true => is_trimmed,
             false => keep.compresses && keeps_format && gains && !holds_pointers(image),
@@ -201,13 +203,26 @@ impl<'a> Encoder<'_, 'a> {
         let extents = match frame {
             Some(frame) => frame,
             None if is_unchanged => Extent::Input(image.stored).into(),
-            None => {
-                let mut spooled = self.spool.writer();
-                spooled.write_all(&code)?;
-                spooled.written
-            }
+            None => self.spooled(&code)?,
         };
         Ok(Blob { extents, is_unchanged, is_trimmed, is_compressed })
+    }
+
+    /// For code that the input does not have.
+    pub fn store(&self, code: &[u8], may_compress: bool) -> Result<Blob<'a>> {
+        let is_compressed = may_compress && COMPRESSED_BYTES.contains(&code.len());
+        let extents = if is_compressed {
+            self.compress(&mut CCtx::create(), code)?
+        } else {
+            self.spooled(code)?
+        };
+        Ok(Blob { extents, is_unchanged: false, is_trimmed: false, is_compressed })
+    }
+
+    fn spooled(&self, code: &[u8]) -> io::Result<Extents<'a>> {
+        let mut spooled = self.spool.writer();
+        spooled.write_all(code)?;
+        Ok(spooled.written)
     }
 
     /// One frame that states the size of its content, which is all that the runtime reads.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use fatlink_catalog::library::{Code, Form};
 use fatlink_catalog::rules::{fitting_members, rebuilt_by_default, usability};
-use fatlink_catalog::{Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, library};
+use fatlink_catalog::{
+    Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, Verdicts, library,
+};
 use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::{AspectId, Image, intel_gpu_members};
@@ -54,7 +56,11 @@ impl Coverage {
             .collect()
     }
 
-    fn usability(&self, image: usize, device: &Device) -> Usability {
+    pub fn verdicts(&self, device: &Device) -> Verdicts<'_> {
+        self.catalog.verdicts(device, self.strictest)
+    }
+
+    pub fn usability(&self, image: usize, device: &Device) -> Usability {
         usability(&self.image(image), device.description())
     }
 
@@ -133,6 +139,8 @@ pub fn actions(
     let images = &input.binary.images;
     let outcomes: Vec<_> =
         devices.iter().map(|device| coverage.outcomes(device, coverage.strictest)).collect();
+    let stand_ins = images.iter().filter(|image| image.has_default_constants());
+    let with_defaults: FxHashSet<_> = stand_ins.flat_map(|image| &image.entries).collect();
     let (mut actions, mut may_be_placeholder) = (Vec::new(), Vec::new());
     for (number, image) in images.iter().enumerate() {
         let (mut binaries, mut needs_jit, mut is_unsupported) = (BTreeSet::new(), false, false);
@@ -147,6 +155,7 @@ pub fn actions(
             match coverage.usability(number, device) {
                 Usability::OtherDevice => {}
                 _ if is_spare_spirv
+                    && !image.entries.iter().any(|kernel| with_defaults.contains(kernel))
                     && !image.entries.is_empty()
                     && image.entries.iter().all(|it| is_native(it)) => {}
                 Usability::Unsupported
@@ -175,7 +184,11 @@ pub fn actions(
                 }
             }
         }
-        let gives_up_jit = needs_jit && options.native_only && !is_linked_at_run_time(image);
+        // Without this image, the runtime would take the stand-in whatever constants are set.
+        let has_stand_in = image.sycl().target_string == target_strings::SPIRV
+            && image.entries.iter().any(|kernel| with_defaults.contains(kernel));
+        let gives_up_jit =
+            needs_jit && options.native_only && !is_linked_at_run_time(image) && !has_stand_in;
         let needs_jit = needs_jit && !gives_up_jit;
         // The runtime would try to build an empty image, and not look for the kernel elsewhere.
         may_be_placeholder.push(!gives_up_jit);

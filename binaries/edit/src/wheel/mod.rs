@@ -61,7 +61,7 @@ impl<'a> Wheel<'a> {
         let visit = |index: usize| {
             let Some(source) = self.host_file(index)? else { return Ok(None) };
             match work(&self.names[index], &source) {
-                Err(cause @ (Cause::Write(_) | Cause::Mismatch(_))) => Err(cause),
+                Err(cause) if cause.is_fatal() => Err(cause),
                 result => Ok(Some(result)),
             }
         };

@@ -7,6 +7,7 @@ mod kernels;
 mod nvidia;
 mod parts;
 mod reach;
+mod shared_spirv;
 mod spirv;
 mod whole;
 
@@ -22,9 +23,10 @@ pub(crate) use kernels::kernel_names;
 pub use kernels::{KernelCode, kernel_code};
 pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
 pub use parts::{CodePart, code_parts};
+pub use shared_spirv::write_intel_gpu_spirv;
 pub use spirv::{
     ExportUses, SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids,
-    spirv_export_uses, spirv_fingerprints, spirv_fingerprints_with, spirv_kernels,
+    spirv_export_uses, spirv_fingerprints, spirv_fingerprints_with, spirv_kernels, spirv_link,
     spirv_undefined_symbols, spirv_version,
 };
 pub use whole::check_whole;

@@ -149,13 +149,17 @@ pub fn update_images(
             pointers.set(field, code.start);
             pointers.set(field + WORD, code.end);
         }
-        let mut head = file.word(group[0].sycl().descriptor_offset).to_le_bytes();
-        head[descriptor::IMAGE_COUNT..][..2].copy_from_slice(&(kept.len() as u16).to_le_bytes());
-        pointers.set_word(group[0].sycl().descriptor_offset, u64::from_le_bytes(head));
+        set_image_count(pointers, group[0].sycl().descriptor_offset, kept.len() as u16);
     }
 }
 
-fn pointer_fields(layout: ImageLayout) -> impl Iterator<Item = u64> {
+pub fn set_image_count(pointers: &mut Pointers, descriptor_offset: u64, count: u16) {
+    let mut head = pointers.file.word(descriptor_offset).to_le_bytes();
+    head[descriptor::IMAGE_COUNT..][..2].copy_from_slice(&count.to_le_bytes());
+    pointers.set_word(descriptor_offset, u64::from_le_bytes(head));
+}
+
+pub fn pointer_fields(layout: ImageLayout) -> impl Iterator<Item = u64> {
     (image::TARGET as u64..layout.bytes as u64).step_by(POINTER_BYTES)
 }
 

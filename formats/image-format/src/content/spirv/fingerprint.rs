@@ -17,7 +17,7 @@ use crate::error::Result;
 const MAX_WORDS: usize = 1 << 28;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Operand {
+pub(super) enum Operand {
     ResultId,
     Id,
     /// All the words that are left.
@@ -30,7 +30,7 @@ enum Operand {
     Literal,
 }
 
-fn operands(op: Op) -> &'static [Operand] {
+pub(super) fn operands(op: Op) -> &'static [Operand] {
     use Operand::*;
     let opcode = op as u32;
     include!(concat!(env!("OUT_DIR"), "/spirv_operands.rs"))
@@ -224,7 +224,7 @@ fn drop_alias_hints(typed: &mut Vec<Word>, at: usize, mask: u32) {
 }
 
 /// OpenCL instructions whose last operand is a vector size or a rounding mode.
-fn ends_in_literal(number: u32) -> bool {
+pub(super) fn ends_in_literal(number: u32) -> bool {
     use OpenclStd100Op::*;
     let all = [vloadn, vload_halfn, vloada_halfn, vstore_half_r, vstore_halfn_r, vstorea_halfn_r];
     all.into_iter().any(|op| op as u32 == number)

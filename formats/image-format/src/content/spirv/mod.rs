@@ -3,6 +3,7 @@
 mod calls;
 mod decorations;
 mod fingerprint;
+mod link;
 mod needs;
 mod state;
 
@@ -13,6 +14,7 @@ use spirv::{Capability, Op};
 pub(super) use calls::CallGraph;
 pub use decorations::{spirv_constant_ids, spirv_undefined_symbols};
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
+pub use link::spirv_link;
 pub use needs::{SpirvKernel, spirv_kernels};
 pub use state::{ExportUses, spirv_export_uses};
 
@@ -48,6 +50,7 @@ pub fn spirv_version(code: &[u8]) -> Option<(u8, u8)> {
 struct Instruction<'a> {
     /// `None` if the specification has not registered it.
     op: Option<Op>,
+    opcode: u16,
     offset: u64,
     operands: &'a [u8],
 }
@@ -90,7 +93,8 @@ fn instructions(code: &[u8]) -> Result<impl Iterator<Item = Result<Instruction<'
             let operands =
                 operands.ok_or_else(|| ReadError::at(offset, "no SPIR-V instruction"))?;
             next = offset + length;
-            Ok(Instruction { op: Op::from_u32(first.u16_at(0).into()), offset, operands })
+            let opcode = first.u16_at(0);
+            Ok(Instruction { op: Op::from_u32(opcode.into()), opcode, offset, operands })
         };
         (offset < code.len() as u64).then(&mut read)
     }))

@@ -42,6 +42,7 @@ pub struct Editor<'f, 'a> {
     /// An offset must stay congruent to its address by this.
     page: u64,
     refilled: BTreeMap<usize, Pieces<'a>>,
+    renamed: BTreeMap<usize, &'static str>,
     /// By ascending address.
     added: Vec<Added<'a>>,
     /// For the pointers in those.
@@ -50,7 +51,6 @@ pub struct Editor<'f, 'a> {
 
 /// Eight bytes of a new table.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub enum Word {
     Number(u64),
     Address(u64),
@@ -60,8 +60,16 @@ impl<'f, 'a> Editor<'f, 'a> {
     pub fn new(file: &'f ElfLayout<'a>) -> Result<Self> {
         check_tables(file)?;
         let page = file.loads().map(|load| load.alignment).fold(MIN_PAGE_BYTES, u64::max);
-        let (refilled, added, relocations) = Default::default();
-        Ok(Self { file, pointers: Pointers::read(file)?, page, refilled, added, relocations })
+        let (refilled, renamed, added, relocations) = Default::default();
+        Ok(Self {
+            file,
+            pointers: Pointers::read(file)?,
+            page,
+            refilled,
+            renamed,
+            added,
+            relocations,
+        })
     }
 
     /// Replaces a section by `pieces`, each with its address: at least one byte, ascending, and
@@ -82,6 +90,10 @@ impl<'f, 'a> Editor<'f, 'a> {
         Ok(())
     }
 
+    pub fn rename(&mut self, index: usize, name: &'static str) {
+        self.renamed.insert(index, name);
+    }
+
     /// The bytes that the new content of a section should leave free at its start,
     /// because nothing else could make way for the table of segments.
     pub fn wanted_at_start(&self, index: usize) -> u64 {
@@ -94,13 +106,11 @@ impl<'f, 'a> Editor<'f, 'a> {
     }
 
     /// Where the next [`Self::append_table`] puts its words.
-    #[allow(dead_code)]
     pub fn next_table(&self) -> u64 {
         self.next_address(true)
     }
 
     /// Adds a section with pointers, which the loader will relocate.
-    #[allow(dead_code)]
     pub fn append_table(&mut self, name: &str, words: &[Word]) {
         let (start, mut bytes) = (self.next_table(), Vec::with_capacity(size_of_val(words) / 2));
         for &word in words {

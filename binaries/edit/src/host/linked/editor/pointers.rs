@@ -69,6 +69,12 @@ impl<'f, 'a> Pointers<'f, 'a> {
         self.file.word(self.relocated.get(&slot).copied().unwrap_or(slot))
     }
 
+    /// A pointer or other word, with the edits so far.
+    pub fn current(&self, slot: u64) -> u64 {
+        let home = self.relocated.get(&slot).unwrap_or(&slot);
+        self.words.get(home).copied().unwrap_or_else(|| self.get(slot))
+    }
+
     pub fn set(&mut self, slot: u64, address: u64) {
         let home = self.relocated.get(&slot).copied().unwrap_or(slot);
         self.set_word(home, address);

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use fatlink_image_format::elf::{ElfLayout, Section, SectionWriter};
+use fatlink_image_format::elf::{ElfLayout, PlacedSection, Section, SectionWriter};
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::{Dyn, FileHeader};
@@ -94,11 +94,9 @@ impl Numbering {
         stayed.into_iter().for_each(|index| numbering.add(file, plan, index, &own[index]));
         for (added, part) in editor.added.iter().zip(parts::added(editor)) {
             let mut header = *file.sections[0].raw;
-            let name = file.sections[names].data.len() + numbering.new_names.len();
-            numbering.new_names.extend(added.name.bytes().chain([0]));
             let flags =
                 if added.is_writable { elf::SHF_ALLOC | elf::SHF_WRITE } else { elf::SHF_ALLOC };
-            header.sh_name.set(LE, name as u32);
+            header.sh_name.set(LE, numbering.new_name(&file.sections[names], &added.name));
             header.sh_type.set(LE, elf::SHT_PROGBITS);
             header.sh_flags.set(LE, flags);
             header.sh_addralign.set(LE, ADDED_ALIGNMENT);
@@ -109,7 +107,10 @@ impl Numbering {
             .for_each(|index| numbering.add(file, plan, index, &own[index]));
 
         for number in 1..numbering.sections.len() {
-            let mut header = numbering.sections[number].0;
+            let (mut header, source) = numbering.sections[number];
+            if let Some(name) = source.and_then(|index| editor.renamed.get(&index)) {
+                header.sh_name.set(LE, numbering.new_name(&file.sections[names], name));
+            }
             header.sh_link.set(LE, numbering.number(header.sh_link.get(LE)));
             let is_link = header.sh_flags.get(LE).0 & elf::SHF_INFO_LINK.0 != 0;
             if is_link || header.sh_type.get(LE) == elf::SHT_RELA {
@@ -137,6 +138,13 @@ impl Numbering {
             self.shifts[index] = address.wrapping_sub(section.address);
         }
         self.numbers[index] = first..self.sections.len();
+    }
+
+    /// Returns where it starts in the longer table of `names`.
+    fn new_name(&mut self, names: &PlacedSection, name: &str) -> u32 {
+        let start = names.data.len() + self.new_names.len();
+        self.new_names.extend(name.bytes().chain([0]));
+        start as u32
     }
 
     /// What names no section stays as it is.
