@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use fatlink_device_config::{SCHEMA, report, to_yaml};
+use fatlink_device_config::{SCHEMA, to_yaml};
 use fatlink_image_selector::Device;
+use fatlink_report::devices as report;
 
 use crate::config::ConfigFiles;
 use crate::{Outcome, console};

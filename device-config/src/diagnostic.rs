@@ -1,5 +1,7 @@
 //! Errors and warnings that point into a configuration file.
 
+use fatlink_image_format::words::nearest;
+
 /// Both count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
@@ -40,27 +42,6 @@ pub struct Diagnostic {
     pub line: usize,
     pub column: usize,
     pub message: String,
-}
-
-/// The candidate that `typed` most likely meant: `pvc` finds `intel_gpu_pvc`, as `intel_gpu_pcv` does.
-pub(crate) fn nearest<'a>(
-    typed: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    const COMPARED_CHARACTERS: usize = 80;
-    let typed: String = typed.to_ascii_lowercase().chars().take(COMPARED_CHARACTERS).collect();
-    let distance = |candidate: &&str| {
-        let whole = strsim::osa_distance(&typed, candidate);
-        let tails = candidate.match_indices(['_', '-']).map(|(at, _)| &candidate[at + 1..]);
-        let tail = tails.map(|tail| strsim::osa_distance(&typed, tail)).min();
-        // A tail counts only when it is close: short words are a few edits from anything.
-        let tail = tail.filter(|&edits| edits * 3 <= typed.len());
-        let shared = typed.bytes().zip(candidate.bytes()).take_while(|(a, b)| a == b).count();
-        // Of two that are as near, swapped letters are the likelier slip.
-        let foreign = candidate.chars().any(|letter| !typed.contains(letter));
-        (tail.map_or(whole, |tail| tail.min(whole)), foreign, std::cmp::Reverse(shared))
-    };
-    candidates.into_iter().min_by_key(distance)
 }
 
 /// ``unknown aspect `fp46`; did you mean `fp64`?``

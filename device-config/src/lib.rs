@@ -19,7 +19,6 @@ mod matrix;
 mod naming;
 mod near_miss;
 mod options;
-pub mod report;
 mod resolve;
 #[cfg(test)]
 mod schema_tests;

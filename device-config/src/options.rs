@@ -3,7 +3,7 @@
 use crate::Device;
 use crate::diagnostic::Result;
 use crate::value::stated;
-use crate::yaml::{NO_BREAK_SPACE, Node, Value, check_length};
+use crate::yaml::{Node, Value, check_length};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its aot-toolchain-options have an open quote")]
@@ -18,16 +18,7 @@ impl Device {
 
 /// Text is a command line already; in a list, each item is one argument.
 pub(crate) fn read(node: &Node) -> Result<Option<String>> {
-    let Value::List(items) = &node.value else {
-        let line = stated(node)?;
-        if line.as_deref().is_some_and(may_split_at_no_break_space) {
-            return Err(node.place.problem(
-                "these options hold a no-break space; type a plain one between arguments, or \
-                 quote the argument that it belongs to",
-            ));
-        }
-        return Ok(line);
-    };
+    let Value::List(items) = &node.value else { return stated(node) };
     let mut words: Vec<String> = Vec::new();
     for item in items.iter() {
         let text = item.exact_text("text")?;
@@ -37,11 +28,6 @@ pub(crate) fn read(node: &Node) -> Result<Option<String>> {
     let line = words.join(" ");
     check_length(&line, node.place)?;
     Ok(Some(line).filter(|line| !line.is_empty() && line != "''"))
-}
-
-fn may_split_at_no_break_space(line: &str) -> bool {
-    let count = |line: &str| shlex::split(line).map(|words| words.len());
-    count(line) != count(&line.replace(NO_BREAK_SPACE, " "))
 }
 
 /// fatlink 0.1 joined the items and split them again, so files for it hold such items as
@@ -58,7 +44,7 @@ fn is_command_line(item: &str, previous: Option<&str>) -> bool {
 /// Quotes only what splitting would change, so that `-march=avx2` and `{input}` print as typed.
 fn quoted(word: &str) -> String {
     match shlex::split(word) {
-        Some(words) if words == [word] && !word.contains(NO_BREAK_SPACE) => word.to_owned(),
+        Some(words) if words == [word] => word.to_owned(),
         _ => format!("'{}'", word.replace('\'', r"'\''")),
     }
 }

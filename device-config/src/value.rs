@@ -1,7 +1,7 @@
 //! Reads keys, lists, names, numbers and booleans from YAML nodes, in the forms that people type.
 
 use crate::diagnostic::{Place, Result, unknown};
-use crate::yaml::{NO_BREAK_SPACE, Node, Value, check_length};
+use crate::yaml::{Node, Value, check_length};
 
 const MAX_LIST_ITEMS: usize = 256;
 const MAX_NAME_BYTES: usize = 80;
@@ -10,7 +10,7 @@ pub(crate) type Placed<T> = (T, Place);
 
 pub(crate) fn same_key(typed: &str, key: &str) -> bool {
     let fold = |it: char| {
-        if matches!(it, '_' | ' ' | NO_BREAK_SPACE) { '-' } else { it.to_ascii_lowercase() }
+        if matches!(it, '_' | ' ') { '-' } else { it.to_ascii_lowercase() }
     };
     typed.chars().map(fold).eq(key.chars().map(fold))
 }

@@ -8,12 +8,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
-use rlsp_yaml_parser::encoding::decode;
 
 use crate::diagnostic::{Place, Result};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
-pub(crate) const NO_BREAK_SPACE: char = '\u{a0}';
 const MAX_DEPTH: usize = 16;
 /// With every alias replaced by what it names; a node counts as its text and one byte more.
 const MAX_EXPANDED_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -71,26 +69,12 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<Node>> {
         let message = format!("the file is larger than the limit of {MAX_FILE_BYTES} bytes");
         return Err(Place::START.problem(message));
     }
-    // Bytes that are not Unicode do no harm in a comment, so they are marked and refused later.
-    let (text, has_marks) = decode(bytes)
-        .map_or_else(|_| (String::from_utf8_lossy(bytes).into(), true), |it| (it, false));
-    if let Some(at) = text.find('\0') {
-        return Err(place_after(&text[..at]).problem("not a text file: it holds a zero byte"));
-    }
-    let text = with_plain_layout(text);
+    let text = decode(bytes)?;
     let mut tree = Tree::default();
     for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| {
             place_of(error.marker()).problem(format!("not valid YAML: {}", error.info()))
         })?;
-        if has_marks
-            && matches!(&event, Event::Scalar { value, .. } if value.contains(REPLACEMENT_CHARACTER))
-        {
-            let mut rest = text.chars().enumerate().skip(span.start.index());
-            let at = rest.find(|&(_, it)| it == REPLACEMENT_CHARACTER).map_or(0, |(at, _)| at);
-            let place = place_after(&text.chars().take(at).collect::<String>());
-            return Err(place.problem("this character is not UTF-8; save the file as UTF-8"));
-        }
         tree.take(event, place_of(&span.start))?;
     }
     Ok(tree.roots)
@@ -113,25 +97,19 @@ fn place_after(text: &str) -> Place {
     Place { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
 }
 
-/// Text that is copied from a web page has no-break spaces where YAML needs plain ones. Those
-/// that indent or separate become plain, and those inside a value stay.
-fn with_plain_layout(text: String) -> String {
-    if !text.contains(NO_BREAK_SPACE) {
-        return text;
+/// UTF-8, or UTF-16 with its byte order mark.
+fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if let Some(at) = text.find('\0') {
+        let message = "not a text file: it holds a zero byte; save the file as UTF-8";
+        return Err(place_after(&text[..at]).problem(message));
     }
-    let plain = text.replace(NO_BREAK_SPACE, " ");
-    let events = Parser::new_from_str(&plain).map_while(|event| event.ok());
-    let scalars = events.filter(|(event, _)| matches!(event, Event::Scalar { .. }));
-    let mut values = scalars.map(|(_, span)| span.start.index()..span.end.index()).peekable();
-    let mut is_indentation = true;
-    let settle = |(at, character)| {
-        is_indentation = matches!(character, '\n' | '\r')
-            || (is_indentation && matches!(character, ' ' | NO_BREAK_SPACE));
-        while values.next_if(|value| value.end <= at).is_some() {}
-        let is_in_value = !is_indentation && values.peek().is_some_and(|it| it.contains(&at));
-        if character == NO_BREAK_SPACE && !is_in_value { ' ' } else { character }
-    };
-    text.chars().enumerate().map(settle).collect()
+    if is_malformed {
+        let place = place_after(text.split(REPLACEMENT_CHARACTER).next().unwrap_or_default());
+        return Err(place.problem("this character is not UTF-8; save the file as UTF-8"));
+    }
+    // Text that is copied from a web page has no-break spaces where YAML needs plain ones.
+    Ok(text.replace('\u{a0}', " "))
 }
 
 /// How large a node is once its aliases are expanded.

@@ -152,28 +152,20 @@ fn an_item_of_a_list_of_options_is_one_argument() {
     }
     assert_eq!(
         words("[\"it's\", '', '#1', 'a\\b', ' x', '-DA=\"b\"', a\u{a0}b]"),
-        ["it's", "", "#1", "a\\b", " x", "-DA=\"b\"", "a\u{a0}b"]
+        ["it's", "", "#1", "a\\b", " x", "-DA=\"b\"", "a b"]
     );
 }
 
 #[test]
-fn a_value_is_kept_or_refused_but_never_altered() {
-    for (typed, kept) in [
-        ("caf\u{e9}\u{a0}lab\u{a0}#\u{a0}ours", "caf\u{e9}\u{a0}lab"),
-        ("'\u{a0}\u{fffd}'", "\u{a0}\u{fffd}"),
-        (">\n\u{a0}\u{a0}\u{a0}10\u{a0}GB\n\u{a0}\u{a0}\u{a0}card", "10\u{a0}GB card"),
-    ] {
-        let file = format!("card:\n\u{a0}\u{a0}source:\u{a0}{typed}\n");
-        assert_eq!(device(&[&file], "card").source.unwrap(), kept);
-    }
+fn a_file_that_is_not_text_is_refused_at_its_first_bad_character() {
+    let file = "card:\n\u{a0}\u{a0}source:\u{a0}caf\u{e9}\u{a0}\u{fffd}\u{a0}#\u{a0}ours\n";
+    assert_eq!(device(&[file], "card").source.unwrap(), "caf\u{e9} \u{fffd}");
     assert_eq!(
-        refusal(b"# caf\xe9\nx:\n  source: >\n    our\n    caf\xe9\n"),
-        "f.yaml:5:8: this character is not UTF-8; save the file as UTF-8"
+        refusal(b"x:\n  source: ours # caf\xe9\n"),
+        "f.yaml:2:21: this character is not UTF-8; save the file as UTF-8"
     );
-    let error = refusal("x:\n  aot-toolchain-options: -device\u{a0}pvc");
-    assert!(error.starts_with("f.yaml:2:26: these options hold a no-break space"), "{error}");
-    let marked = DeviceConfig::builtin().layer("f.yaml", b"\xef\xbb\xbfx: {} # caf\xe9");
-    assert_eq!(marked, Ok(vec![]));
+    let unmarked_utf16 = refusal(b"x\0:\0");
+    assert!(unmarked_utf16.ends_with("save the file as UTF-8"), "{unmarked_utf16}");
 }
 
 #[test]
@@ -195,12 +187,7 @@ fn a_file_as_people_save_or_type_it_means_the_same() {
         ".a: &a {aspects: [gpu, fp16], sub-group-sizes: 4}\n.b: {sub-group-sizes: &s [8, 16]}\n\
          card: {<<: [*a, {aspects: cpu}], sub-group-sizes: *s, may_support_other_aspects: true}",
     ];
-    let saved: [Vec<u8>; 4] = [
-        utf16(&marked, u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
-        utf16(clean, u16::to_le_bytes),
-        [b"# caf\xe9\n", clean.as_bytes()].concat(),
-    ];
+    let saved: [Vec<u8>; 2] = [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)];
     let expected = device(&[clean], "card");
     assert_eq!(
         (expected.aspects.present.len(), &expected.sub_group_sizes),

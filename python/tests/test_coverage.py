@@ -1,13 +1,18 @@
+import json
 import multiprocessing
 import os
+import random
 import shutil
+import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 import fatlink
 
+DEMO = Path(__file__).resolve().parents[2] / "examples/demo.bc"
 COUNTS = ("native", "jit", "unsupported", "no_image")
 
 
@@ -82,3 +87,22 @@ def test_other_threads_run_during_a_call(run, library, tmp_path):
         print(fatlink.coverage(pipe, "intel_gpu_pvc"))"""
     printed = run(sys.executable, "-c", script, tmp_path / "pipe", library)
     assert printed == f"{fatlink.coverage(library, 'intel_gpu_pvc')}\n"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_generated_files_count_as_in_check_and_audit(run, seed):
+    dice, name = random.Random(seed), f"generated{seed}.o"
+    targets = ["intel_gpu_dg1", "intel_gpu_bmg_g21", "spir64"]
+    flags = ["--targets", ",".join(dice.sample(targets, dice.randint(1, 2)))]
+    flags += ["--split", dice.choice(["off", "kernel"]), *dice.choice([[], ["--no-fallback"]])]
+    run("fatlink", "bundle", "-q", DEMO, *flags, "-o", name)
+    path = run.folder / name
+    for device in dice.sample(fatlink.devices(), 6) + [fatlink.device(targets[0])]:
+        (audited,) = fatlink.audit(path, devices=[device])["devices"]
+        coverage = fatlink.coverage(path, device)
+        assert counts(coverage) == [audited[name] for name in COUNTS]
+        command = [sys.executable, "-m", "fatlink", "check", path, "--native", "--json"]
+        command += ["--device", device.name]
+        report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+        kinds = [problem["kind"] for problem in report["problems"]]
+        assert counts(coverage)[1:] == [kinds.count(name.replace("_", "-")) for name in COUNTS[1:]]

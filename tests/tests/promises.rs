@@ -1,5 +1,5 @@
-//! What release 0.1.0 stored and answered, held against this build. The `record` script beside the
-//! fixtures made them with that release. Flags are pinned in `release.rs`, the Rust and C interfaces
+//! What earlier releases stored and answered, held against this build. The `record` script beside
+//! the fixtures made them with each. Flags are pinned in `release.rs`, the Rust and C interfaces
 //! in `select/surface.rs`, and the CMake module in `cmake_module.rs`.
 
 use std::collections::BTreeSet;
@@ -11,13 +11,15 @@ use fatlink_image_selector::{Device, Route, Selector};
 use fatlink_tests::{Run, Scratch, fatlink_binary, repository};
 use serde_json::Value;
 
-fn release() -> PathBuf {
-    repository().join("tests/fixtures/release/0.1.0")
+const FIRST: &str = "0.1.0";
+
+fn release(version: &str) -> PathBuf {
+    repository().join("tests/fixtures/release").join(version)
 }
 
-fn with_stored_files() -> Scratch {
+fn with_stored_files(version: &str) -> Scratch {
     let scratch = Scratch::default();
-    scratch.command("cp").arg("-r").arg(release().join("stored/.")).arg(".").succeeds();
+    scratch.command("cp").arg("-r").arg(release(version).join("stored/.")).arg(".").succeeds();
     scratch
 }
 
@@ -41,11 +43,20 @@ fn leaves(value: &Value, path: String, with_values: bool) -> BTreeSet<String> {
 }
 
 #[test]
-fn released_commands_keep_their_statuses_variables_and_reports() {
-    let scratch = with_stored_files();
+fn the_first_releases_commands_keep_their_statuses_variables_and_reports() {
+    repeat_commands(FIRST);
+}
+
+#[test]
+fn the_second_releases_commands_keep_their_statuses_and_reports() {
+    repeat_commands("0.2.0");
+}
+
+fn repeat_commands(version: &str) {
+    let scratch = with_stored_files(version);
     fs::create_dir(scratch.path("bin")).unwrap();
     symlink(fatlink_binary(), scratch.path("bin/fatlink")).unwrap();
-    let commands = fs::read_to_string(release().join("commands.txt")).unwrap();
+    let commands = fs::read_to_string(release(version).join("commands.txt")).unwrap();
     for line in commands.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (status, command) = line.split_once(' ').unwrap();
         let mut shell = scratch.command("sh");
@@ -53,7 +64,7 @@ fn released_commands_keep_their_statuses_variables_and_reports() {
         shell.env("FATLINK_CACHE_DIR", "cache").exits(status.parse().unwrap());
     }
 
-    for report in fs::read_dir(release().join("reports")).unwrap().map(Result::unwrap) {
+    for report in fs::read_dir(release(version).join("reports")).unwrap().map(Result::unwrap) {
         let name = report.file_name().into_string().unwrap();
         let [released, now] = [fs::read(report.path()).unwrap(), scratch.read(&name)].map(|text| {
             let value = serde_json::from_slice(&text).unwrap();
@@ -74,7 +85,7 @@ fn a_released_library_loads_on_a_real_device() {
         again.args(["--exact", std::thread::current().name().unwrap()]).env(IS_CHILD, "1");
         return assert!(again.succeeds().stdout.contains("1 passed"));
     }
-    let mut selector = Selector::open(release().join("stored/libkernels.so")).unwrap();
+    let mut selector = Selector::open(release(FIRST).join("stored/libkernels.so")).unwrap();
     selector.set_cache_folder(None);
     let pvc = Device::named("intel_gpu_pvc").unwrap();
     assert_eq!(selector.select("_ZTS5Scale", &pvc, None).unwrap().route(), Route::Exact);
@@ -85,7 +96,7 @@ fn a_released_library_loads_on_a_real_device() {
 
 #[test]
 fn released_cache_entries_are_evicted_in_their_turn() {
-    let scratch = with_stored_files();
+    let scratch = with_stored_files(FIRST);
     let listing = fs::read_dir(scratch.path("cache/back-ends")).unwrap();
     let mut released: Vec<_> = listing.map(|entry| entry.unwrap().path()).collect();
     released.retain(|path| path.extension().is_some_and(|it| it == "entry"));
@@ -101,7 +112,7 @@ fn released_cache_entries_are_evicted_in_their_turn() {
 
 #[test]
 fn a_released_shims_folder_still_serves_with_its_configuration() {
-    let scratch = with_stored_files();
+    let scratch = with_stored_files(FIRST);
     fs::create_dir(scratch.path("shims")).unwrap();
     for line in scratch.text("shims.txt").lines() {
         let (link, target) = line.split_once(' ').unwrap();

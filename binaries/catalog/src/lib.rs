@@ -24,7 +24,8 @@ pub use catalog::Catalog;
 pub use device::{Device, shared_table};
 pub use error::{Error, ErrorKind, Result, printable};
 pub use input::{
-    DeviceCode, Input, Inputs, Launch, Purpose, check_work, module_images, never_linked, wheel,
+    Decompression, DeviceCode, Input, Inputs, Launch, Purpose, check_work, is_linked_at_run_time,
+    module_images, never_linked, wheel,
 };
 pub use library::Library;
 pub use outcome::{Counts, Outcome};

@@ -12,7 +12,7 @@ use crate::library::{Code, Form, GroupId, Library};
 use crate::module_verdicts::ModuleVerdicts;
 use crate::outcome::{Counts, Outcome};
 use crate::reason::{Cause, Doubt, Hindrance, Reason};
-use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, sycl};
+use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, launches, sycl};
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
@@ -101,6 +101,14 @@ impl<'a, T> Verdicts<'a, T> {
     }
 }
 
+/// What the code of a group's chosen images adds to their properties.
+#[derive(Default)]
+struct FromCode {
+    /// Whether the device is known to meet the kernels' own needs, if they have any.
+    meets_needs: Option<bool>,
+    doubt: Option<Doubt>,
+}
+
 /// What is kept of a judgement besides its outcome.
 trait Explanation {
     fn of_cause(cause: Cause) -> Self;
@@ -110,14 +118,14 @@ trait Explanation {
         group: GroupId,
         plans: Vec<Plan>,
         setting: Setting,
-        doubt: Option<Doubt>,
+        own: FromCode,
     ) -> Self;
 }
 
 impl Explanation for () {
     fn of_cause(_: Cause) {}
     fn of_verdict(_: impl FnOnce() -> Verdict) {}
-    fn of_plans(_: &Arc<Library>, _: GroupId, _: Vec<Plan>, _: Setting, _: Option<Doubt>) {}
+    fn of_plans(_: &Arc<Library>, _: GroupId, _: Vec<Plan>, _: Setting, _: FromCode) {}
 }
 
 impl Explanation for Verdict {
@@ -134,13 +142,18 @@ impl Explanation for Verdict {
         group: GroupId,
         plans: Vec<Plan>,
         setting: Setting,
-        doubt: Option<Doubt>,
+        own: FromCode,
     ) -> Self {
         let mut verdict = match setting.runtime {
             Runtime::Sycl => explain_picks(library, group, plans, setting),
             Runtime::Fatlink => explain(&plans[0], setting),
         };
-        verdict.reason.doubt = doubt.or(verdict.reason.doubt);
+        let doubt = match (verdict.reason.doubt, own.meets_needs) {
+            (Some(Doubt::Requirements), Some(true)) => None,
+            (None, Some(false)) => Some(Doubt::Requirements),
+            (doubt, _) => doubt,
+        };
+        verdict.reason.doubt = own.doubt.or(doubt);
         verdict
     }
 }
@@ -202,12 +215,26 @@ impl Catalog {
                 groups.push(Group { file, kernels, outcome, is_for_others, verdict });
                 continue;
             }
-            let (plans, mut doubt) = (plans(library, group, setting), None);
+            let (plans, mut own) = (plans(library, group, setting), FromCode::default());
             for (_, choice) in plans.iter().filter_map(|plan| plan.best(setting, None)) {
                 let main @ Loadable { image, member, code, .. } = &choice.0.main;
                 if is_intel_gpu && code.form() == Form::Native {
                     let absent = kernels.extract_if(.., |kernel| image.lacks(*member, kernel));
                     groups.extend(failure(file, absent.collect(), Cause::LeftOut));
+                }
+                if let Some(launches) = launches(main, setting.device.description()) {
+                    for (name, unmet) in launches.unmet_by_kernel {
+                        let stopped = kernels.extract_if(.., |kernel| *kernel == name);
+                        groups.extend(failure(file, stopped.collect(), Cause::Unmet(unmet)));
+                    }
+                    if !launches.unmet_by_all.is_empty() {
+                        groups.extend(failure(
+                            file,
+                            std::mem::take(&mut kernels),
+                            Cause::Unmet(launches.unmet_by_all),
+                        ));
+                    }
+                    own.meets_needs = Some(launches.is_certain && own.meets_needs != Some(false));
                 }
                 match self.unresolved(file, image) {
                     Some(symbol) if symbol.is_certain() => {
@@ -217,7 +244,7 @@ impl Catalog {
                             Cause::Unresolved(symbol),
                         ));
                     }
-                    Some(symbol) => doubt = Some(Doubt::Unresolved(symbol)),
+                    Some(symbol) => own.doubt = Some(Doubt::Unresolved(symbol)),
                     None => {}
                 }
                 if image.facts().linkage.is_alone() {
@@ -231,7 +258,7 @@ impl Catalog {
                     .iter()
                     .map(|plan| outcome(plan, setting))
                     .fold(Outcome::Native, Outcome::max);
-                let verdict = T::of_plans(library, group, plans, setting, doubt);
+                let verdict = T::of_plans(library, group, plans, setting, own);
                 groups.push(Group { file, kernels, outcome, is_for_others: false, verdict });
             }
         }

@@ -15,7 +15,6 @@ use crate::error::{Cause, Error, Result};
 use crate::folder::{Folder, may_hold_device_code};
 use crate::modules::ModuleShrinker;
 use crate::plan::devices::{self, Coverage};
-use crate::plan::runtime::{Runtime, is_linked_at_run_time};
 use crate::publish::Destination;
 use crate::report::{Change, Report, Tally};
 use crate::rewrite::{self, Rewrite};
@@ -23,6 +22,7 @@ use crate::source::Source;
 use crate::verify::HostFile;
 use crate::wheel::Wheel;
 use crate::{Options, Progress};
+use fatlink_catalog::{Decompression, is_linked_at_run_time};
 
 /// With no `output` it is a dry run, which does all the work in a temporary file.
 pub fn shrink(
@@ -201,13 +201,13 @@ impl Shrinker<'_> {
             return Ok(report);
         }
 
-        let runtime = options.compress.then(|| Runtime::of(source, binary, options.release));
+        let runtime = options.compress.then(|| Decompression::of(binary, options.release));
         report.warnings.extend(runtime.as_ref().and_then(|it| it.obstacle(&binary.images)));
         let everything = |image: &Image| Keep {
             binaries: None,
             drops_spirv: options.drop_spirv && !is_linked_at_run_time(image),
             drops_debug_info: options.drop_debug_info,
-            compresses: runtime.as_ref().is_some_and(|it| it.decompresses(image)),
+            compresses: runtime.as_ref().is_some_and(|it| it.takes(image)),
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
         let coverage = can_cost_kernels.then(|| Coverage::of(input, config)).transpose()?;

@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use fatlink_catalog::{Catalog, DeviceCode, Inputs, Library, Purpose, check_work};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{Content, SpirvModule, names};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::compare::Fingerprints;
+use crate::compare::{Definition, Fingerprints, is_for_any_intel_gpu};
 use crate::filter::{KernelFilter, TargetFilter};
 use crate::image_table::{Entry, ImageTable};
 use crate::sizes::{FileSizes, ImageSizes};
@@ -21,6 +21,8 @@ use crate::sizes::{FileSizes, ImageSizes};
 #[derive(Clone, Copy, Default)]
 pub struct Detail {
     pub fingerprints: bool,
+    /// Fingerprints of the images that share a kernel and a target with another of their file.
+    pub rivals: bool,
     pub sizes: bool,
     /// With `sizes`: compress each image, to learn what that would save.
     pub compression: bool,
@@ -89,6 +91,21 @@ impl Build {
         (0..self.files.len()).flat_map(|file| self.catalog.kernels(file))
     }
 
+    /// The images that have code for each kernel, in the order of the files.
+    pub(crate) fn definitions(&self) -> IndexMap<&str, Vec<Definition<'_>>, FxBuildHasher> {
+        let mut all: IndexMap<_, Vec<_>, _> = IndexMap::default();
+        for (file, facts) in self.files.iter().enumerate() {
+            for image in &facts.images {
+                let definition =
+                    image.fingerprints.as_ref().map(|prints| Definition { file, prints });
+                for &kernel in &image.kernels {
+                    all.entry(facts.kernels[kernel].as_str()).or_default().extend(definition);
+                }
+            }
+        }
+        all
+    }
+
     /// Every target that has a kernel, in the order first met.
     pub(crate) fn targets(&self) -> IndexSet<&str> {
         let images = self
@@ -100,19 +117,40 @@ impl Build {
     }
 }
 
+/// For each image, whether another has one of its kernels for the same devices.
+fn rivals(table: &ImageTable) -> Vec<bool> {
+    let (mut has_rival, mut holders) = (vec![false; table.entries.len()], FxHashMap::default());
+    for entry in table.entries.iter().filter(|entry| entry.image.is_sycl() && !entry.placeholder) {
+        let devices = if is_for_any_intel_gpu(entry) { "" } else { entry.label() };
+        for &kernel in &entry.kernels {
+            if let Some(other) = holders.insert((kernel, devices), entry.index) {
+                (has_rival[other], has_rival[entry.index]) = (true, true);
+            }
+        }
+    }
+    has_rival
+}
+
 impl FileFacts {
     fn new(code: &DeviceCode, config: &DeviceConfig, detail: Detail) -> Result<Self> {
         let table =
             ImageTable::new(code, config, &TargetFilter::default(), &KernelFilter::default())?;
         check_work(code.path, table.entries.iter().map(|entry| entry.size))?;
+        let decompression = &code.host.decompression;
+        let has_rival =
+            if detail.rivals { rivals(&table) } else { vec![false; table.entries.len()] };
         let read = |entry: &Entry| {
             // The kernels of CUDA and HIP never clash, so only `diff` compares them.
             if !entry.image.is_sycl() && !detail.sizes {
                 return Ok((ImageFacts::without_code(entry), None));
             }
+            let detail =
+                Detail { fingerprints: detail.fingerprints || has_rival[entry.index], ..detail };
+            let is_compressible =
+                detail.compression && entry.image.is_sycl() && decompression.takes(entry.image);
             let facts = entry.image.read_code(|code| {
                 let sizes =
-                    detail.sizes.then(|| ImageSizes::new(entry, code, config, detail.compression));
+                    detail.sizes.then(|| ImageSizes::new(entry, code, config, is_compressible));
                 Ok((ImageFacts::new(&table, entry, code, detail)?, sizes.transpose()?))
             });
             facts.with_context(|| table.place(entry.index, entry.image))

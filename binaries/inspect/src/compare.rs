@@ -1,16 +1,15 @@
 //! Whether two definitions of a kernel are the same in all that the runtime uses.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::BuildHasher;
 
+use fatlink_image_format::layout::target_strings::INTEL_GPU;
 use fatlink_image_format::{
-    Content, CpuIsa, IntelGpuArch, IntelGpuMember, PropertySets, ReadError, Requirements,
-    SpecConstants, intel_gpu_members, kernel_code, names, spirv_fingerprints_with,
+    Content, IntelGpuArch, IntelGpuMember, KernelCode, PropertySets, ReadError, Requirements,
+    Resources, SpecConstants, intel_gpu_members, kernel_code, names, spirv_fingerprints_with,
 };
-use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::build::{FileFacts, ImageFacts};
 use crate::image_table::Entry;
 
 /// The worst last.
@@ -34,8 +33,16 @@ pub(crate) struct Fingerprints {
     /// Of each Intel GPU's binary, less the SPIR-V and debug info that `shrink` can take out.
     binaries: Vec<(IntelGpuArch, u64)>,
     entries: u64,
-    cpu: Option<CpuIsa>,
-    is_for_one_device: bool,
+    targets: Vec<String>,
+    /// For code that differs with the machine's settings, even if its source does not.
+    machine: Option<Content>,
+    /// With no `compile_target`, the SYCL runtime gives any Intel GPU image to any Intel GPU.
+    is_for_any_intel_gpu: bool,
+    /// Of the values of specialization constants that it was built for.
+    variant: u64,
+    kernel_count: usize,
+    /// For each kernel, after the machine that it was built for.
+    resources: FxHashMap<String, Vec<(String, Resources)>>,
     /// Decisive: it covers all that the kernel reaches.
     spirv: HashMap<String, u64>,
     /// Of the kernel's machine code, for each architecture. It may miss callees and constants.
@@ -57,11 +64,25 @@ impl Fingerprints {
         let spirv = if is_spirv { Some(code) } else { members.iter().find_map(|it| it.spirv) };
         let spirv = spirv.map(|module| spirv_fingerprints_with(module, &constants.constants));
         let mut native: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        match is_spirv {
-            true => constants = SpecConstants::default(),
-            false => kernel_code(code)?
-                .into_iter()
-                .for_each(|it| native.entry(it.name).or_default().extend(it.digest)),
+        let mut resources: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        let mut add = |machine: &str, kernels: Vec<KernelCode>| {
+            for kernel in kernels {
+                if let Some(own) = kernel.resources {
+                    resources
+                        .entry(kernel.name.clone())
+                        .or_default()
+                        .push((machine.to_owned(), own));
+                }
+                native.entry(kernel.name).or_default().extend(kernel.digest);
+            }
+        };
+        if is_spirv {
+            constants = SpecConstants::default();
+        } else if members.is_empty() {
+            add(entry.label(), kernel_code(code)?);
+        }
+        for member in &members {
+            add(&format!("{:?}", member.arch), member.kernels()?);
         }
         let hash =
             |set, key: &str| properties.get(set, key).map(|value| FxBuildHasher.hash_one(value));
@@ -82,10 +103,13 @@ impl Fingerprints {
             bytes: blake3::hash(code),
             binaries: members.iter().filter_map(binary).collect::<Result<_, _>>()?,
             entries: FxBuildHasher.hash_one(&image.entries),
-            cpu: if let Content::Cpu(isa) = entry.content { Some(isa) } else { None },
-            is_for_one_device: properties
-                .get(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET)
-                .is_some(),
+            targets: entry.targets.clone(),
+            machine: matches!(entry.content, Content::Cpu(_) | Content::Amd { .. })
+                .then(|| entry.content.clone()),
+            is_for_any_intel_gpu: is_for_any_intel_gpu(entry),
+            variant: FxBuildHasher.hash_one(image.property_set(names::BAKED_CONSTANTS)),
+            kernel_count: entry.kernels.len(),
+            resources,
             spirv: spirv.transpose()?.unwrap_or_default(),
             native,
             arguments: image.kernels().filter_map(|kernel| arguments(kernel)).collect(),
@@ -114,28 +138,56 @@ impl Fingerprints {
     }
 }
 
+pub(crate) fn is_for_any_intel_gpu(entry: &Entry) -> bool {
+    entry.image.sycl().target_string == INTEL_GPU
+        && entry.image.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET).is_none()
+}
+
+/// One image's code for a kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Definition<'a> {
     pub file: usize,
-    image: &'a ImageFacts,
-    prints: &'a Fingerprints,
+    pub prints: &'a Fingerprints,
 }
 
-/// The images that have code for each kernel, in the order of the files.
-pub(crate) fn definitions(
-    files: &[FileFacts],
-) -> IndexMap<&str, Vec<Definition<'_>>, FxBuildHasher> {
-    let mut all: IndexMap<_, Vec<_>, _> = IndexMap::default();
-    for (file, facts) in files.iter().enumerate() {
-        for image in &facts.images {
-            let definition =
-                image.fingerprints.as_ref().map(|prints| Definition { file, image, prints });
-            for &kernel in &image.kernels {
-                all.entry(facts.kernels[kernel].as_str()).or_default().extend(definition);
-            }
+/// Whether the kernel has other registers or spills on some machine that both sides are built for.
+pub(crate) fn resources_differ(kernel: &str, ours: &[Definition], theirs: &[Definition]) -> bool {
+    let [ours, theirs] = [ours, theirs].map(|side| {
+        let mut by_machine = BTreeMap::<_, BTreeSet<_>>::new();
+        for (machine, resources) in
+            side.iter().filter_map(|own| own.prints.resources.get(kernel)).flatten()
+        {
+            by_machine.entry(machine).or_default().insert(resources);
         }
+        by_machine
+    });
+    ours.iter().any(|(machine, own)| theirs.get(machine).is_some_and(|other| own != other))
+}
+
+/// The worst likeness among one file's definitions that compete for a device. Those for different
+/// devices, or for different constants, are there on purpose.
+pub(crate) fn compare_within_file(kernel: &str, definitions: &[Definition]) -> Likeness {
+    let (mut firsts, mut worst) = (Vec::<&Definition>::new(), Likeness::Same);
+    for own in definitions {
+        let competes = |first: &&&Definition| {
+            first.is_rival_of(own) && first.prints.variant == own.prints.variant
+        };
+        let Some(first) = firsts.iter().find(competes) else {
+            firsts.push(own);
+            continue;
+        };
+        worst = match first.compare(own, kernel) {
+            // The verdict tells what an image's requirements cost.
+            Likeness::OtherRequirements => worst,
+            Likeness::OtherOptions | Likeness::Unknown
+                if first.prints.targets != own.prints.targets =>
+            {
+                worst
+            }
+            likeness => worst.max(likeness),
+        };
     }
-    all
+    worst
 }
 
 /// Each definition is held against the closest of its rivals, and the worst result counts.
@@ -164,29 +216,24 @@ pub(crate) fn compare(kernel: &str, ours: &[Definition], theirs: &[Definition]) 
 }
 
 impl Definition<'_> {
-    /// Whether the two are for the same devices. With no `compile_target`, the SYCL runtime gives
-    /// any Intel GPU image to any Intel GPU.
+    /// Whether the two are for the same devices.
     fn is_rival_of(&self, other: &Self) -> bool {
-        let is_open = |it: &Self| {
-            it.image.target_string == fatlink_image_format::layout::target_strings::INTEL_GPU
-                && !it.prints.is_for_one_device
-        };
-        // CPU code for two instruction sets differs even if its source does not.
-        self.prints.cpu == other.prints.cpu
-            && (self.image.targets == other.image.targets || is_open(self) && is_open(other))
+        let (ours, theirs) = (self.prints, other.prints);
+        ours.machine == theirs.machine
+            && (ours.targets == theirs.targets
+                || ours.is_for_any_intel_gpu && theirs.is_for_any_intel_gpu)
     }
 
     fn compare(&self, other: &Self, kernel: &str) -> Likeness {
         let (ours, theirs) = (self.prints, other.prints);
-        let same_targets = self.image.targets == other.image.targets;
+        let same_targets = ours.targets == theirs.targets;
         let native =
             ours.native.get(kernel).zip(theirs.native.get(kernel)).filter(|_| same_targets);
-        let in_image =
-            match (ours.entries == theirs.entries && same_targets, self.image.kernels.len()) {
-                (true, 1) => Likeness::OtherCode,
-                (true, _) => Likeness::OtherImage,
-                (false, _) => Likeness::Unknown,
-            };
+        let in_image = match (ours.entries == theirs.entries && same_targets, ours.kernel_count) {
+            (true, 1) => Likeness::OtherCode,
+            (true, _) => Likeness::OtherImage,
+            (false, _) => Likeness::Unknown,
+        };
         let code = match ours.spirv.get(kernel).zip(theirs.spirv.get(kernel)) {
             _ if ours.bytes == theirs.bytes => Likeness::Same,
             Some((ours, theirs)) if ours == theirs => Likeness::Same,

@@ -8,8 +8,9 @@ use fatlink_catalog::{Outcome, Runtime, Verdicts};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::build::{Build, Detail};
 use crate::compare::{self, Likeness};
-use crate::{Build, Detail, sizes};
+use crate::sizes;
 use fatlink_catalog::Counts;
 use fatlink_image_format::words::{bytes, count, join};
 use fatlink_report::Align::{Left, Right};
@@ -21,7 +22,8 @@ const SCHEMA: u32 = 1;
 const MAX_ROWS: usize = 8;
 
 /// What [`diff`] needs of each [`Build`].
-pub const DETAIL: Detail = Detail { fingerprints: true, sizes: true, compression: false };
+pub const DETAIL: Detail =
+    Detail { fingerprints: true, rivals: false, sizes: true, compression: false };
 
 /// Lists of kernels hold mangled names, sorted.
 #[derive(Default, Serialize)]
@@ -77,12 +79,15 @@ pub fn diff(old: &Build, new: &Build, devices: &[Device], runtime: Option<Runtim
         templates: growth([old, new]),
         ..Diff::default()
     };
-    let [before, after] = [old, new].map(|build| compare::definitions(&build.files));
+    let [before, after] = [old, new].map(Build::definitions);
     for kernel in BTreeSet::from_iter(before.keys().chain(after.keys())) {
         let list = match (before.get(kernel), after.get(kernel)) {
             (None, _) => &mut diff.added,
             (_, None) => &mut diff.removed,
             (Some(before), Some(after)) if before.is_empty() != after.is_empty() => {
+                &mut diff.changed
+            }
+            (Some(before), Some(after)) if compare::resources_differ(kernel, before, after) => {
                 &mut diff.changed
             }
             (Some(before), Some(after)) => match compare::compare(kernel, before, after) {

@@ -15,6 +15,7 @@ pub mod extract;
 mod filter;
 mod image_table;
 pub mod listing;
+mod machine_code;
 mod sizes;
 mod template;
 

@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::layout::target_strings::SPIRV;
-use fatlink_image_format::{CodePart, Content, ReadError, code_parts};
+use fatlink_image_format::{
+    CodePart, Content, IntelGpuMember, KernelCode, ReadError, code_parts, intel_gpu_members,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::image_table::{Entry, ImageTable};
+use crate::machine_code::MachineCode;
 use crate::template::template;
 
 /// The fastest that still searches for matches; `shrink` compresses harder.
@@ -50,8 +53,17 @@ pub(crate) struct FileSizes {
     pub templates: FxHashMap<String, TemplateSize>,
     /// What compressing the plain images would save, if the file's runtime can read them then.
     pub compression_saving: u64,
-    /// For each image, the plain size of each native member, or else its own.
-    members: Vec<(Vec<u64>, u64)>,
+    images: Vec<MemberSizes>,
+    /// The binaries in which some kernel spills, each with only those kernels.
+    pub spills: Vec<MachineCode>,
+}
+
+struct MemberSizes {
+    /// The plain size of each native member.
+    members: Vec<u64>,
+    plain: u64,
+    /// 0 if it shares the bytes of an earlier image.
+    stored: u64,
 }
 
 pub(crate) struct ImageSizes {
@@ -60,6 +72,7 @@ pub(crate) struct ImageSizes {
     /// For each of the entry's kernels: its code of any kind, and its machine code.
     kernels: Vec<(u64, u64)>,
     compressed: Option<u64>,
+    spills: Vec<MachineCode>,
 }
 
 struct Part {
@@ -92,7 +105,7 @@ impl ImageSizes {
             || matches!(entry.content, Content::IntelGpu(_));
         let portable = if has_native { Kind::PortableCopies } else { Kind::PortableCode };
         let (mut seen, mut distinct) = (FxHashSet::default(), Vec::new());
-        let mut parts = Vec::new();
+        let (mut parts, mut spills) = (Vec::new(), Vec::new());
         for part in &found {
             let is_duplicate = found.len() > 1 && !seen.insert(part.bytes);
             distinct.extend((!is_duplicate).then_some(part.bytes));
@@ -110,6 +123,15 @@ impl ImageSizes {
                     .target_of(part.bytes, config)
                     .map_or(entry.target(), |it| &entry.targets[it]),
             };
+            let spills_some =
+                |kernel: &KernelCode| kernel.resources.is_some_and(|own| own.spilled_bytes > 0);
+            if !is_duplicate && part.kernels.iter().any(spills_some) {
+                let options =
+                    intel_gpu_members(part.bytes)?.first().and_then(IntelGpuMember::build_options);
+                let mut binary = MachineCode::new(target, options, &part.kernels);
+                binary.kernels.retain(|kernel| kernel.spilled_bytes > 0);
+                spills.push(binary);
+            }
             parts.push(Part { target: target.to_owned(), is_duplicate, kinds });
         }
         let inside: usize = found.iter().map(|part| part.bytes.len()).sum();
@@ -122,8 +144,7 @@ impl ImageSizes {
                 kinds: vec![headers],
             }),
         }
-        let can_decompress = entry.image.releases().iter().all(|release| release.decompresses);
-        let compress = compress && can_decompress && !entry.image.is_compressed();
+        let compress = compress && !entry.image.is_compressed();
         Ok(Self {
             members: found
                 .iter()
@@ -134,6 +155,7 @@ impl ImageSizes {
             compressed: compress
                 .then(|| distinct.into_iter().map(compressed_length).sum::<u64>() + headers.1),
             parts,
+            spills,
         })
     }
 }
@@ -160,7 +182,8 @@ impl FileSizes {
         let (mut places, mut contents) = (FxHashSet::default(), FxHashSet::default());
         for (entry, image) in table.entries.iter().zip(images) {
             let stored = entry.image.stored;
-            if places.insert(stored.as_ptr_range()) {
+            let is_first = places.insert(stored.as_ptr_range());
+            if is_first {
                 let length = stored.len() as u64;
                 let is_duplicate = !contents.insert(stored);
                 sizes.add_parts(entry, &image.parts, is_duplicate);
@@ -178,7 +201,9 @@ impl FileSizes {
                     sizes.templates.entry(NO_KERNEL.to_owned()).or_default().size += length;
                 }
             }
-            sizes.members.push((image.members, entry.size));
+            let stored = if is_first { stored.len() as u64 } else { 0 };
+            sizes.images.push(MemberSizes { members: image.members, plain: entry.size, stored });
+            sizes.spills.extend(image.spills);
         }
         for (name, size) in table.kernels.iter().zip(kernels) {
             *sizes.templates.entry(template(name)).or_default() += size;
@@ -204,8 +229,23 @@ impl FileSizes {
 
     /// The plain size of what a device loads from an image.
     pub fn member_bytes(&self, image: usize, member: usize) -> u64 {
-        let (members, whole) = &self.members[image];
-        members.get(member).copied().unwrap_or(*whole)
+        let MemberSizes { members, plain, .. } = &self.images[image];
+        members.get(member).copied().unwrap_or(*plain)
+    }
+
+    /// The stored bytes that go if an image keeps only these native members, or with `None` goes whole.
+    pub fn saving(&self, image: usize, kept: Option<&[usize]>) -> u64 {
+        let MemberSizes { members, plain, stored } = &self.images[image];
+        match kept {
+            None => *stored,
+            // The driver compiles the SPIR-V inside a lone binary.
+            Some(_) if members.len() == 1 => 0,
+            Some(kept) => {
+                let others =
+                    members.iter().enumerate().filter(|(member, _)| !kept.contains(member));
+                share(*stored, others.map(|(_, bytes)| bytes).sum(), *plain)
+            }
+        }
     }
 }
 

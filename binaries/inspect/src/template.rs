@@ -18,19 +18,34 @@ pub(crate) fn template(kernel: &str) -> String {
     let Some(name) = kernel.strip_prefix("_ZTS").or(kernel.strip_prefix("_Z")) else {
         return kernel.to_owned();
     };
-    let launched = ["N6compat", "N10syclcompat"]
+    let through_cutlass = ["N6compat", "N10syclcompat"]
         .iter()
         .find_map(|start| name.strip_prefix(start)?.strip_prefix(CUTLASS_LAUNCHER));
     // After the launcher, the mangling refers back to its namespace by number.
-    let launched = launched.map(|rest| rest.replacen("NS3_", "N7cutlass", 1));
+    let through_cutlass = through_cutlass.map(|rest| rest.replacen("NS3_", "N7cutlass", 1));
     let wrapped = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper));
-    (launched.as_deref().or(wrapped))
-        .and_then(leading_name)
-        .or_else(|| leading_name(name))
-        .unwrap_or_else(|| kernel.to_owned())
+    let inner = through_cutlass.as_deref().or(wrapped).and_then(leading_name);
+    match inner.or_else(|| leading_name(name)) {
+        Some((own, arguments)) => launched_function(&own, arguments).unwrap_or(own),
+        None => kernel.to_owned(),
+    }
 }
 
-fn leading_name(mangled: &str) -> Option<String> {
+/// Code that was ported from CUDA passes its kernel to a launcher, as a template's first argument
+/// or to a template that is named for launching.
+fn launched_function(template: &str, arguments: &str) -> Option<String> {
+    const FUNCTION_ADDRESS: &str = "XadL_Z";
+    let arguments = arguments.strip_prefix('I')?;
+    let function = if template.to_ascii_lowercase().contains("launch") {
+        arguments.split_once(FUNCTION_ADDRESS)?.1
+    } else {
+        arguments.trim_start_matches("TnDa").strip_prefix(FUNCTION_ADDRESS)?
+    };
+    leading_name(function).map(|(name, _)| name)
+}
+
+/// With the rest of the mangling.
+fn leading_name(mangled: &str) -> Option<(String, &str)> {
     let outermost = mangled.trim_start_matches('Z');
     let nested =
         outermost.strip_prefix('N').map(|it| it.trim_start_matches(['r', 'V', 'K', 'R', 'O']));
@@ -45,7 +60,7 @@ fn leading_name(mangled: &str) -> Option<String> {
             break;
         }
     }
-    (!parts.is_empty()).then(|| parts.join("::"))
+    (!parts.is_empty()).then(|| (parts.join("::"), rest))
 }
 
 /// A length, then that many characters.
@@ -74,6 +89,9 @@ mod tests {
                 "_ZTSN6compat12experimental6detail13KernelFunctorIXadL_ZN7cutlass13device_kernelINS3_4gemm4GemmIfEEEEvvEEEE",
                 "cutlass::gemm::Gemm",
             ),
+            ("_ZTSZZL5startIXadL_ZL6attendILi8EEvPfEEEvvENKUlvE_clEvEUlvE_", "attend"),
+            ("_ZTSZ10launch_allILi4EXadL_ZN2ns4stepEPfEEEvvEUlvE_", "ns::step"),
+            ("_ZTSZ7productILi4EXadL_Z3dotPfEEEvvEUlvE_", "product"),
             ("saxpy", "saxpy"),
             ("_ZTS99x", "_ZTS99x"),
         ] {

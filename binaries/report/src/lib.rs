@@ -4,13 +4,13 @@
 //! Internal to fatlink: this interface may change in any release.
 
 pub mod coverage;
+pub mod devices;
 pub mod html;
 mod markdown;
 mod page;
 pub mod ptx;
 pub mod reason;
 mod section;
-pub mod treemap;
 
 pub use markdown::markdown;
 pub use page::{Align, Cell, Page, Style, Tone};

@@ -92,6 +92,58 @@ pub fn rebuild(why: Rebuild) -> &'static str {
 pub const OTHER_RUNTIME: &str = "was wrapped for another release of DPC++ than the libsycl that its file \
     needs, which crashes over it; wrap or bundle it with --dpcpp-release";
 
+/// The kind of cause that keeps a kernel from being native or puts it in doubt, with no figure,
+/// symbol or target, so that reports can group by it. `None` for certain native code.
+pub fn topic(reason: &Reason) -> Option<String> {
+    let text = match &reason.cause {
+        Cause::Exact(_) | Cause::Compatible(_) => match reason.doubt.as_ref()? {
+            Doubt::Unresolved(_) => {
+                "each calls a function that only the driver can define".to_owned()
+            }
+            other => doubt(other),
+        },
+        Cause::Spirv(_) => "no native code fits, so the driver compiles SPIR-V".to_owned(),
+        Cause::Ptx(_) => "no native code fits, so the driver compiles PTX".to_owned(),
+        Cause::EmbeddedSpirv(_) => {
+            "the driver compiles the SPIR-V inside code for another GPU".to_owned()
+        }
+        // The first is the one that the runtime throws over.
+        Cause::Unmet(unmet) => format!(
+            "each needs {}, which the device does not support",
+            kind_of_need(unmet.first()?)
+        ),
+        Cause::ModulePtx(_, version) => {
+            format!("the driver compiles PTX, and {}", driver_for_ptx(*version))
+        }
+        Cause::Rebuilt(_, why) => rebuild(*why).to_owned(),
+        Cause::Unresolved(_) => "each needs a function or variable that nothing defines".to_owned(),
+        Cause::NoImage if reason.missing_import().is_some() => {
+            "each imports a function that no usable image exports".to_owned()
+        }
+        other if other.outcome().runs() => cause(other, None),
+        other => format!("each {}", cause(other, None)),
+    };
+    let held_back = match reason.hindrance {
+        None => "",
+        Some(Hindrance::LinkOrder) => "; the SYCL runtime may pass over an image that fits better",
+        Some(Hindrance::CompileTarget(_)) => "; the SYCL runtime refuses code for a related GPU",
+        Some(Hindrance::NoSecondChoice(_)) => "; the SYCL runtime does not go on to another image",
+    };
+    Some(text + held_back)
+}
+
+fn kind_of_need(unmet: &Unmet) -> String {
+    match unmet {
+        Unmet::Aspect(_) => return requirement(unmet),
+        Unmet::Matrix(_) | Unmet::MatrixMultiplyAdd(_) => "a joint_matrix shape",
+        Unmet::WorkGroupSize { .. } | Unmet::WorkItemSize { .. } => "a large work-group",
+        Unmet::SubGroupSize { .. } => "a sub-group size",
+        Unmet::FixedTargets(_) => "a fixed target",
+        Unmet::ArgumentBytes { .. } => "large arguments",
+    }
+    .to_owned()
+}
+
 /// With its target, unless the name tells that.
 pub fn device_name(device: &Device) -> String {
     let (name, target) = (device.name(), device.target());
@@ -161,7 +213,7 @@ pub fn doubt(doubt: &Doubt) -> String {
 }
 
 /// A clause that stands by itself.
-pub fn hindrance(hindrance: &Hindrance) -> String {
+fn hindrance(hindrance: &Hindrance) -> String {
     match hindrance {
         Hindrance::LinkOrder => {
             "another image fits better, but the SYCL runtime takes any of them".to_owned()

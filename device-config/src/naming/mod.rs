@@ -7,10 +7,10 @@ mod products;
 use fatlink_image_format::layout::target_strings::{
     AMD, CPU, INTEL_GPU, NATIVE_CPU, NVIDIA, SPIRV,
 };
+use fatlink_image_format::words::nearest;
 use fatlink_image_format::{PropertySets, PropertyValue, names};
 
 use crate::config::lookup_key;
-use crate::diagnostic::nearest;
 use crate::{Architecture, Capability, Device, DeviceConfig, Family, IpVersion};
 
 const INTEL_GPU_PREFIX: &str = "intel_gpu_";

@@ -17,6 +17,8 @@ pub const VIRTUAL_FUNCTIONS: &str = "SYCL/virtual functions";
 pub const DEVICE_LIBRARY: &str = "SYCL/devicelib metadata";
 pub const DEVICE_LIBRARY_MASK: &str = "SYCL/devicelib req mask";
 pub const DYNAMIC_LOCAL_MEMORY: &str = "SYCL/work group dynamic local mem";
+/// For NVIDIA and AMD: keys such as `KERNEL@reqd_work_group_size`.
+pub const PROGRAM_METADATA: &str = "SYCL/program metadata";
 pub const MISC_PROPERTIES: &str = "SYCL/misc properties";
 
 /// In [`DEVICE_REQUIREMENTS`]: the stock runtime uses the image only on exactly this device.

@@ -69,3 +69,32 @@ pub fn hex(bytes: &[u8]) -> String {
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
+
+/// The candidate that `typed` most likely meant: `pvc` finds `intel_gpu_pvc`, as `intel_gpu_pcv` does.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const COMPARED_CHARACTERS: usize = 80;
+    let typed: String = typed.to_ascii_lowercase().chars().take(COMPARED_CHARACTERS).collect();
+    let distance = |candidate: &&str| {
+        let candidate = &candidate.to_ascii_lowercase();
+        let whole = strsim::osa_distance(&typed, candidate);
+        let tails = candidate.match_indices(['_', '-']).map(|(at, _)| &candidate[at + 1..]);
+        let tail = tails.map(|tail| strsim::osa_distance(&typed, tail)).min();
+        // A tail counts only when it is close: short words are a few edits from anything.
+        let tail = tail.filter(|&edits| edits * 3 <= typed.len());
+        let shared = typed.bytes().zip(candidate.bytes()).take_while(|(a, b)| a == b).count();
+        // Of two that are as near, swapped letters are the likelier slip.
+        let foreign = candidate.chars().any(|letter| !typed.contains(letter));
+        (tail.map_or(whole, |tail| tail.min(whole)), foreign, std::cmp::Reverse(shared))
+    };
+    candidates.into_iter().min_by_key(distance)
+}
+
+/// As [`nearest`], if at most half of what was typed has to change.
+pub fn likely<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let is_close = |candidate: &&str| {
+        candidate.len().abs_diff(typed.len()) * 2 <= typed.len()
+            && strsim::osa_distance(&typed.to_lowercase(), &candidate.to_lowercase()) * 2
+                <= typed.len()
+    };
+    nearest(typed, candidates.into_iter().filter(is_close))
+}

@@ -50,6 +50,17 @@ impl Staged {
     }
 }
 
+/// A symbolic link stays, and the file that it names is written, even if that is new.
 pub fn write(destination: &Path, bytes: &[u8]) -> Result<(), Error> {
-    Staged::with_bytes(destination, bytes)?.commit()
+    /// As many as Linux follows.
+    const MAX_LINKS: usize = 40;
+    let mut file = destination.to_owned();
+    // A link to a pipe or a terminal, such as `/dev/stdout`, may name no path.
+    if !fs::metadata(destination).is_ok_and(|existing| !existing.is_file()) {
+        for _ in 0..MAX_LINKS {
+            let Ok(target) = fs::read_link(&file) else { break };
+            file = file.with_file_name("").join(target);
+        }
+    }
+    Staged::with_bytes(&file, bytes)?.commit()
 }

@@ -101,20 +101,14 @@ fn is_abandoned(item: &DirEntry) -> Option<bool> {
     // SAFETY: geteuid takes no arguments and cannot fail.
     let facts = item.metadata().ok().filter(|facts| facts.uid() == unsafe { libc::geteuid() })?;
     let is_old = facts.modified().ok()?.elapsed().is_ok_and(|age| age > MAX_AGE);
-    match name.split('-').collect::<Vec<_>>()[..] {
-        [scope, pid, _] if scope.len() == 16 => {
-            let (scope, pid) = (u64::from_str_radix(scope, 16).ok()?, pid.parse().ok()?);
-            let is_visible = *PID_SCOPE == Some(scope);
-            let is_kept = item.path().join(KEPT_MARK).exists();
-            Some(if is_visible && !is_kept { has_ended(pid) } else { is_old })
-        }
-        // fatlink 0.1 used six random letters and digits. A word such as `config` is a user's.
-        [random] if random.len() == 6 && facts.is_file() => {
-            let is_word = random.bytes().all(|byte| byte.is_ascii_lowercase());
-            Some(is_old && !is_word && random.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-        }
-        _ => None,
+    let [scope, pid, _] = name.split('-').collect::<Vec<_>>()[..] else { return None };
+    if scope.len() != 16 {
+        return None;
     }
+    let (scope, pid) = (u64::from_str_radix(scope, 16).ok()?, pid.parse().ok()?);
+    let is_visible = *PID_SCOPE == Some(scope);
+    let is_kept = item.path().join(KEPT_MARK).exists();
+    Some(if is_visible && !is_kept { has_ended(pid) } else { is_old })
 }
 
 fn has_ended(pid: libc::pid_t) -> bool {
@@ -145,8 +139,6 @@ mod tests {
             (name(here, alive, "running"), 25, true),
             (name(!here, dead, "elsewhere"), 2, true),
             (name(!here, dead, "old"), 25, false),
-            (".fatlink-a7Xk2B".to_owned(), 25, false),
-            (".fatlink-b7Xk2B".to_owned(), 2, true),
             (".fatlink-config".to_owned(), 25, true),
             (".fatlink-my-own-notes".to_owned(), 25, true),
         ];

@@ -8,7 +8,7 @@
 //! REMOTE_HITS REMOTE_RUNS BYTES_WRITTEN SIZE_OFFSET
 //! ```
 //!
-//! fatlink 0.1 knows only the first line of the first ledger, and puts the store's size for the `?`.
+//! The `?` is not used. The first release's ledger has a size there, and no second line.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -39,8 +39,6 @@ pub(crate) struct Figures {
     /// The size of all entries that were ever booked in this ledger.
     pub bytes_written: u64,
     pub listing: Option<Listing>,
-    /// fatlink 0.1 has written entries, which no ledger's `bytes_written` holds.
-    pub has_unbooked_entries: bool,
 }
 
 /// What a listing of the folder found.
@@ -68,7 +66,6 @@ impl Figures {
             counts: counts.map(|(line, index)| field(line, index).unwrap_or(0)),
             bytes_written: field(second, 2).unwrap_or(0),
             listing: listing.map(|(day, size_offset)| Listing { day, size_offset }),
-            has_unbooked_entries: field::<u64>(first, 3).is_some(),
         }
     }
 
@@ -134,9 +131,9 @@ impl Ledger {
     }
 
     pub fn save(&self) -> io::Result<()> {
-        let Figures { counts, bytes_written, listing, has_unbooked_entries } = self.figures;
+        let Figures { counts, bytes_written, listing } = self.figures;
         let [hits, misses, evictions, remote_hits, remote_runs] = counts;
-        let (day, offset) = match listing.filter(|_| !has_unbooked_entries) {
+        let (day, offset) = match listing {
             Some(Listing { day, size_offset }) => (day, size_offset.to_string()),
             None => (0, "?".to_owned()),
         };

@@ -157,13 +157,12 @@ impl Store {
         let day = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / (24 * 3600);
         let totals = Totals::read(&self.folder);
         let fits = totals.size_bound(day).is_some_and(|size| size <= self.size_limit.into());
-        if fits && !ledger.figures.has_unbooked_entries {
+        if fits {
             return Ok(());
         }
         let (size, evictions) = self.make_room(entry)?;
         let size_offset = i128::from(size) - totals.bytes_written();
         ledger.figures.listing = Some(Listing { day, size_offset });
-        ledger.figures.has_unbooked_entries = false;
         ledger.figures.add(Counter::Eviction, evictions);
         ledger.save()
     }

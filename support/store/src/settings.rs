@@ -53,18 +53,9 @@ pub fn size_limit() -> Result<u64, BadSize> {
     }
 }
 
+/// `MB` is 2^20 here, unlike in `check --max-size`.
 fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        "t" | "tb" | "tib" => 40,
-        _ => return None,
-    };
-    let number: f64 = number.trim().parse().ok()?;
-    (number >= 0.0).then(|| (number * (1u64 << shift) as f64) as u64)
+    parse_size::Config::new().with_binary().parse_size(text.trim()).ok()
 }
 
 #[cfg(test)]
@@ -73,7 +64,7 @@ mod tests {
 
     #[test]
     fn sizes_take_units() {
-        let sizes = ["100", "2K", "1.5 MiB", "3g", "", "-1", "G", "5 apples"].map(parse_size);
+        let sizes = ["100", "2KB", "1.5 MiB", "3g", "", "-1", "G", "5 apples"].map(parse_size);
         let expected =
             [Some(100), Some(2048), Some(3 << 19), Some(3 << 30), None, None, None, None];
         assert_eq!(sizes, expected);

@@ -1,9 +1,8 @@
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use fatlink_store::{Counter, Key, KeyBuilder, Statistics, Store};
+use fatlink_store::{Key, KeyBuilder, Statistics, Store};
 
 fn key(name: impl ToString) -> Key {
     KeyBuilder::new("test").add(name.to_string()).finish()
@@ -130,23 +129,17 @@ fn a_held_lock_loses_no_write_no_count_and_no_eviction() {
 fn the_first_releases_ledger_is_carried_on_and_its_entries_are_evicted() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::new(folder.path(), 1040);
-    store.put(&key("b"), b"");
-    store.count(Counter::RemoteRun);
-    // That release, sharing the folder, writes an entry and the ledger's first line.
     fs::write(entry(&store, "a"), include_bytes!("fixtures/version-1.entry")).unwrap();
     backdate(&entry(&store, "a"), 2);
     let today = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() / (24 * 3600);
-    let line = format!("{:127}\n", format!("fatlink ledger 1: 7 8 9 87 {today}"));
-    let mut ledger =
-        File::options().write(true).open(folder.path().join("fatlink.ledger")).unwrap();
-    ledger.write_all(line.as_bytes()).unwrap();
-    let expected = Statistics { entries: 2, bytes: 87, hits: 7, misses: 8, evictions: 9 };
+    let line = format!("{:127}\n", format!("fatlink ledger 1: 7 8 9 47 {today}"));
+    fs::write(folder.path().join("fatlink.ledger"), line).unwrap();
+    let expected = Statistics { entries: 1, bytes: 47, hits: 7, misses: 8, evictions: 9 };
     assert_eq!(store.statistics().unwrap(), expected);
 
     store.put(&key("c"), &[0; 960]);
-    let expected = Statistics { entries: 1, bytes: 1000, evictions: 11, ..expected };
+    let expected = Statistics { entries: 1, bytes: 1000, evictions: 10, ..expected };
     assert_eq!(store.statistics().unwrap(), expected);
-    assert_eq!(store.counted(Counter::RemoteRun), 1);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn json_keys_are_stable() {
     let device = &one["devices"][0];
     assert!(all["devices"].as_array().unwrap().contains(device));
     let keys: Vec<_> = device.as_object().unwrap().keys().map(String::as_str).collect();
-    let expected = "name aliases architecture instruction_set ip_versions compatible_binaries \
+    let expected = "name aliases products architecture instruction_set ip_versions compatible_binaries \
         aspects absent_aspects may_support_other_aspects sub_group_sizes max_work_group_size \
         max_work_item_sizes max_argument_bytes joint_matrix aot_toolchain aot_toolchain_options \
         source";

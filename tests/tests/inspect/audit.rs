@@ -1,5 +1,6 @@
 //! `fatlink audit`.
 
+use fatlink_image_format::{PropertyValue, names};
 use fatlink_tests::{Run, Scratch};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
@@ -99,4 +100,76 @@ fn every_form_fits_its_place_and_keeps_names_as_text() {
         &["| Arc B580 | `intel_gpu_bmg_g21` | 2 | 1 | 0 | 0 |", "`` <img/src=x>\\|`"],
     );
     assert!(!markdown.contains("Arc A770"));
+}
+
+#[test]
+fn registers_spills_and_build_options_are_shown() {
+    let scratch = Scratch::default();
+    let source = r#"
+        #define EACH _Pragma("unroll") for (int i = 0; i < 80; i++)
+        __attribute__((intel_reqd_sub_group_size(32))) kernel void heavy(global float *all, int rounds) {
+          int get_lane(void) __asm__("_Z22get_sub_group_local_idv");
+          global float *p = all + get_lane() * 80;
+          float a[80];
+          EACH a[i] = p[i];
+          for (int k = 0; k < rounds; k++) { EACH a[i] = a[i] * a[(i + 7) % 80] + all[k]; }
+          EACH p[i] = a[i];
+        }
+        kernel void light(global float *p) { p[0] = 1; }"#;
+    spirv_of(&scratch, "k", source);
+    ocloc(&scratch, "k", "gpu", "-device bmg-g21 -options -cl-mad-enable");
+    let code = String::from_utf8_lossy(&scratch.read("gpu")).into_owned();
+    let stated = code.split_once("spill_size:").unwrap().1.split_whitespace().next().unwrap();
+    let spilled: u32 = stated.parse().unwrap();
+
+    let binary = &report(&scratch, "gpu --images")["images"][0]["machine_code"][0];
+    assert_holds(binary["build_options"].as_str().unwrap(), &["-cl-mad-enable"]);
+    let kernel = |name, spilled| json!({"name": name, "registers": 128, "spilled_bytes": spilled});
+    assert_eq!(binary["kernels"], json!([kernel("light", 0), kernel("heavy", spilled)]));
+    let text = scratch.fatlink().words("inspect gpu --images").succeeds().stdout;
+    assert_holds(
+        &text,
+        &["-cl-mad-enable", &format!("128 registers, {spilled} bytes spilled: heavy")],
+    );
+    let audit = scratch.fatlink().words("audit gpu --json").succeeds().json();
+    let spills = Vec::from_iter(
+        items(&audit["spills"]).map(|spill| json!([spill["kernel"], spill["spilled_bytes"]])),
+    );
+    assert_eq!(spills, [json!(["heavy", spilled])]);
+    assert_holds(
+        &scratch.fatlink().words("audit gpu").succeeds().stdout,
+        &["Registers spill in 1 kernel"],
+    );
+}
+
+#[test]
+fn compressing_is_advised_exactly_where_shrink_would_do_it() {
+    let scratch = Scratch::default();
+    spirv(&scratch, "k", "");
+    wrapped(&scratch, "images", &[("spir64", ("k.spv", "small", plain()))]);
+    scratch.write("mark.s", ".ident \"Intel(R) oneAPI DPC++/C++ Compiler 2025.3.2 (2025.3.2)\"\n");
+    scratch.command("cc").words("-r -nostdlib mark.s images.o -o marked.o").succeeds();
+    for (file, expected) in [("marked.o", true), ("images.o", false)] {
+        let audit = scratch.fatlink().words("audit --json").arg(file).succeeds().json();
+        let shrunk = scratch.fatlink().words("shrink --dry-run --json").arg(file).succeeds().json();
+        let is_advised = items(&audit["advice"]).any(|advice| advice["action"] == "compress");
+        assert_eq!([is_advised, shrunk["compressed"] == 1], [expected; 2], "{file}");
+    }
+}
+
+#[test]
+fn reasons_of_one_kind_share_a_line_with_an_example() {
+    let scratch = Scratch::default();
+    spirv(&scratch, "k", "");
+    let row = |kernel, size| {
+        let mut sets = plain();
+        sets.insert(names::DEVICE_REQUIREMENTS, "reqd_sub_group_size", PropertyValue::U32(size));
+        ("spir64", ("k.spv", kernel, sets))
+    };
+    library(&scratch, "lib.so", &[row("evil\u{202e}", 2), row("a_longer_name", 4)]);
+    let text = scratch.fatlink().words("audit lib.so --device B580,A770").succeeds().stdout;
+    let why = Vec::from_iter(text.lines().filter(|line| line.contains("unsupported on")));
+    let line = "  2 unsupported on Arc B580, Arc A770: each needs a sub-group size, which the device does not support. \
+        Example: evil\\u{202e}";
+    assert_eq!(why, [line]);
 }

@@ -85,3 +85,21 @@ fn another_device_list_wins_and_loses_coverage_and_changes_no_kernel() {
     let text = scratch.fatlink().words("diff 1.whl v2").succeeds().stdout;
     assert_holds(&text, &["Arc B580 1 0 0 -> 1 1 -> 0", "Lost coverage on some device\n small"]);
 }
+
+#[test]
+fn structs_of_one_shape_are_one_type_and_other_registers_are_a_change() {
+    let scratch = Scratch::default();
+    let source = "struct A { long v[3]; }; struct B { long v[3]; }; struct C { long v[4]; };
+        kernel void pick(global long *p, struct A a, struct SECOND b) { p[0] = a.v[p[1]] * b.v[p[2]]; }";
+    for second in ["A", "B", "C"] {
+        spirv_of(&scratch, second, &source.replace("SECOND", second));
+    }
+    assert_eq!(kernels(&diff(&scratch, "A.spv B.spv")), json!([[], [], [], []]));
+    assert_eq!(diff(&scratch, "A.spv C.spv")["changed"], json!(["pick"]));
+
+    ocloc(&scratch, "A", "usual", "-device pvc");
+    ocloc(&scratch, "A", "large", "-device pvc -internal_options -cl-intel-256-GRF-per-thread");
+    assert_eq!(diff(&scratch, "usual large")["changed"], json!(["pick"]));
+    // The kernel is the same, so it does not matter which of them runs.
+    assert_eq!(findings(&scratch, "usual large"), NONE);
+}

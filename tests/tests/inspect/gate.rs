@@ -96,7 +96,9 @@ fn a_baseline_accepts_old_findings_and_no_new_ones() {
         scratch.fatlink().words("check --device A770").words(arguments).exits(status)
     };
     check("v1", 1);
+    std::os::unix::fs::symlink("shared.json", scratch.path("known.json")).unwrap();
     check("v1 --write-baseline known.json", 0);
+    assert!(scratch.path("known.json").is_symlink() && scratch.path("shared.json").is_file());
     assert_holds(&check("v1 --baseline known.json", 0).stdout, &["accepts 1 finding", "ok:"]);
     let gate = "v2 --device A770 --baseline known.json";
     assert_eq!(findings(&scratch, gate), ["unsupported shared"]);

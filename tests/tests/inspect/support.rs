@@ -18,6 +18,14 @@ pub fn spirv(scratch: &Scratch, stem: &str, flags: &str) {
     scratch.stock("llvm-spirv").words(&format!("{stem}.bc -o {stem}.spv")).succeeds();
 }
 
+/// Compiles OpenCL C to `STEM.bc` and `STEM.spv`.
+pub fn spirv_of(scratch: &Scratch, stem: &str, source: &str) {
+    scratch.write(format!("{stem}.cl"), source);
+    let line = format!("-cc1 -triple spir64 -emit-llvm-bc -O1 {stem}.cl -o {stem}.bc");
+    scratch.stock("clang").words(&line).succeeds();
+    scratch.stock("llvm-spirv").words(&format!("{stem}.bc -o {stem}.spv")).succeeds();
+}
+
 /// Compiles `STEM.spv` for Intel GPUs.
 pub fn ocloc(scratch: &Scratch, stem: &str, output: &str, flags: &str) {
     run_ocloc(scratch, "ocloc", stem, output, flags);

@@ -1,5 +1,6 @@
 //! The run-time library, `fatlink select` and the interposer.
 
+mod agreement;
 mod c_library;
 mod command;
 mod constants;

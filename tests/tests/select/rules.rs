@@ -82,7 +82,10 @@ fn a_cpu_gets_the_highest_instruction_set_that_it_has() {
     };
     assert_eq!(chosen("intel_cpu_gnr"), (1, false));
     assert_eq!(chosen("intel_cpu_spr"), (2, false));
-    assert_eq!(chosen("spir64_x86_64"), (0, true));
+    assert_eq!(chosen("spir64_x86_64"), (0, false));
+    let demanding =
+        crate::made_up::selector(&[cpu(4)]).select(KERNEL, &device("spir64_x86_64"), None);
+    assert!(demanding.unwrap().doubt().unwrap().contains("-march=avx512"));
     assert_eq!(outcome(&[cpu(9), spirv()], "intel_cpu_spr"), "Jit spir64");
     assert_eq!(outcome(&[cpu(77)], "intel_cpu_gnr"), "NoImage");
 }

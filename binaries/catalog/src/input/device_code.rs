@@ -11,6 +11,7 @@ use fatlink_image_format::{
 };
 use rustc_hash::FxHashSet;
 
+use super::decompression::Decompression;
 use super::environment::Environment;
 use super::modules::module_images;
 
@@ -51,6 +52,7 @@ pub struct Host {
     /// It links `libsycl`, or is an object that launches kernels through it.
     pub uses_sycl_runtime: bool,
     pub environment: Environment,
+    pub decompression: Decompression,
     /// The kernels that the host code launches and no image of the file lists.
     pub unlisted: Vec<Launch>,
     pub unlinked: Vec<Unlinked>,
@@ -94,6 +96,9 @@ impl<'a> DeviceCode<'a> {
         };
         let mut code = Self::empty(path, kind);
         code.host.is_program = binary.kind == BinaryKind::Program;
+        if purpose == Purpose::Verdicts {
+            code.host.decompression = Decompression::of(&binary, None);
+        }
         code.host.environment = Environment::of(path, &binary);
         code.add_binary(bytes, binary, None, purpose)?;
         for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
@@ -164,6 +169,13 @@ impl<'a> DeviceCode<'a> {
             let listed: FxHashSet<&str> =
                 self.images.iter().flat_map(|image| &image.entries).map(|name| &**name).collect();
             unlisted.retain(|launch| !listed.contains(launch.kernel.as_str()));
+        }
+        if !unlisted.is_empty() {
+            let mut listed = Vec::from_iter(
+                self.images.iter().flat_map(|image| &image.entries).map(|name| &**name),
+            );
+            listed.sort_unstable();
+            unlisted.retain(|launch| !HostCode::is_piece_of_name(&launch.kernel, &listed));
         }
         // Sets of virtual functions are named as kernels are, in properties among the host's strings.
         if !unlisted.is_empty() {

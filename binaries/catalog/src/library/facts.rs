@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::built_ins::is_reserved;
 use super::code::{Code, Form, Label};
+use super::own_needs::{OwnNeeds, own_needs};
 use crate::device::Fingerprint;
 use crate::fork::{Lazy, Locked, defaults};
 
@@ -52,6 +53,7 @@ pub struct Members {
     pub absent_kernels: Box<[Lazy<FxHashSet<String>>]>,
     /// What a SPIR-V image declares and does not define, less what the compiler reserves.
     pub undefined: Vec<String>,
+    pub own_needs: OwnNeeds,
 }
 
 impl Facts {
@@ -154,7 +156,13 @@ pub fn identify(
             undefined = spirv_undefined_symbols(bytes).unwrap_or_default();
             undefined.retain(|name| !is_reserved(name));
         }
-        Ok(Some(Members { absent_kernels, codes, jit_bytes, undefined }))
+        Ok(Some(Members {
+            absent_kernels,
+            codes,
+            jit_bytes,
+            own_needs: own_needs(image, bytes),
+            undefined,
+        }))
     })
 }
 

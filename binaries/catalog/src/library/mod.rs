@@ -10,6 +10,7 @@ mod image;
 mod kernel_index;
 #[allow(clippy::module_inception, reason = "the type that names the folder")]
 mod library;
+mod own_needs;
 mod targets;
 
 pub use built_ins::may_be_opencl_c;

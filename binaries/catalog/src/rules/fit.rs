@@ -167,6 +167,10 @@ fn cpu(needed: Option<CpuIsa>, own: Option<CpuIsa>, level: Option<InstructionSet
         },
         // Of the images that might not run, the least demanding is the best bet.
         (None, _) if needed == CpuIsa::Sse42 => fits(Route::Compatible, 0),
+        // Every x86-64 processor of the last ten years has this much.
+        (None, _) if needed <= CpuIsa::Avx2 => {
+            fits(Route::Compatible, CPU_LEVELS.len() as u32 + height)
+        }
         (None, _) => might_fit(
             Route::Compatible,
             CPU_LEVELS.len() as u32 + height,

@@ -15,12 +15,12 @@ use fatlink_image_format::{AspectId, Image, intel_gpu_members};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::runtime::is_linked_at_run_time;
 use crate::Options;
 use crate::code::{Action, Keep};
 use crate::error::{Cause, Result};
 use crate::report::{Change, Losses};
 use crate::verify::HostFile;
+use fatlink_catalog::is_linked_at_run_time;
 
 /// A file as the rules see it.
 pub struct Coverage {

@@ -1,5 +1,4 @@
 //! Decides what becomes of each image.
 
 pub mod devices;
-pub mod runtime;
 pub mod targets;

@@ -24,9 +24,9 @@ use crate::host::linked::editor::Editor;
 use crate::host::linked::{edit_images, fatbins};
 use crate::output::Spool;
 use crate::plan::devices::Coverage;
-use crate::plan::runtime::Runtime;
 use crate::source::Source;
 use crate::verify::{self, HostFile, ensure};
+use fatlink_catalog::Decompression;
 
 pub struct Writer<'w> {
     pub request: &'w Precompile<'w>,
@@ -55,7 +55,7 @@ struct Input<'i, 'a> {
     file: HostFile<'a>,
     modules: &'i Modules<'a>,
     movable: &'i [bool],
-    runtime: Runtime,
+    decompression: Decompression,
     encoder: Encoder<'i, 'a>,
 }
 
@@ -80,7 +80,7 @@ impl Writer<'_> {
             file: HostFile { source, binary },
             modules,
             movable: &plan.movable,
-            runtime: Runtime::of(source, binary, self.request.release),
+            decompression: Decompression::of(binary, self.request.release),
             encoder: Encoder { source, spool, compression: self.compression, progress: &|_| {} },
         };
         let assemble = |(&site, change): (&Site, &Change)| self.assemble(input, site, change);
@@ -144,7 +144,7 @@ impl Writer<'_> {
         let distinct = Vec::from_iter(by_build.into_values());
         let binaries: Vec<_> = distinct.iter().map(|(_, code)| *code).collect();
         let may_compress =
-            |image: &Image| image.is_compressed() || compress && input.runtime.decompresses(image);
+            |image: &Image| image.is_compressed() || compress && input.decompression.takes(image);
         let (code, compresses) = match site {
             Site::Twin(image, target_strings::CPU) => {
                 (binaries[0].to_vec(), compress && may_compress(&images[image]))

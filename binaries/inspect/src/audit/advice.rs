@@ -1,26 +1,41 @@
 //! What a packager can do about an audit, each with what it would save.
 
+use fatlink_catalog::rules::usability;
+use fatlink_catalog::{Device, Usability};
 use fatlink_device_config::Family;
-use serde::Serialize;
 
-use super::{Audit, DeviceCoverage};
-use crate::Build;
+use super::model::{Advice, Audit, OnDevice};
+use crate::build::Build;
 use crate::sizes::Kind;
 use fatlink_image_format::words::{bytes, count, join};
 
 /// A saving under this share of the device code is not worth a line.
 const WORTHWHILE: u64 = 20;
 
-#[derive(Serialize)]
-pub struct Advice {
-    pub action: &'static str,
-    pub text: String,
-    /// Bytes of device code.
-    pub saving: Option<u64>,
-    pub command: Option<String>,
+/// What `shrink --device` takes out, by the rule that it goes by.
+fn saving_for(build: &Build, device: &Device) -> u64 {
+    let (mut saving, used) = (0, build.catalog.outcomes(device, None).used);
+    for (number, (file, library)) in build.files.iter().zip(build.catalog.libraries()).enumerate() {
+        for (index, image) in library.images().enumerate() {
+            if !image.stored().is_sycl() {
+                let is_used = used
+                    .binary_search_by_key(&(number, index), |code| (code.file, code.image))
+                    .is_ok();
+                saving += if is_used { 0 } else { file.sizes.saving(index, None) };
+                continue;
+            }
+            saving += match usability(&image, device.description()) {
+                Usability::Usable { native, .. } => file.sizes.saving(index, Some(&native)),
+                Usability::OtherDevice => file.sizes.saving(index, None),
+                Usability::Unsupported => 0,
+            };
+        }
+    }
+    saving
 }
 
-pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
+/// `all_devices` are those of the audit, in its order.
+pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Vec<Advice> {
     let mut all = Vec::new();
     let mut add = |action, saving: Option<u64>, text: String, command: Option<String>| {
         if saving.is_none_or(|saving| saving > audit.size / WORTHWHILE) {
@@ -34,10 +49,9 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
         _ => "FILE".to_owned(),
     };
     let shrink = |flags: &str| Some(format!("fatlink shrink {input}{flags} -o smaller/"));
-    let devices = |test: fn(&DeviceCoverage) -> bool| {
-        Vec::from_iter(audit.devices.iter().filter(|it| test(it)))
-    };
-    let names = |devices: &[&DeviceCoverage]| join(devices.iter().map(|it| &it.device), ",");
+    let devices =
+        |test: fn(&OnDevice) -> bool| Vec::from_iter(audit.devices.iter().filter(|it| test(it)));
+    let names = |devices: &[&OnDevice]| join(devices.iter().map(|it| &it.device), ",");
 
     let missing = devices(|it| it.counts.no_image > it.for_others);
     // Of equals, the one that the report lists first.
@@ -77,17 +91,15 @@ pub(super) fn advise(build: &Build, audit: &Audit) -> Vec<Advice> {
     );
     add("remove-duplicates", Some(saving), text, None);
 
-    let native = devices(|it| it.counts.native > it.counts.jit);
-    if let Some(first) = native.first() {
-        let needed = first.native_bytes + first.jit_bytes;
-        let text =
-            format!("Ship one package for each GPU; {} needs {}:", first.label(), bytes(needed));
-        add(
-            "one-device",
-            Some(audit.size.saturating_sub(needed)),
-            text,
-            shrink(&format!(" --device {}", first.device)),
+    let mut served = all_devices.iter().zip(&audit.devices);
+    if let Some((device, first)) = served.find(|(_, own)| own.counts.native > own.counts.jit) {
+        let saving = saving_for(build, device);
+        let text = format!(
+            "Ship one package for each GPU; {} needs {}:",
+            first.label(),
+            bytes(audit.size.saturating_sub(saving))
         );
+        add("one-device", Some(saving), text, shrink(&format!(" --device {}", first.device)));
     }
     let (once, again) = size_of(Kind::DebugInfo);
     let text = format!("Drop device debug info to save {}:", bytes(once + again));

@@ -1,123 +1,39 @@
 //! `fatlink audit`: what runs on which GPU, where the bytes go, and what to do about it.
-//! docs/audit.md documents every JSON key.
 
 mod advice;
 mod html;
+mod model;
 mod sections;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fatlink_catalog::Device;
-use fatlink_catalog::{Outcome, Runtime, Verdicts};
+use fatlink_catalog::{Group, Outcome, Runtime, Verdicts};
 use fatlink_report::reason;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use serde::Serialize;
 
-pub use advice::Advice;
+pub use model::*;
 
-use crate::sizes::{self, Kind, TemplateSize};
-use crate::{Build, Detail};
-use fatlink_catalog::Counts;
+use crate::build::{Build, Detail};
+use crate::sizes;
 
 /// Rises only if a key is removed or changes its meaning.
 const SCHEMA: u32 = 1;
 
 /// What [`audit`] needs of a [`Build`].
-pub const DETAIL: Detail = Detail { fingerprints: false, sizes: true, compression: true };
-
-#[derive(Serialize)]
-pub struct Audit {
-    pub schema: u32,
-    pub paths: Vec<String>,
-    /// Distinct names.
-    pub kernel_count: usize,
-    /// Of all device code, as stored.
-    pub size: u64,
-    pub host_only_files: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unread: Vec<UnreadCode>,
-    pub devices: Vec<DeviceCoverage>,
-    pub kinds: Vec<KindSize>,
-    pub targets: Vec<TargetSize>,
-    pub templates: Vec<Template>,
-    pub files: Vec<File>,
-    pub advice: Vec<Advice>,
-}
-
-#[derive(Serialize)]
-pub struct UnreadCode {
-    pub file: String,
-    pub size: u64,
-    pub reason: String,
-}
-
-#[derive(Serialize)]
-pub struct DeviceCoverage {
-    pub device: String,
-    pub product: Option<String>,
-    #[serde(flatten)]
-    pub counts: Counts,
-    /// Of the kernels with no image, those in a library that runs others.
-    pub for_others: usize,
-    /// The native code that the device can load, before compression.
-    pub native_bytes: u64,
-    /// What its driver compiles if every kernel is launched.
-    pub jit_bytes: u64,
-    /// Why kernels are not native, or might not run.
-    pub reasons: Vec<Reason>,
-}
-
-#[derive(Serialize)]
-pub struct Reason {
-    pub outcome: &'static str,
-    pub reason: String,
-    pub kernels: usize,
-    pub example: String,
-}
-
-#[derive(Serialize)]
-pub struct KindSize {
-    pub kind: Kind,
-    pub size: u64,
-    /// More bytes of this kind, which count as [`Kind::Duplicates`].
-    pub duplicated: u64,
-}
-
-#[derive(Serialize)]
-pub struct TargetSize {
-    pub target: String,
-    pub size: u64,
-}
-
-#[derive(Serialize)]
-pub struct Template {
-    pub template: String,
-    #[serde(flatten)]
-    pub size: TemplateSize,
-}
-
-#[derive(Serialize)]
-pub struct File {
-    pub file: String,
-    pub runtime: &'static str,
-    pub file_size: u64,
-    pub size: u64,
-    pub kernel_count: usize,
-    /// In the order of [`Audit::devices`].
-    pub devices: Vec<Counts>,
-    pub templates: Vec<Template>,
-}
+pub const DETAIL: Detail =
+    Detail { fingerprints: false, rivals: false, sizes: true, compression: true };
 
 /// With no `rules`, each file is judged by the runtime that it uses.
 pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Audit {
     let judge = |device| {
         let verdicts = build.catalog.verdicts(device, runtime);
         let by_file = Vec::from_iter((0..build.files.len()).map(|file| verdicts.counts_in(file)));
-        (DeviceCoverage::new(build, device, &verdicts), by_file)
+        (OnDevice::new(build, device, &verdicts), by_file)
     };
-    let (devices, by_file): (Vec<_>, Vec<_>) = devices.par_iter().map(judge).unzip();
+    let (on_devices, by_file): (Vec<_>, Vec<_>) = devices.par_iter().map(judge).unzip();
     let files = build.files.iter().enumerate().map(|(index, file)| File {
         file: build.name_of(file),
         runtime: Runtime::name_for(&build.catalog.libraries()[index], runtime),
@@ -146,14 +62,15 @@ pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Aud
         size: build.stored_bytes(),
         host_only_files: build.host_only,
         unread: unread(build),
-        devices,
+        devices: on_devices,
         kinds: kinds.collect(),
         targets: targets.collect(),
         templates: templates(sizes()),
         files,
+        spills: spills(build),
         advice: Vec::new(),
     };
-    audit.advice = advice::advise(build, &audit);
+    audit.advice = advice::advise(build, devices, &audit);
     audit
 }
 
@@ -168,6 +85,26 @@ fn unread(build: &Build) -> Vec<UnreadCode> {
         }));
     }
     all.sort_by_key(|code| Reverse(code.size));
+    all
+}
+
+fn spills(build: &Build) -> Vec<Spill> {
+    let mut all = Vec::new();
+    for file in &build.files {
+        for binary in &file.sizes.spills {
+            all.extend(binary.kernels.iter().map(|kernel| Spill {
+                kernel: kernel.name.clone(),
+                file: build.name_of(file),
+                target: binary.target.clone(),
+                registers: kernel.registers,
+                spilled_bytes: kernel.spilled_bytes,
+                build_options: binary.build_options.clone(),
+            }));
+        }
+    }
+    all.sort_by_key(|spill| Reverse(spill.spilled_bytes));
+    let mut seen = FxHashSet::default();
+    all.retain(|spill| seen.insert(spill.kernel.clone()));
     all
 }
 
@@ -190,34 +127,34 @@ fn templates<'a>(files: impl Iterator<Item = &'a sizes::FileSizes>) -> Vec<Templ
     all
 }
 
-impl DeviceCoverage {
+impl OnDevice {
     fn new(build: &Build, device: &Device, verdicts: &Verdicts) -> Self {
         let by_kernel = verdicts.by_kernel();
-        let mut reasons: BTreeMap<_, (usize, &str)> = BTreeMap::new();
+        let mut causes: BTreeMap<_, (usize, &str, &Group)> = BTreeMap::new();
         for group in &verdicts.groups {
-            let why = &group.verdict.reason;
-            let words = match (group.outcome, &why.doubt) {
-                (Outcome::Native, None) => continue,
-                (Outcome::Native, Some(doubt)) => reason::doubt(doubt),
-                _ => reason::full(why, device),
-            };
+            let Some(cause) = reason::topic(&group.verdict.reason) else { continue };
             let kernels =
                 group.kernels.iter().filter(|&kernel| std::ptr::eq(by_kernel[kernel], group));
-            if let Some(&first) = kernels.clone().min() {
-                let (count, example) =
-                    reasons.entry((Reverse(group.outcome), words)).or_insert((0, first));
-                *count += kernels.count();
-                *example = first.min(example);
+            // The shortest name reads best.
+            let Some(&example) = kernels.clone().min_by_key(|name| (name.len(), *name)) else {
+                continue;
+            };
+            let known =
+                causes.entry((Reverse(group.outcome), cause)).or_insert((0, example, group));
+            known.0 += kernels.count();
+            if (example.len(), example) < (known.1.len(), known.1) {
+                (known.1, known.2) = (example, group);
             }
         }
-        let mut reasons = Vec::from_iter(reasons);
-        reasons.sort_by_key(|&((outcome, _), (count, _))| (outcome, Reverse(count)));
+        let mut causes = Vec::from_iter(causes);
+        causes.sort_by_key(|&((outcome, _), (kernels, ..))| (outcome, Reverse(kernels)));
         let reasons =
-            reasons.into_iter().map(|((Reverse(outcome), reason), (kernels, example))| Reason {
-                outcome: outcome.name(),
-                reason,
-                kernels,
-                example: example.to_owned(),
+            causes.into_iter().map(|((Reverse(outcome), cause), (kernels, example, group))| {
+                let reason = match (outcome, &group.verdict.reason.doubt) {
+                    (Outcome::Native, Some(doubt)) => reason::doubt(doubt),
+                    _ => reason::full(&group.verdict.reason, device),
+                };
+                SharedCause { outcome, cause, reason, kernels, example: example.to_owned() }
             });
         let native = verdicts.used.iter().filter(|code| code.jit_bytes == 0);
         Self {
@@ -231,10 +168,5 @@ impl DeviceCoverage {
             jit_bytes: verdicts.jit_bytes(),
             reasons: reasons.collect(),
         }
-    }
-
-    /// The name that its owner knows.
-    fn label(&self) -> &str {
-        self.product.as_deref().unwrap_or(&self.device)
     }
 }

@@ -1,8 +1,9 @@
 //! An audit as tables and lists, cut to fit one screen.
 
+use fatlink_catalog::Outcome;
 use indexmap::IndexMap;
 
-use super::Audit;
+use super::model::Audit;
 use crate::sizes::Kind;
 use fatlink_image_format::words::{bytes, count, join};
 use fatlink_report::Align::{Left, Right};
@@ -10,6 +11,7 @@ use fatlink_report::Section;
 use fatlink_report::{Cell, Style, Tone};
 
 const MAX_REASONS: usize = 4;
+const MAX_SPILLS: usize = 5;
 const MAX_SIZES: usize = 6;
 
 impl Kind {
@@ -34,13 +36,14 @@ impl Audit {
         fatlink_report::markdown(&self.headline(), &self.sections(style))
     }
 
-    fn sections(&self, style: Style) -> [Section; 5] {
+    fn sections(&self, style: Style) -> [Section; 6] {
         let sizes = self.sizes_side_by_side(style.limit(MAX_SIZES));
         [
             self.coverage(),
-            self.reasons(style.limit(MAX_REASONS)),
+            self.reasons(style, style.limit(MAX_REASONS)),
             self.unread(style.limit(MAX_REASONS)),
             sizes,
+            self.spills(style, style.limit(MAX_SPILLS)),
             self.advice(),
         ]
     }
@@ -83,40 +86,38 @@ impl Audit {
         Section::new("Kernels on each device", &columns, rows, usize::MAX)
     }
 
-    /// Devices that share a reason share a line. Kernels that do not run come first.
-    pub(super) fn reasons(&self, limit: usize) -> Section {
+    /// Devices that share a cause share a line. Kernels that do not run come first.
+    pub(super) fn reasons(&self, style: Style, limit: usize) -> Section {
         let mut shared: IndexMap<_, Vec<_>> = IndexMap::new();
         for device in &self.devices {
-            for it in &device.reasons {
-                let reason = it.reason.replace(&format!(" ({})", device.device), "");
-                let key = (it.outcome, reason.replace(&device.device, "the device"));
-                shared.entry(key).or_default().push((device.label(), it.kernels));
+            for kernels in &device.reasons {
+                shared
+                    .entry((kernels.outcome, &kernels.cause))
+                    .or_default()
+                    .push((device.label(), kernels));
             }
         }
-        let rank =
-            |outcome| ["no-image", "unsupported", "jit"].iter().rev().position(|&it| it == outcome);
-        shared.sort_by_key(|(outcome, _), devices| {
-            std::cmp::Reverse((rank(*outcome), devices.iter().map(|it| it.1).sum::<usize>()))
+        shared.sort_by_key(|&(outcome, _), devices| {
+            std::cmp::Reverse((outcome, devices.iter().map(|(_, own)| own.kernels).sum::<usize>()))
         });
-        let rows = shared.into_iter().map(|((outcome, reason), devices)| {
-            let most = devices.iter().map(|it| it.1).max().unwrap_or_default();
-            let up_to = if devices.iter().all(|it| it.1 == most) { "" } else { "up to " };
+        let rows = shared.into_iter().map(|((outcome, cause), devices)| {
+            let most = devices.iter().map(|(_, own)| own.kernels).max().unwrap_or_default();
+            let up_to =
+                if devices.iter().all(|(_, own)| own.kernels == most) { "" } else { "up to " };
             let places = match &devices[..] {
-                [first, rest @ ..] if rest.len() > 1 && limit != usize::MAX => {
-                    format!("{} and {} more", first.0, rest.len())
+                [(first, _), rest @ ..] if rest.len() > 1 && limit != usize::MAX => {
+                    format!("{first} and {} more", rest.len())
                 }
-                all => join(all.iter().map(|it| it.0), ", "),
+                all => join(all.iter().map(|(label, _)| label), ", "),
             };
-            // The line has said that much.
-            let reason = reason.strip_prefix("JIT ").unwrap_or(&reason);
-            let reason = reason.split("; targets present").next().unwrap_or_default();
-            let (outcome, subject) = match outcome {
-                "no-image" => ("missing", "each "),
-                "unsupported" => (outcome, "each "),
-                "jit" => ("JIT", ""),
-                _ => ("in doubt", ""),
+            let outcome = match outcome {
+                Outcome::NoImage => "missing",
+                Outcome::Unsupported => "unsupported",
+                Outcome::Jit => "JIT",
+                Outcome::Native => "in doubt",
             };
-            vec![format!("{up_to}{most} {outcome} on {places}: {subject}{reason}").into()]
+            let example = Cell(style.name(&devices[0].1.example), Tone::Code);
+            vec![format!("{up_to}{most} {outcome} on {places}: {cause}. Example:").into(), example]
         });
         Section::new("Why", &[], rows, limit)
     }
@@ -156,6 +157,24 @@ impl Audit {
             ("TEMPLATE", Left),
         ];
         Section::new("Where the bytes go", &columns, rows, limit)
+    }
+
+    pub(super) fn spills(&self, style: Style, limit: usize) -> Section {
+        let rows = self.spills.iter().map(|spill| {
+            let (target, kernel) = (
+                Cell(spill.target.clone(), Tone::Code),
+                Cell(style.name(&spill.kernel), Tone::Code),
+            );
+            vec![bytes(spill.spilled_bytes.into()).into(), spill.registers.into(), target, kernel]
+        });
+        let columns =
+            [("SPILLED", Right), ("REGISTERS", Right), ("TARGET", Left), ("KERNEL", Left)];
+        Section::new(
+            format!("Registers spill in {}", count(self.spills.len(), "kernel")),
+            &columns,
+            rows,
+            limit,
+        )
     }
 
     pub(super) fn advice(&self) -> Section {

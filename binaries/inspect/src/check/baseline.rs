@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{BaselineUse, Finding, Problem, Report};
+use super::model::{BaselineUse, Check, Finding, Problem};
 
 const SCHEMA: u32 = 1;
 
@@ -44,7 +44,7 @@ impl Accepted {
 
 impl Baseline {
     /// Accepts every finding of the report.
-    pub fn of(report: &Report) -> Self {
+    pub fn of(report: &Check) -> Self {
         let accepted =
             report.problems.iter().chain(&report.warnings).filter_map(Accepted::of).collect();
         Self { schema: SCHEMA, accepted }
@@ -71,7 +71,7 @@ impl Baseline {
     }
 
     /// Takes the accepted findings out of the report.
-    pub fn apply(&self, report: &mut Report) {
+    pub fn apply(&self, report: &mut Check) {
         let (mut accepted, mut used) = (0, BTreeSet::new());
         for findings in [&mut report.problems, &mut report.warnings] {
             findings.retain(|finding| {

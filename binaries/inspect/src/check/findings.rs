@@ -7,7 +7,8 @@ use fatlink_report::reason;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::{Finding, Options, Problem, modules};
+use super::model::{Finding, Options, Problem};
+use super::modules;
 use crate::build::{Build, FileFacts};
 use crate::compare::{self, Likeness};
 
@@ -140,41 +141,40 @@ fn missing_targets(build: &Build, index: usize) -> Vec<Finding> {
     findings
 }
 
-/// The SYCL runtime knows kernels by name alone, so in a process that loads two files, one's kernel
-/// silently runs in place of the other's.
+/// The SYCL runtime knows kernels by name alone, so of two in one process, one silently runs in
+/// place of the other.
 fn clashes(build: &Build) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (kernel, definitions) in compare::definitions(&build.files) {
-        let by_file = Vec::from_iter(definitions.chunk_by(|a, b| a.file == b.file));
+    for (kernel, definitions) in build.definitions() {
+        let by_file = Vec::from_iter(definitions.chunk_by(|one, next| one.file == next.file));
         for (index, ours) in by_file.iter().enumerate() {
+            let file = &build.files[ours[0].file];
+            findings.extend(clash(&[file], kernel, compare::compare_within_file(kernel, ours)));
             for theirs in &by_file[index + 1..] {
-                if !build.catalog.can_share_process(ours[0].file, theirs[0].file) {
-                    continue;
+                if build.catalog.can_share_process(ours[0].file, theirs[0].file) {
+                    let files = [file, &build.files[theirs[0].file]];
+                    findings.extend(clash(&files, kernel, compare::compare(kernel, ours, theirs)));
                 }
-                let files = [ours, theirs].map(|it| &build.files[it[0].file]);
-                let how = match compare::compare(kernel, ours, theirs) {
-                    Likeness::Same => continue,
-                    Likeness::Unknown => {
-                        let reason = "both define it, in code that cannot be compared".to_owned();
-                        findings.push(finding(
-                            Problem::PossibleClash,
-                            &files,
-                            Some(kernel),
-                            reason,
-                        ));
-                        continue;
-                    }
-                    Likeness::OtherCode | Likeness::OtherImage => "differently",
-                    Likeness::OtherArguments => "with different arguments",
-                    Likeness::OtherOptions => "with different build options",
-                    Likeness::OtherRequirements => "with different requirements",
-                };
-                let reason = format!(
-                    "the two define it {how}, and the SYCL runtime will run one for both; rename one"
-                );
-                findings.push(finding(Problem::Clash, &files, Some(kernel), reason));
             }
         }
     }
     findings
+}
+
+fn clash(files: &[&FileFacts], kernel: &str, likeness: Likeness) -> Option<Finding> {
+    let who = if files.len() == 1 { "two of its images" } else { "the two" };
+    let how = match likeness {
+        Likeness::Same => return None,
+        Likeness::Unknown => {
+            let reason = format!("{who} define it, in code that cannot be compared");
+            return Some(finding(Problem::PossibleClash, files, Some(kernel), reason));
+        }
+        Likeness::OtherCode | Likeness::OtherImage => "differently",
+        Likeness::OtherArguments => "with different arguments",
+        Likeness::OtherOptions => "with different build options",
+        Likeness::OtherRequirements => "with different requirements",
+    };
+    let reason =
+        format!("{who} define it {how}, and the SYCL runtime will run one for both; rename one");
+    Some(finding(Problem::Clash, files, Some(kernel), reason))
 }

@@ -8,7 +8,7 @@ use fatlink_image_format::words::{count, short_name};
 use fatlink_report::ptx::driver_for_ptx;
 use indexmap::IndexSet;
 
-use super::{Finding, Options, Problem};
+use super::model::{Finding, Options, Problem};
 use crate::build::Build;
 use crate::devices::gpu_of;
 

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use fatlink_catalog::Device;
 use indexmap::IndexMap;
 
-use super::{Finding, Options, Report};
+use super::model::{Check, Finding, Options};
 use fatlink_image_format::words::{count, join};
 use fatlink_report::{Page, Style, Tone};
 
 const MAX_GROUPS: usize = 12;
 const MAX_KERNELS: usize = 3;
 
-impl Report {
+impl Check {
     pub fn text(&self, options: &Options, style: Style) -> String {
         let mut page = Page::new(style);
         groups(&mut page, "warning: ", &self.warnings, style);

@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 
 use anyhow::Result;
+use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::SpecConstant;
 use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::Views;
 use super::decode::{self, Needs};
+use super::views::Views;
 use crate::image_table::{Entry, ImageTable, KernelSize, Presence};
+use crate::machine_code::MachineCode;
 use fatlink_catalog::DeviceCode;
 use fatlink_image_format::words;
 use fatlink_image_format::words::hex;
@@ -19,16 +21,16 @@ use fatlink_image_format::words::hex;
 const SCHEMA: u32 = 1;
 
 #[derive(Serialize)]
-pub struct Report<'a> {
+pub struct FileJson<'a> {
     schema: u32,
     file: Cow<'a, str>,
     kind: &'a str,
     kernel_count: usize,
-    targets: Vec<Value>,
-    unlinked: Vec<Value>,
+    targets: Vec<Target<'a>>,
+    unlinked: Vec<UnlinkedCode<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
-    images: Vec<ImageReport<'a>>,
+    images: Vec<ImageJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kernels: Option<Vec<Kernel<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +38,7 @@ pub struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct ImageReport<'a> {
+struct ImageJson<'a> {
     index: usize,
     target: &'a str,
     targets: &'a [String],
@@ -56,14 +58,55 @@ struct ImageReport<'a> {
     compile_options: &'a str,
     link_options: &'a str,
     format: &'a str,
-    code: Vec<Value>,
+    code: Vec<Member>,
     spirv: Option<Spirv>,
     requirements: Needs,
-    spec_constants: Vec<Value>,
+    spec_constants: Vec<Constant>,
     #[serde(skip_serializing_if = "Option::is_none")]
     properties: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dpcpp_release: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    machine_code: Option<Vec<MachineCode>>,
+}
+
+#[derive(Serialize)]
+struct Target<'a> {
+    target: &'a str,
+    images: usize,
+    kernels: usize,
+    placeholders: usize,
+    size: u64,
+    stored_size: u64,
+}
+
+#[derive(Serialize)]
+struct UnlinkedCode<'a> {
+    member: Option<&'a str>,
+    targets: &'a [String],
+    dropped: bool,
+}
+
+#[derive(Serialize)]
+struct Member {
+    kind: &'static str,
+    architecture: String,
+}
+
+#[derive(Serialize)]
+struct Constant {
+    name: String,
+    index: usize,
+    size: usize,
+    default: String,
+    leaves: Vec<Leaf>,
+}
+
+#[derive(Serialize)]
+struct Leaf {
+    id: u32,
+    offset: u32,
+    size: u32,
 }
 
 #[derive(Serialize)]
@@ -94,22 +137,25 @@ pub fn report<'a>(
     held: &'a DeviceCode,
     table: &'a ImageTable,
     views: &Views,
-) -> Result<Report<'a>> {
-    let targets = table.totals_by_target().into_iter().map(|(target, totals)| {
-        json!({
-            "target": target,
-            "images": totals.images,
-            "kernels": totals.kernels,
-            "placeholders": totals.placeholders,
-            "size": totals.size,
-            "stored_size": totals.stored_size,
-        })
+    config: &DeviceConfig,
+) -> Result<FileJson<'a>> {
+    let targets = table.totals_by_target().into_iter().map(|(target, totals)| Target {
+        target,
+        images: totals.images,
+        kernels: totals.kernels,
+        placeholders: totals.placeholders,
+        size: totals.size,
+        stored_size: totals.stored_size,
     });
-    let unlinked = (held.host.unlinked.iter())
-        .map(|it| json!({"member": it.member, "targets": it.targets, "dropped": it.dropped}));
+    let unlinked = (held.host.unlinked.iter()).map(|code| UnlinkedCode {
+        member: code.member.as_deref(),
+        targets: &code.targets,
+        dropped: code.dropped,
+    });
     // Collected in order, so that the error is always that of the first damaged image.
-    let images: Vec<_> = table.entries.par_iter().map(|it| image(table, it, views)).collect();
-    Ok(Report {
+    let images: Vec<_> =
+        table.entries.par_iter().map(|it| image(table, it, views, config)).collect();
+    Ok(FileJson {
         schema: SCHEMA,
         file: held.path.to_string_lossy(),
         kind: held.kind,
@@ -123,13 +169,18 @@ pub fn report<'a>(
     })
 }
 
-fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<ImageReport<'a>> {
+fn image<'a>(
+    table: &'a ImageTable,
+    entry: &'a Entry,
+    views: &Views,
+    config: &DeviceConfig,
+) -> Result<ImageJson<'a>> {
     let (image, properties) = (entry.image, entry.image.properties());
     let members = decode::members(&entry.content).into_iter();
     let listed = entry.kernels.iter().map(|&kernel| table.kernels[kernel]);
     let (kernels, absent_kernels) =
         listed.partition(|kernel| entry.placeholder || entry.has_code(kernel));
-    Ok(ImageReport {
+    Ok(ImageJson {
         index: entry.index,
         target: entry.target(),
         targets: &entry.targets,
@@ -147,7 +198,7 @@ fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<I
         compile_options: &image.sycl().compile_options,
         link_options: &image.sycl().link_options,
         format: decode::kind(&entry.content).key,
-        code: members.map(|(kind, arch)| json!({"kind": kind, "architecture": arch})).collect(),
+        code: members.map(|(kind, architecture)| Member { kind, architecture }).collect(),
         spirv: table.spirv(entry)?.map(|module| Spirv {
             version: format!("{}.{}", module.version.0, module.version.1),
             capabilities: module.capabilities,
@@ -155,7 +206,12 @@ fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<I
             entry_points: module.entry_points,
         }),
         requirements: image.requirements().into(),
-        spec_constants: table.spec_constants(entry, &properties)?.iter().map(constant).collect(),
+        spec_constants: table
+            .spec_constants(entry, &properties)?
+            .into_iter()
+            .map(constant)
+            .collect(),
+        machine_code: if views.images { Some(table.machine_code(entry, config)?) } else { None },
         dpcpp_release: (views.images && image.is_sycl()).then(|| image.releases().to_string()),
         properties: views
             .properties
@@ -163,17 +219,19 @@ fn image<'a>(table: &'a ImageTable, entry: &'a Entry, views: &Views) -> Result<I
     })
 }
 
-fn constant(constant: &SpecConstant) -> Value {
-    let leaves = constant.leaves.iter();
-    let leaves =
-        leaves.map(|leaf| json!({"id": leaf.id, "offset": leaf.offset, "size": leaf.size}));
-    json!({
-        "name": constant.name,
-        "index": constant.index,
-        "size": constant.size,
-        "default": hex(&constant.default),
-        "leaves": Vec::from_iter(leaves),
-    })
+fn constant(constant: SpecConstant) -> Constant {
+    let leaves = constant.leaves.iter().map(|leaf| Leaf {
+        id: leaf.id,
+        offset: leaf.offset,
+        size: leaf.size,
+    });
+    Constant {
+        leaves: leaves.collect(),
+        default: hex(&constant.default),
+        name: constant.name,
+        index: constant.index,
+        size: constant.size,
+    }
 }
 
 fn kernels<'a>(table: &'a ImageTable) -> Vec<Kernel<'a>> {

@@ -3,25 +3,17 @@
 pub(crate) mod decode;
 mod json;
 mod text;
+mod views;
 
 use anyhow::{Error, Result, anyhow};
 use fatlink_device_config::DeviceConfig;
+
+pub use views::Views;
 
 use crate::filter::{KernelFilter, TargetFilter};
 use crate::image_table::ImageTable;
 use fatlink_catalog::{DeviceCode, Inputs, Purpose, never_linked};
 use fatlink_report::{Page, Style};
-
-/// What to show after the summary.
-#[derive(Default, PartialEq)]
-pub struct Views {
-    pub kernels: bool,
-    pub requirements: bool,
-    pub images: bool,
-    pub properties: bool,
-    pub spec_constants: bool,
-    pub largest: Option<usize>,
-}
 
 pub struct Options {
     pub targets: TargetFilter,
@@ -66,9 +58,12 @@ fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Res
         return Ok(Listing { failure: Some(mismatch), ..Listing::default() });
     }
     let output = match options.json {
-        true => serde_json::to_string_pretty(&json::report(code, &table, &options.views)?)? + "\n",
+        true => {
+            serde_json::to_string_pretty(&json::report(code, &table, &options.views, config)?)?
+                + "\n"
+        }
         false if code.images.is_empty() => String::new(),
-        false => text(&table, &options.views, options.style)?,
+        false => text(&table, &options.views, options.style, config)?,
     };
     let unread = code.host.unread.iter().map(ToString::to_string);
     let warnings = never_linked(&code.host.unlinked).into_iter().chain(unread);
@@ -79,7 +74,7 @@ fn list_file(code: &DeviceCode, options: &Options, config: &DeviceConfig) -> Res
     })
 }
 
-fn text(table: &ImageTable, wanted: &Views, style: Style) -> Result<String> {
+fn text(table: &ImageTable, wanted: &Views, style: Style, config: &DeviceConfig) -> Result<String> {
     let mut page = Page::new(style);
     text::summary(&mut page, table, wanted.kernels);
     if wanted.kernels {
@@ -89,7 +84,7 @@ fn text(table: &ImageTable, wanted: &Views, style: Style) -> Result<String> {
         text::requirements(page.gap(), table);
     }
     if wanted.images {
-        text::images(page.gap(), table)?;
+        text::images(page.gap(), table, config)?;
     }
     if wanted.properties {
         text::properties(page.gap(), table);

@@ -1,6 +1,7 @@
 //! What `inspect` prints for people.
 
 use anyhow::Result;
+use fatlink_device_config::DeviceConfig;
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -97,7 +98,7 @@ fn image_heading(page: &mut Page, entry: &Entry) {
     page.line(format!("Image {}: {}{placeholder}", entry.index, entry.label()), Tone::Heading);
 }
 
-pub fn images(page: &mut Page, table: &ImageTable) -> Result<()> {
+pub fn images(page: &mut Page, table: &ImageTable, config: &DeviceConfig) -> Result<()> {
     for entry in &table.entries {
         let image = entry.image;
         image_heading(page, entry);
@@ -135,6 +136,24 @@ pub fn images(page: &mut Page, table: &ImageTable) -> Result<()> {
         facts.extend(entry.functions().map(|function| ("function", page.name(function))));
         for (title, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
             page.line(format!("  {title:<16} {text}"), Tone::Plain);
+        }
+        for binary in table.machine_code(entry, config)? {
+            let options = binary
+                .build_options
+                .map(|options| format!(", built with {options}"))
+                .unwrap_or_default();
+            page.line(format!("  {:<16} {}{options}", "machine code", binary.target), Tone::Plain);
+            for kernel in
+                binary.kernels.iter().filter(|kernel| table.kernels.contains(kernel.name.as_str()))
+            {
+                let (registers, spilled, name) =
+                    (kernel.registers, kernel.spilled_bytes, page.name(&kernel.name));
+                let tone = if spilled > 0 { Tone::Attention } else { Tone::Plain };
+                page.line(
+                    format!("    {registers:>3} registers, {spilled:>5} bytes spilled: {name}"),
+                    tone,
+                );
+            }
         }
     }
     Ok(())

@@ -6,9 +6,9 @@ use memchr::memmem;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, spirv};
+use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, spirv, ze_info};
 use crate::elf::Elf;
 use crate::error::{Fields, ReadError, Result, part, range, text};
 use crate::fatbin::{Fatbin, Kind, Member};
@@ -21,13 +21,23 @@ pub struct KernelCode {
     /// Of the kernel's own machine code, and on the CPU of what that reaches. To be compared
     /// within one process.
     pub digest: Option<u64>,
+    /// Where machine code records them.
+    pub resources: Option<Resources>,
+}
+
+/// What the compiler gave each thread of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resources {
+    pub registers: u32,
+    /// What did not fit in them, and goes to memory.
+    pub spilled_bytes: u32,
 }
 
 impl KernelCode {
     fn native(name: &[u8], code: &[u8]) -> Self {
         let digest = FxBuildHasher.hash_one(code);
         let name = text(name).trim_end_matches('\0').to_owned();
-        Self { name, bytes: code.len() as u64, digest: Some(digest) }
+        Self { name, bytes: code.len() as u64, digest: Some(digest), resources: None }
     }
 }
 
@@ -125,7 +135,14 @@ pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
                 let kernel = |section| {
                     Some((file.name(section).strip_prefix(b".text.")?, file.data(section).ok()?))
                 };
-                Ok(natives(&file, file.sections.iter().filter_map(kernel)))
+                let mut kernels = natives(&file, file.sections.iter().filter_map(kernel));
+                let described = ze_info::kernels(&file).into_iter().flatten();
+                let resources =
+                    FxHashMap::from_iter(described.map(|info| (info.name, info.resources)));
+                for kernel in &mut kernels {
+                    kernel.resources = resources.get(kernel.name.as_bytes()).copied();
+                }
+                Ok(kernels)
             })
         }
     }
@@ -202,7 +219,7 @@ fn in_ptx(source: &[u8]) -> Vec<KernelCode> {
             rest.trim_ascii_start().split(|&byte| byte == b'(' || byte.is_ascii_whitespace());
         let bytes = memmem::find(rest, b"\n}").unwrap_or(rest.len()) as u64;
         let name = text(words.next()?).into_owned();
-        is_defined.then_some(KernelCode { name, bytes, digest: None })
+        is_defined.then_some(KernelCode { name, bytes, digest: None, resources: None })
     };
     starts.iter().enumerate().filter_map(kernel).collect()
 }

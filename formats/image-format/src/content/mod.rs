@@ -9,7 +9,9 @@ mod parts;
 mod reach;
 mod shared_spirv;
 mod spirv;
+mod stated_sizes;
 mod whole;
+mod ze_info;
 
 use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
@@ -20,7 +22,7 @@ pub use intel_gpu::{
     IntelGpuArch, IntelGpuImage, IntelGpuMember, embedded_spirv, intel_gpu_members,
 };
 pub(crate) use kernels::kernel_names;
-pub use kernels::{KernelCode, kernel_code};
+pub use kernels::{KernelCode, Resources, kernel_code};
 pub use nvidia::{NvidiaArch, NvidiaCode, NvidiaContainer, NvidiaKind, NvidiaSuffix};
 pub use parts::{CodePart, code_parts};
 pub use shared_spirv::write_intel_gpu_spirv;
@@ -29,6 +31,7 @@ pub use spirv::{
     spirv_export_uses, spirv_fingerprints, spirv_fingerprints_with, spirv_kernels, spirv_link,
     spirv_undefined_symbols, spirv_version,
 };
+pub use stated_sizes::{StatedSizes, stated_sizes};
 pub use whole::check_whole;
 
 use crate::error::Result;

@@ -29,6 +29,11 @@ impl<'a> HostCode<'a> {
         Self::gather(bytes, None)
     }
 
+    /// Whether what looks like a launch is only a piece of one of the `sorted` names.
+    pub fn is_piece_of_name(launch: &str, sorted: &[&str]) -> bool {
+        launches::is_piece_of_name(launch, sorted)
+    }
+
     fn gather(bytes: &'a [u8], images: Option<&[Image]>) -> Result<Self> {
         let mut host = Self::default();
         if bytes.starts_with(elf::MAGIC) {

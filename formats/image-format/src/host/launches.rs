@@ -51,6 +51,25 @@ pub(super) fn find<'a>(
     Ok(names)
 }
 
+/// The optimizer copies and compares a short name in vectors, whose constants have no final zero.
+/// Such a piece runs on into whatever the linker put next, and is then no mangled name.
+pub(super) fn is_piece_of_name(text: &str, sorted: &[&str]) -> bool {
+    const VECTOR_BYTES: usize = 16;
+    const MAX_UNROLLED_BYTES: usize = 256;
+    let next = sorted.partition_point(|&name| name < text);
+    let neighbours = &sorted[next.saturating_sub(1)..sorted.len().min(next + 1)];
+    let parts_at_vector_end = |name: &&str| {
+        let shared = name.bytes().zip(text.bytes()).take_while(|(own, other)| own == other).count();
+        // The next byte may match by chance.
+        (VECTOR_BYTES..=MAX_UNROLLED_BYTES).contains(&shared) && shared % VECTOR_BYTES <= 1
+    };
+    text.starts_with(TYPE_NAME) && neighbours.iter().any(parts_at_vector_end) && !is_mangled(text)
+}
+
+fn is_mangled(text: &str) -> bool {
+    cpp_demangle::Symbol::new(text).is_ok()
+}
+
 fn calls_sycl_runtime(file: &Elf) -> Result<bool> {
     for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
         let symbols = file.symbols(kind)?;
@@ -81,4 +100,24 @@ fn names_with<'a>(data: &'a [u8], mark: &'static str) -> impl Iterator<Item = (u
         let is_whole = end > at + mark.len() && data.get(end) == Some(&0);
         Some((start, str::from_utf8(&data[start..end]).ok().filter(|_| is_whole)?))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_piece_of_name;
+
+    #[test]
+    fn a_vector_of_a_name_is_no_launch_and_a_similar_name_is_one() {
+        let listed = ["_ZTS10StoreSeven", "_ZTSN9algorithm5ScaleIfEE"];
+        for piece in
+            ["_ZTS10StoreSevenresult", "_ZTSN9algorithm5", "_ZTSN9algorithm5ithm5ScaleIfEEx"]
+        {
+            assert!(is_piece_of_name(piece, &listed), "{piece}");
+        }
+        for lost in
+            ["_ZTSN9algorithm5ShiftIfEE", "_ZTSN9algorithm5ScaleIdEE", "_ZTS4Lost", "_ZTS9Cut"]
+        {
+            assert!(!is_piece_of_name(lost, &listed), "{lost}");
+        }
+    }
 }

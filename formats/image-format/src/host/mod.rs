@@ -23,7 +23,7 @@ pub use unlinked::Unlinked;
 
 use crate::elf::{self, Elf};
 use crate::error::{ReadError, Result, text};
-use crate::{Image, archive, content, syclbin};
+use crate::{Image, Release, Releases, archive, content, syclbin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BinaryKind {
@@ -43,6 +43,8 @@ pub struct Binary<'a> {
     pub unlinked: Vec<Unlinked>,
     /// The shared libraries that the loader must find for it.
     pub needed: Vec<Cow<'a, str>>,
+    /// The oldest release that its newest compiler may be, where `.comment` names one of Intel's.
+    pub compiler: Option<Release>,
     /// The members of a thin archive, relative to its folder. They have not been read.
     pub external_members: Vec<&'a Path>,
 }
@@ -78,7 +80,7 @@ impl<'a> Binary<'a> {
         } else if Self::is_syclbin(bytes) {
             let (kind, images) = (BinaryKind::Syclbin, syclbin::images(bytes)?);
             let (unlinked, needed, external_members) = Default::default();
-            Ok(Self { kind, images, unlinked, needed, external_members })
+            Ok(Self { kind, images, unlinked, needed, compiler: None, external_members })
         } else {
             Err(ReadError::at(0, "neither an ELF file nor an archive"))
         }
@@ -99,12 +101,19 @@ impl<'a> Binary<'a> {
         let images = sycl::images(&file, &space)?;
         let needed = space.needed.iter().map(|name| text(name)).collect();
         let unlinked = unlinked::find(&file, !images.is_empty())?.into_iter().collect();
-        Ok(Self { kind, images, unlinked, needed, external_members: Vec::new() })
+        Ok(Self {
+            kind,
+            images,
+            unlinked,
+            needed,
+            compiler: compiler(&file),
+            external_members: Vec::new(),
+        })
     }
 
     fn read_archive(bytes: &'a [u8]) -> Result<Self> {
         let (mut images, mut unlinked, mut external_members) = (Vec::new(), Vec::new(), Vec::new());
-        let mut descriptors = 0;
+        let (mut descriptors, mut compiler) = (0, None);
         for member in archive::members(bytes)? {
             let Some(bytes) = member.bytes else {
                 external_members.push(Path::new(OsStr::from_bytes(member.name)));
@@ -117,6 +126,7 @@ impl<'a> Binary<'a> {
             let object = Self::read_elf(bytes).map_err(|ReadError { offset, cause }| {
                 ReadError::at(offset, format!("in {name}: {cause}")).within(member.offset)
             })?;
+            compiler = compiler.max(object.compiler);
             let descriptors_before = descriptors;
             for image in object.images {
                 let mut image = image.within(member.offset, Some(name.clone()));
@@ -134,7 +144,17 @@ impl<'a> Binary<'a> {
             images,
             unlinked,
             needed: Vec::new(),
+            compiler,
             external_members,
         })
     }
+}
+
+fn compiler(file: &Elf) -> Option<Release> {
+    let lines = file.data(file.section(".comment")?).ok()?.split(|&byte| byte == 0);
+    // Any clang may have compiled host code, so only Intel's own name counts.
+    let intel = lines
+        .filter_map(|line| str::from_utf8(line).ok())
+        .filter(|line| line.contains("oneAPI DPC++"));
+    intel.filter_map(|line| Releases::of_compiler(line).ok()?.iter().next()).max()
 }

@@ -4,6 +4,7 @@
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
+use rustc_hash::FxHashSet;
 
 use super::address_space::AddressSpace;
 use crate::descriptor::Walker;
@@ -79,8 +80,33 @@ fn leads_to_image(space: &AddressSpace, address: u64) -> Option<bool> {
     Some(plausible && first != 0 && target != 0 && space.bytes(target, 1).is_some())
 }
 
+/// Where the images of OpenMP's descriptors start. Under `-flink-huge-device-code` they share a
+/// section with SYCL's. Such a descriptor is a count, then the address of as many records, each of
+/// which is four pointers and begins with the start and the end of its code.
+fn openmp_images<'a>(file: &Elf<'a>, space: &AddressSpace<'a>) -> FxHashSet<u64> {
+    const RECORD_BYTES: u64 = 32;
+    const MAX_IMAGES: u64 = 256;
+    let mut starts = FxHashSet::default();
+    for (start, bytes) in places_to_search(file, space).unwrap_or_default() {
+        for (index, word) in (1..).zip(bytes.as_chunks::<POINTER_BYTES>().0) {
+            let count = u64::from_le_bytes(*word);
+            if !(1..=MAX_IMAGES).contains(&count) {
+                continue;
+            }
+            let code = |number: u64| {
+                let first = space.pointer(start.wrapping_add(index * POINTER_BYTES as u64))?;
+                let record = first.checked_add(number * RECORD_BYTES)?;
+                let code = space.pointer(record)?;
+                (space.pointer(record.checked_add(POINTER_BYTES as u64)?)? > code).then_some(code)
+            };
+            starts.extend((0..count).map_while(code));
+        }
+    }
+    starts
+}
+
 /// Fails if `.tgtimg` lists SYCL code that no descriptor led to.
-fn check_records(file: &Elf, space: &AddressSpace, images: &[Image]) -> Result<()> {
+fn check_records<'a>(file: &Elf<'a>, space: &AddressSpace<'a>, images: &[Image]) -> Result<()> {
     let mut found: Vec<u64> = images.iter().map(|image| image.offset).collect();
     found.sort_unstable();
     let foreign = |section: &&Section| {
@@ -92,6 +118,7 @@ fn check_records(file: &Elf, space: &AddressSpace, images: &[Image]) -> Result<(
         let holds = |s: &&Section| code.wrapping_sub(space.section_address(s)) < s.sh_size(LE);
         foreign.iter().any(holds)
     };
+    let openmp = std::cell::LazyCell::new(|| openmp_images(file, space));
     let Some(records) = file.section(sections::IMAGE_RECORDS) else { return Ok(()) };
     for at in (0..file.data(records)?.len() as u64).step_by(image_record::BYTES) {
         let record = space.section_address(records).wrapping_add(at);
@@ -99,7 +126,11 @@ fn check_records(file: &Elf, space: &AddressSpace, images: &[Image]) -> Result<(
         let offset = space.offset(code);
         let size = space.bytes(record.wrapping_add(image_record::SIZE as u64), POINTER_BYTES);
         let has_code = code != 0 && size.is_none_or(|size| size.u64_at(0) != 0);
-        if has_code && found.binary_search(&offset).is_err() && !is_foreign(code) {
+        if has_code
+            && found.binary_search(&offset).is_err()
+            && !is_foreign(code)
+            && !openmp.contains(&code)
+        {
             let cause = format!("no intact descriptor leads to the image at offset {offset:#x}");
             return Err(ReadError::at(space.offset(record), cause));
         }

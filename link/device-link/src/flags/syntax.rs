@@ -215,9 +215,7 @@ impl<S: Default> Syntax<S> {
 
     fn nearest(&self, name: &str) -> Option<&'static str> {
         let names = self.flags.iter().map(|flag| flag.name).chain(["help", "version"]);
-        let scored = names.map(|known| (strsim::jaro_winkler(name, known), known));
-        let (likeness, nearest) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        (likeness > 0.75).then_some(nearest)
+        fatlink_image_format::words::likely(name, names)
     }
 
     pub fn help(&self) -> String {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use fatlink_device_config::{all_aspects, aspect_by_name, aspect_label};
 use fatlink_image_format::AspectId;
-use fatlink_image_format::words::{join, short_name};
+use fatlink_image_format::words::{join, nearest, short_name};
 use fatlink_post_link::{Cause, Explanation, Program};
 
 use crate::UsageError;
@@ -44,9 +44,7 @@ impl Wanted {
 
 fn aspect(name: &str) -> Result<AspectId, UsageError> {
     aspect_by_name(name).ok_or_else(|| {
-        let nearest = all_aspects()
-            .map(|(_, known)| known)
-            .min_by_key(|known| strsim::levenshtein(known, name));
+        let nearest = nearest(name, all_aspects().map(|(_, known)| known));
         UsageError(format!(
             "-explain: unknown aspect '{name}'; did you mean '{}'?",
             nearest.unwrap_or(ALL)

@@ -103,7 +103,7 @@ impl<'a> CallGraph<'a> {
                 bytes += function.bytes;
                 pending.extend(function.callees.iter().filter(|&&callee| seen.insert(callee)));
             }
-            Ok(KernelCode { name: name.to_string(), bytes, digest: None })
+            Ok(KernelCode { name: name.to_string(), bytes, digest: None, resources: None })
         };
         self.entry_points.iter().map(measure).collect()
     }

@@ -2,6 +2,7 @@
 //!
 //! It covers the kernel and every function, type, constant, variable and decoration that it
 //! reaches, with ids renumbered in the order met. Names, debug info and alias hints are left out.
+//! Types of one shape count as one, since `llvm-link` merges such structs and fatlink does not.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, DefaultHasher, Hasher};
@@ -36,7 +37,7 @@ pub(super) fn operands(op: Op) -> &'static [Operand] {
     include!(concat!(env!("OUT_DIR"), "/spirv_operands.rs"))
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Word {
     Id(u32),
     Literal(u32),
@@ -79,6 +80,10 @@ pub(super) struct Module {
     constants: FxHashMap<u32, u32>,
     /// For each id, its decorations, then its definition if that is outside any function.
     words: FxHashMap<u32, Vec<Word>>,
+    /// The first type or constant with each definition.
+    shapes: FxHashMap<Vec<Word>, u32>,
+    /// For each later one, that first id.
+    twins: FxHashMap<u32, u32>,
 }
 
 impl Module {
@@ -149,6 +154,27 @@ impl Module {
             let typed = self.classify(op, grammar, &words);
             let head = Word::Literal((typed.len() as u32) << 16 | op as u32);
             self.words.entry(owner).or_default().extend([head].into_iter().chain(typed));
+            if function.is_none() && is_known_by_shape(op) {
+                self.merge_with_twin(owner);
+            }
+        }
+    }
+
+    fn first_twin(&self, id: u32) -> u32 {
+        self.twins.get(&id).copied().unwrap_or(id)
+    }
+
+    /// SPIR-V defines before it uses, so the operands have been merged already.
+    fn merge_with_twin(&mut self, id: u32) {
+        let shape = self.words[&id].iter().map(|&word| match word {
+            Word::Id(own) if own == id => Word::Id(0),
+            Word::Id(other) => Word::Id(self.first_twin(other)),
+            _ => word,
+        });
+        let shape = shape.collect();
+        let first = *self.shapes.entry(shape).or_insert(id);
+        if first != id {
+            self.twins.insert(id, first);
         }
     }
 
@@ -201,7 +227,7 @@ impl Module {
             for word in words {
                 hasher.write_u32(match *word {
                     Word::Literal(literal) => literal,
-                    Word::Id(id) => *numbers.entry(id).or_insert_with(|| {
+                    Word::Id(id) => *numbers.entry(self.first_twin(id)).or_insert_with_key(|&id| {
                         met.push(id);
                         met.len() as u32 - 1
                     }),
@@ -212,6 +238,21 @@ impl Module {
         }
         Some(hasher.finish())
     }
+}
+
+fn is_known_by_shape(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        TypeStruct
+            | TypeArray
+            | TypePointer
+            | TypeFunction
+            | Constant
+            | ConstantNull
+            | ConstantComposite
+            | Undef
+    )
 }
 
 /// Keeps the mask at `at` and its alignment.

@@ -4,6 +4,7 @@ mod calls;
 mod decorations;
 mod fingerprint;
 mod link;
+mod modes;
 mod needs;
 mod state;
 
@@ -15,6 +16,7 @@ pub(super) use calls::CallGraph;
 pub use decorations::{spirv_constant_ids, spirv_undefined_symbols};
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use link::spirv_link;
+pub(super) use modes::execution_modes;
 pub use needs::{SpirvKernel, spirv_kernels};
 pub use state::{ExportUses, spirv_export_uses};
 

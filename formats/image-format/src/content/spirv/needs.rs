@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use spirv::{Capability, Decoration, ExecutionMode, FunctionParameterAttribute, Op};
+use spirv::{Capability, Decoration, FunctionParameterAttribute, Op};
 
 use super::instructions;
+use super::modes::execution_modes;
 use crate::error::Result;
-use crate::{AspectId, Requirements};
+use crate::{AspectId, Requirements, StatedSizes};
 
 const ARITHMETIC: [Op; 9] = [
     Op::FAdd,
@@ -69,10 +70,19 @@ pub fn spirv_kernels(module: &[u8]) -> Result<Vec<SpirvKernel>> {
         survey.visit(instruction.op, &operands);
     }
     let aspects = Vec::from_iter(survey.aspects);
-    let kernels = survey.order.iter().filter_map(|id| survey.kernels.remove(id));
-    let finish = |SpirvKernel { name, needs, .. }| SpirvKernel {
+    let kernels = survey
+        .order
+        .iter()
+        .filter_map(|id| survey.kernels.remove(id))
+        .zip(execution_modes(module)?);
+    let finish = |(SpirvKernel { name, needs, .. }, sizes): (_, StatedSizes)| SpirvKernel {
         name,
-        needs: Requirements { aspects: aspects.clone(), ..needs },
+        needs: Requirements {
+            aspects: aspects.clone(),
+            work_group_size: sizes.work_group,
+            sub_group_size: sizes.sub_group,
+            ..needs
+        },
         computes_with_fp64: survey.computes_with_fp64,
     };
     Ok(kernels.map(finish).collect())
@@ -90,7 +100,6 @@ impl Survey {
             (Some(Op::Capability), &[it]) if it == Capability::Int64Atomics as u32 => {
                 self.aspects.insert(AspectId::ATOMIC64);
             }
-            (Some(Op::ExecutionMode), [id, mode, values @ ..]) => self.mode(*id, *mode, values),
             (Some(Op::Decorate), &[id, it]) if it == Decoration::CPacked as u32 => {
                 self.packed.insert(id);
             }
@@ -110,20 +119,6 @@ impl Survey {
                 if let Some(layout) = self.define_type(op, *id, operands) {
                     self.layouts.insert(*id, layout);
                 }
-            }
-            _ => {}
-        }
-    }
-
-    fn mode(&mut self, kernel: u32, mode: u32, values: &[u32]) {
-        let Some(SpirvKernel { needs, .. }) = self.kernels.get_mut(&kernel) else { return };
-        match ExecutionMode::from_u32(mode) {
-            Some(ExecutionMode::SubgroupSize) => {
-                // Vector-compute kernels state 1, and a named size is negative.
-                needs.sub_group_size = values.first().copied().filter(|&size| size as i32 > 1);
-            }
-            Some(ExecutionMode::LocalSize) => {
-                needs.work_group_size = values.iter().copied().map(u64::from).collect();
             }
             _ => {}
         }

@@ -2,13 +2,13 @@
 
 mod compare;
 
+use fatlink_device_config::{Device, to_yaml};
 use fatlink_image_format::AspectId;
-use fatlink_image_format::words::escape;
 use serde_json::{Map, Value, json};
 
 pub use compare::{comparison, comparison_as_json};
 
-use crate::{Device, to_yaml};
+use crate::page::{Align, Cell, Page, Style};
 
 pub fn as_json<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Value {
     let entry = |device: &Device| {
@@ -77,12 +77,10 @@ fn answer(has: bool) -> &'static str {
     if has { "yes" } else { "no" }
 }
 
+/// The first row has the titles.
 fn columns(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
-        escape(cells.collect::<String>().trim_end()) + "\n"
-    };
-    rows.iter().map(line).collect()
+    let titles = Vec::from_iter(rows[0].iter().map(|title| (title.as_str(), Align::Left)));
+    let mut page = Page::new(Style::default());
+    page.table(&titles, rows[1..].iter().map(|row| row.iter().map(Cell::from).collect()));
+    page.finish()
 }

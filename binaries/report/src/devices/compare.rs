@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use fatlink_device_config::Device;
 use serde_json::{Value, json};
 
 use super::{answer, as_json, columns, with_json_keys};
-use crate::Device;
 
 /// A fact, and its value for each device. Null is unknown.
 struct Difference {

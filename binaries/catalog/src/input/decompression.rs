@@ -2,27 +2,26 @@
 //! takes the compressed bytes for code.
 
 use fatlink_image_format::words::count;
-use fatlink_image_format::{Binary, BinaryKind, Image, Release, Releases, names};
-
-use crate::host::objects;
+use fatlink_image_format::{Binary, Image, Release, Releases, names};
 
 /// The oldest runtime that may load a file.
-pub struct Runtime {
+#[derive(Clone, Default)]
+pub struct Decompression {
     /// `None` if nothing tells.
     oldest: Option<Release>,
     /// Whether a later runtime may be the only one that will.
     is_inferred: bool,
 }
 
-impl Runtime {
-    pub fn of(bytes: &[u8], binary: &Binary, stated: Option<Release>) -> Self {
+impl Decompression {
+    pub fn of(binary: &Binary, stated: Option<Release>) -> Self {
         let needs_fatlink = binary.needed.iter().any(|name| name.starts_with("libfatlink."));
         let fatlink = (needs_fatlink && !binary.links_sycl_runtime()).then_some(Release::NEWEST);
         if let Some(release) = stated.or(fatlink) {
             return Self { oldest: Some(release), is_inferred: false };
         }
         // A runtime is never older than a compiler that made part of the file.
-        let compiler = compilers(bytes, binary.kind).into_iter().max();
+        let compiler = binary.compiler;
         let has_compressed = binary.images.iter().any(Image::is_compressed);
         let allowed = binary.images.iter().fold(Releases::ALL, |all, image| all & image.releases());
         let possible = |it: &Release| Some(*it) >= compiler && (it.decompresses || !has_compressed);
@@ -32,7 +31,8 @@ impl Runtime {
         Self { oldest, is_inferred: true }
     }
 
-    pub fn decompresses(&self, image: &Image) -> bool {
+    /// Whether that runtime takes the image compressed.
+    pub fn takes(&self, image: &Image) -> bool {
         self.oldest.is_some_and(|release| {
             release.links_compressed_images || release.decompresses && !is_linked_at_run_time(image)
         })
@@ -40,7 +40,7 @@ impl Runtime {
 
     /// Why some of `images` are not compressed, if so.
     pub fn obstacle(&self, images: &[Image]) -> Option<String> {
-        let left = images.iter().filter(|it| !it.is_compressed() && !self.decompresses(it)).count();
+        let left = images.iter().filter(|it| !it.is_compressed() && !self.takes(it)).count();
         let why = match self.oldest {
             _ if left == 0 => return None,
             None => "nothing is compressed: the file does not tell whether its runtime can decompress images".into(),
@@ -66,18 +66,4 @@ pub fn is_linked_at_run_time(image: &Image) -> bool {
     let properties = image.properties();
     let sets = [names::EXPORTED_SYMBOLS, names::IMPORTED_SYMBOLS, names::VIRTUAL_FUNCTIONS];
     sets.iter().any(|set| properties.set(set).is_some_and(|keys| !keys.is_empty()))
-}
-
-/// The oldest release that each compiler named in `.comment` may be.
-fn compilers(bytes: &[u8], kind: BinaryKind) -> Vec<Release> {
-    let mut releases = Vec::new();
-    for file in objects(bytes, kind) {
-        let lines = file.named(".comment").flat_map(|(_, it)| it.data.split(|&byte| byte == 0));
-        // Any clang may have compiled host code, so only Intel's own name counts.
-        let intel = lines
-            .filter_map(|line| str::from_utf8(line).ok())
-            .filter(|it| it.contains("oneAPI DPC++"));
-        releases.extend(intel.filter_map(|line| Releases::of_compiler(line).ok()?.iter().next()));
-    }
-    releases
 }
