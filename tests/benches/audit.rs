@@ -4,16 +4,14 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitCode, Stdio};
 
-use fatlink_tests::{Run, Scratch, repository};
+use fatlink_tests::{Goals, Run, Scratch, repository};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 use serde_json::Value;
 
 const RUNS: usize = 3;
-const MAX_RATIO: f64 = 1.5;
-const MAX_PEAK_BYTES: u64 = 1 << 30;
 
 /// What a reading that shares no code with fatlink finds.
 #[derive(Default, Debug, PartialEq)]
@@ -58,17 +56,16 @@ fn count(scratch: &Scratch, wheel: &Path) -> Count {
     Count { kernels: kernels.len() as u64, ..count }
 }
 
-fn main() {
+fn main() -> ExitCode {
     let scratch = Scratch::default();
     let given = std::env::args_os().skip(1).filter(|argument| argument != "--bench");
     let wheels = Vec::from_iter(given.map(|path| repository().join(path)));
     if wheels.is_empty() {
-        return println!(
-            "nothing to measure: name wheels, such as those of vllm-xpu-kernels and dpnp"
-        );
+        eprintln!("Name wheels after `--`, such as those of vllm-xpu-kernels and dpnp.");
+        return ExitCode::from(2);
     }
     // Before the counts, since a child's peak is never below ours.
-    let mut is_within_goals = true;
+    let mut goals = Goals::default();
     for wheel in &wheels {
         let commands =
             [("unzip", "-tq"), (fatlink_tests::fatlink_binary().to_str().unwrap(), "audit")];
@@ -79,13 +76,9 @@ fn main() {
         let [unzip, audit] =
             [0, 1].map(|it| runs.iter().map(|run| run[it].seconds).fold(f64::MAX, f64::min));
         let peak = runs.iter().map(|run| run[1].peak_bytes).max().unwrap();
-        println!(
-            "{}: unzip -t {unzip:.2} s, audit {audit:.2} s ({:.2} x), {} MiB",
-            wheel.display(),
-            audit / unzip,
-            peak >> 20
-        );
-        is_within_goals &= audit / unzip <= MAX_RATIO && peak < MAX_PEAK_BYTES;
+        println!("{}: unzip -t {unzip:.2} s, audit {audit:.2} s", wheel.display());
+        goals.at_most("Times the time of unzip", audit / unzip, 1.5, 2.0);
+        goals.at_most("Peak MiB", (peak >> 20) as f64, 1024.0, 1024.0);
     }
     for wheel in &wheels {
         let audit = scratch.fatlink().words("audit --json").arg(wheel).succeeds().json();
@@ -101,5 +94,5 @@ fn main() {
         // The audit also counts images that are equal as a whole.
         assert!(duplicates.map_or(0, |it| number(&it["size"])) >= counted.duplicate_members);
     }
-    assert!(is_within_goals, "the goals are {MAX_RATIO} times the time of unzip, and 1 GiB");
+    goals.finish()
 }

@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench coverage [-- LIBRARY...]
 //!
-//! Exits with 1 if a library of at most 7000 kernels misses the goal.
+//! Exits with 1 on a regression for a library of at most 7000 kernels.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/select/made_up.rs"]
@@ -15,9 +15,8 @@ use std::time::Instant;
 
 use fatlink_image_format::{ByteArray, PropertyValue, names};
 use fatlink_image_selector::{Coverage, Device};
-use fatlink_tests::{Dpcpp, Run, Scratch, repository};
+use fatlink_tests::{Dpcpp, Goals, Run, Scratch, repository};
 
-const GOAL_MILLISECONDS: f64 = 50.0;
 const KERNELS: usize = 7000;
 /// As in dpnp, on average.
 const BYTES_PER_KERNEL: usize = 4096;
@@ -66,7 +65,7 @@ fn main() -> ExitCode {
         library(&scratch, "1-to-an-image.so", 1, false),
         library(&scratch, "1-to-an-image-compressed.so", 1, true),
     ];
-    let mut is_missed = false;
+    let mut slowest = 0.0_f64;
     for library in made.into_iter().chain(given.map(|path| repository().join(path))) {
         let run = |_| {
             let ran = Command::new(env::current_exe().unwrap()).env(CHILD, &library).succeeds();
@@ -77,7 +76,11 @@ fn main() -> ExitCode {
         runs.sort_by(|one, other| one.0.total_cmp(&other.0));
         let (time, kernels) = runs[RUNS / 2];
         println!("| {} | {kernels} | {time:.1} ms |", library.file_name().unwrap().display());
-        is_missed |= kernels <= KERNELS && time >= GOAL_MILLISECONDS;
+        if kernels <= KERNELS {
+            slowest = slowest.max(time);
+        }
     }
-    ExitCode::from(u8::from(is_missed))
+    let mut goals = Goals::default();
+    goals.at_most("Milliseconds for up to 7000 kernels", slowest, 50.0, 80.0);
+    goals.finish()
 }

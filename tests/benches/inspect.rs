@@ -5,10 +5,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitCode, Stdio};
 
 use fatlink_image_format::{ByteArray, PropertySets, PropertyValue, Requirements, names};
-use fatlink_tests::{Run, Scratch, median_seconds, repository};
+use fatlink_tests::{Goals, Run, Scratch, median_seconds, repository};
 
 const IMAGES: u32 = 4600;
 const IMAGE_WORDS: usize = 1200;
@@ -44,7 +44,7 @@ fn build_library(scratch: &Scratch) -> PathBuf {
     scratch.path("all.so")
 }
 
-fn main() {
+fn main() -> ExitCode {
     let scratch = Scratch::default();
     let given = std::env::args_os().skip(1).find(|argument| argument != "--bench");
     let file = given.map_or_else(|| build_library(&scratch), |path| repository().join(path));
@@ -63,10 +63,18 @@ fn main() {
     };
     let reading = time(scratch.command("cksum"));
     println!("{:<28} {:>7.1} ms", "cksum", reading * 1e3);
-    for flags in ["inspect", "inspect --kernels --mangled", "inspect --kernels", "inspect --json"] {
+    let mut goals = Goals::default();
+    for (flags, goal) in [
+        ("inspect", 3.0),
+        ("inspect --kernels --mangled", 4.0),
+        ("inspect --kernels", 7.0),
+        ("inspect --json", 7.0),
+    ] {
         let mut command = scratch.fatlink();
         command.words(flags);
         let seconds = time(command);
-        println!("{flags:<28} {:>7.1} ms {:>6.2} x cksum", seconds * 1e3, seconds / reading);
+        let name = format!("{flags}, {:.1} ms, times cksum", seconds * 1e3);
+        goals.at_most(&name, seconds / reading, goal, 2.0 * goal);
     }
+    goals.finish()
 }

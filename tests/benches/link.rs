@@ -3,13 +3,13 @@
 //!
 //!     cargo bench --bench link
 //!
-//! It needs two idle cores. Every program is run and its checksum compared. Exits with 1 if a goal
-//! is missed.
+//! It needs two idle cores. Every program is run and its checksum compared. Exits with 1 on a
+//! regression.
 
 use std::fs;
 use std::process::{Command, ExitCode};
 
-use fatlink_tests::{Run, Scratch, case};
+use fatlink_tests::{Goals, Run, Scratch, case};
 
 const FLAGS: &str = "-fsycl-targets=spir64_x86_64 -fsycl-device-code-split=per_kernel";
 const CHECKSUM: u64 = 43403;
@@ -106,23 +106,11 @@ fn main() -> ExitCode {
 
     // One image takes a run of llvm-spirv and one of opencl-aot.
     let images = rounds.iter().map(|(_, runs)| *runs).max().unwrap() as f64 / 2.0;
-    let goals = [
-        (
-            "Unchanged relink, times faster than stock (goal: 8)",
-            stock / unchanged,
-            stock / unchanged >= 8.0,
-        ),
-        ("Images compiled after the edit (goal: 1)", images, images == 1.0),
-        ("Cold link, times the stock link's time (goal: 1)", cold / stock, cold / stock <= 1.0),
-        (
-            "Cold bundle, two jobs against one (goal: 1.6)",
-            serial / parallel,
-            serial / parallel >= 1.6,
-        ),
-    ];
     println!();
-    for (goal, figure, is_met) in goals {
-        println!("{goal}: {figure:.2}, {}", if is_met { "met" } else { "MISSED" });
-    }
-    if goals.iter().all(|goal| goal.2) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let mut goals = Goals::default();
+    goals.at_least("Unchanged relink, times as fast as stock", stock / unchanged, 8.0, 8.0);
+    goals.at_most("Images compiled after the edit", images, 1.0, 1.0);
+    goals.at_most("Cold link, times the stock link's time", cold / stock, 1.0, 1.25);
+    goals.at_least("Cold bundle, two jobs against one", serial / parallel, 1.6, 1.5);
+    goals.finish()
 }

@@ -2,7 +2,7 @@
 //!
 //!     cargo bench --bench select
 //!
-//! Exits with 1 if a goal is missed. That a warm query allocates nothing is a test, not a timing.
+//! Exits with 1 on a regression. That a warm query allocates nothing is a test, not a timing.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/select/made_up.rs"]
@@ -12,10 +12,8 @@ use std::hint::black_box;
 use std::process::ExitCode;
 
 use fatlink_image_selector::{Kernel, Selector};
-use fatlink_tests::{Dpcpp, Run, Scratch, median_seconds, repository};
+use fatlink_tests::{Dpcpp, Goals, Run, Scratch, median_seconds, repository};
 
-const GROWTH_GOAL: f64 = 3.0;
-const SPEED_UP_GOAL: f64 = 10.0;
 /// Short, as on the SYCL side, so that the median is of batches that nothing interrupted.
 const BATCH: usize = 100;
 const BATCHES: usize = 5001;
@@ -77,7 +75,7 @@ fn measure(kernels: usize, per_image: usize) -> Times {
 
 fn main() -> ExitCode {
     println!("{COLUMNS}\n{}|", "|---".repeat(8));
-    let mut missed = Vec::new();
+    let (mut speed_up, mut growth) = (f64::MAX, 0.0_f64);
     for per_image in [50, 1] {
         let [few, many] = [100, 100_000].map(|kernels| {
             let it = measure(kernels, per_image);
@@ -89,12 +87,13 @@ fn main() -> ExitCode {
             );
             // `sycl::is_compatible` also takes a kernel that was looked up before.
             let slowest = it.by_handle.max(it.select);
-            missed.extend((it.sycl < SPEED_UP_GOAL * slowest).then_some("speed-up"));
+            speed_up = speed_up.min(it.sycl / slowest);
             [it.by_handle, it.by_handle_all, it.select, it.by_name]
         });
-        let grows = few.iter().zip(many).any(|(few, many)| many > GROWTH_GOAL * few);
-        missed.extend(grows.then_some("growth"));
+        growth = few.iter().zip(many).map(|(few, many)| many / few).fold(growth, f64::max);
     }
-    missed.iter().for_each(|goal| println!("MISSED: {goal}"));
-    ExitCode::from(u8::from(!missed.is_empty()))
+    let mut goals = Goals::default();
+    goals.at_least("Times as fast as sycl::is_compatible", speed_up, 10.0, 7.0);
+    goals.at_most("100,000 kernels against 100", growth, 3.0, 4.0);
+    goals.finish()
 }

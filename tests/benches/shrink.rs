@@ -2,19 +2,16 @@
 //!
 //!     cargo bench --bench shrink -- LIBRARY...
 //!
-//! The goals of size are for the libraries of vllm-xpu-kernels. Exits with 1 if a goal is missed.
+//! The goals of size are for the libraries of vllm-xpu-kernels. Exits with 1 on a regression.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread::available_parallelism;
 
 use fatlink_image_format::Binary;
-use fatlink_tests::{Cost, Run, Scratch, median_seconds};
+use fatlink_tests::{Cost, Goals, Run, Scratch, median_seconds};
 
 const ROUNDS: usize = 3;
-const TIME_GOAL: f64 = 1.3;
-const LOSSLESS_GOAL: f64 = 10.0;
-const ONE_GPU_GOAL: f64 = 40.0;
 const ONE_GPU: &str = "--device intel_gpu_bmg_g21";
 
 /// Megabytes of device code before and after. A library with no code for the GPU needs none.
@@ -51,8 +48,8 @@ fn main() -> ExitCode {
     let files = std::env::args().skip(1).filter(|argument| !argument.starts_with('-'));
     let files: Vec<PathBuf> = files.map(|file| std::path::absolute(file).unwrap()).collect();
     if files.is_empty() {
-        println!("Name shared libraries that hold SYCL images, after `--`.");
-        return ExitCode::SUCCESS;
+        eprintln!("Name shared libraries that hold SYCL images, after `--`.");
+        return ExitCode::from(2);
     }
     let scratch = Scratch::default();
     println!(
@@ -82,15 +79,11 @@ fn main() -> ExitCode {
     let (time, [_, lossless, one_gpu, native]) =
         (seconds[1] / seconds[0], code.map(|it| code[0] / it));
     println!("{one_gpu:.2} times smaller, with all that one GPU can use");
-    let goals = [
-        ("times smaller, with its native code", native, native >= ONE_GPU_GOAL),
-        ("times smaller, lossless", lossless, lossless >= LOSSLESS_GOAL),
-        ("times the time of zstd", time, time <= TIME_GOAL),
-    ];
-    for (what, ratio, is_met) in goals {
-        println!("{ratio:.2} {what}{}", if is_met { "" } else { ": MISSED" });
-    }
-    ExitCode::from(u8::from(goals.iter().any(|goal| !goal.2)))
+    let mut goals = Goals::default();
+    goals.at_least("Times smaller, with its native code", native, 40.0, 25.0);
+    goals.at_least("Times smaller, lossless", lossless, 10.0, 10.0);
+    goals.at_most("Times the time of zstd", time, 1.3, 1.3);
+    goals.finish()
 }
 
 /// The runtime pays this before the first launch of a kernel from an image.

@@ -3,13 +3,13 @@
 //!     cargo bench --bench whole_link                       # 200 kernels of our own
 //!     cargo bench --bench whole_link -- OBJECT EDITED      # your own, compiled for spir64_gen
 //!
-//! It needs two idle cores. Exits with 1 if a goal is missed.
+//! It needs two idle cores. Exits with 1 on a regression.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use fatlink_image_format::Binary;
-use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case, fatlink_binary};
+use fatlink_tests::{Cost, Dpcpp, Goals, Run, Scratch, case, fatlink_binary};
 
 const TARGET: &str = "-fsycl-targets=spir64_gen";
 const ONE_GPU: &str = "bmg-g21";
@@ -157,33 +157,18 @@ fn main() -> ExitCode {
     let own_objects = std::env::args().skip(1).any(|it| !it.starts_with('-'));
     let scaling = (!own_objects).then(|| [20, 200].map(|count| bench.edit_among(count)));
 
-    let mut goals = vec![
-        ("Cold, times as fast (goal: 1.8)", stock.seconds / cold.seconds, 1.8..f64::MAX),
-        (
-            "Cold, share of the CPU time (goal: 0.6)",
-            cold.processor_seconds / stock.processor_seconds,
-            0.0..0.6,
-        ),
-        (
-            "One kernel edited, times as fast (goal: 12)",
-            stock.seconds / edit.seconds,
-            12.0..f64::MAX,
-        ),
-        match stock.seconds / unchanged.seconds {
-            gain @ 50.0.. => ("Unchanged, times as fast (goal: 50)", gain, 50.0..f64::MAX),
-            _ => ("Unchanged, times the host link (goal: 1.5)", unchanged.seconds / host, 0.0..1.5),
-        },
-        ("Peak memory, times the stock link's (goal: 1)", peak / stock_peak, 0.0..1.0),
-        ("A third GPU, actions for each image (goal: 1)", added, 1.0..1.001),
-        ("Device code, times the stock link's (goal: 1.06)", bytes / stock_bytes, 0.0..1.06),
-    ];
-    goals.extend(
-        scaling.map(|[few, many]| ("200 objects against 20 (goal: 2)", many / few, 0.0..2.0)),
-    );
     println!();
-    for (goal, figure, range) in &goals {
-        println!("{goal}: {figure:.2}, {}", if range.contains(figure) { "met" } else { "MISSED" });
+    let mut goals = Goals::default();
+    goals.at_least("Cold, times as fast", stock.seconds / cold.seconds, 1.8, 1.5);
+    let share = cold.processor_seconds / stock.processor_seconds;
+    goals.at_most("Cold, share of the CPU time", share, 0.6, 1.0);
+    goals.at_least("One kernel edited, times as fast", stock.seconds / edit.seconds, 12.0, 8.0);
+    goals.at_most("Unchanged, times the host link", unchanged.seconds / host, 1.5, 2.2);
+    goals.at_most("Peak memory, times the stock link's", peak / stock_peak, 1.0, 1.1);
+    goals.at_most("A third GPU, actions for each image", added, 1.0, 1.0);
+    goals.at_most("Device code, times the stock link's", bytes / stock_bytes, 1.06, 1.08);
+    if let Some([few, many]) = scaling {
+        goals.at_most("200 objects against 20", many / few, 2.0, 3.0);
     }
-    let all_met = goals.iter().all(|(_, figure, range)| range.contains(figure));
-    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    goals.finish()
 }

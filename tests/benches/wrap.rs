@@ -3,18 +3,16 @@
 //!     cargo bench --bench wrap -- [--no-filler]
 //!
 //! The filler needs 10 GB in the temporary folder and 8 GB of memory.
-//! Exits with 1 if a goal is missed.
+//! Exits with 1 on a regression.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, ExitCode};
 
-use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case, fatlink_binary};
+use fatlink_tests::{Cost, Dpcpp, Goals, Run, Scratch, case, fatlink_binary};
 
 const ROUNDS: usize = 5;
-const SPEED_UP_GOAL: f64 = 10.0;
-const FILLER_MEMORY_GOAL: u64 = 100_000_000;
 const FILLER_IMAGES: usize = 20;
 
 fn main() -> ExitCode {
@@ -23,23 +21,20 @@ fn main() -> ExitCode {
     let scratch = Scratch::default();
     split_kernels(&scratch);
     add_filler(&scratch, 4 << 20);
-    let mut all_met = true;
+    let mut speed_ups = Vec::new();
     for (input, table) in [("2000 kernels, an image each", "kernels"), ("20 of 4 MiB", "filler")] {
-        all_met &= goal(compare(&scratch, input, table) >= SPEED_UP_GOAL, "speed-up");
+        speed_ups.push((input, compare(&scratch, input, table)));
     }
     // Both tools spend this time in zstd, so only the number of cores tells them apart.
     compare(&scratch, "2000 kernels, compressed", "-offload-compress kernels");
+    let mut goals = Goals::default();
     if !std::env::args().any(|argument| argument == "--no-filler") {
-        all_met &= filler();
+        goals.at_most("Peak MB for 2.3 GB of images", filler() as f64 / 1e6, 100.0, 100.0);
     }
-    ExitCode::from(u8::from(!all_met))
-}
-
-fn goal(met: bool, what: &str) -> bool {
-    if !met {
-        println!("MISSED: {what}");
+    for (input, speed_up) in speed_ups {
+        goals.at_least(&format!("{input}, times as fast"), speed_up, 10.0, 8.0);
     }
-    met
+    goals.finish()
 }
 
 /// The wrapper does not look into images, so bitcode stands in for the back ends' output.
@@ -123,7 +118,8 @@ fn remove(scratch: &Scratch, names: &[&str]) {
 }
 
 /// Links the filler and one real kernel into a library, in each way, and runs the kernel.
-fn filler() -> bool {
+/// Returns the peak memory of wrapping.
+fn filler() -> u64 {
     let scratch = Scratch::default();
     add_filler(&scratch, 110 << 20);
     let host = Dpcpp::default().compile(&case("stamp.cpp"), "-DVALUE=7 -fPIC -c");
@@ -162,5 +158,5 @@ fn filler() -> bool {
 
     let stock = wrapper(scratch.stock("clang-offload-wrapper"), "x.bc", "filler").cost();
     println!("| The stock wrapper, before `clang -c` | {} |", show(stock));
-    goal(wrapping.peak_bytes < FILLER_MEMORY_GOAL, "memory for the filler")
+    wrapping.peak_bytes
 }

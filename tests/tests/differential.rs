@@ -1,7 +1,8 @@
 //! Every program in `tests/cases/differential`, for each of its targets, optimized and for
 //! debugging, in each split mode: fatlink's images agree with the stock tool's, and the linked
-//! program prints the same, through the shims and through `fatlink link`. It also prints the same
-//! when the stock tools link it for JIT and it is then precompiled. A new source there is a new case.
+//! program prints the same. The links are by `fatlink link`, and one of each program goes through
+//! the shims. It also prints the same when the stock tools link it for JIT and it is then
+//! precompiled. A new source there is a new case.
 //!
 //! `FATLINK_TEST_RELEASES=2024.2.1,2025.1.0,2025.2.0` adds whole links with those releases. That takes
 //! minutes for each, so `link::ways` otherwise covers them with one program.
@@ -34,6 +35,7 @@ const STILL_JIT: [(&str, &str); 5] = [
 ];
 const CONSTANTS: &str = "constants";
 
+type Way = fn(&Scratch) -> std::process::Command;
 type Check = fn(&Program, &Build) -> Result<(), Failed>;
 
 fn main() {
@@ -50,37 +52,41 @@ fn main() {
                 trials.push(Trial::test(name, run));
             }
         }
-        trials.extend(whole_links(&program));
+        trials.extend(other_links(&program));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn whole_links(program: &Program) -> Vec<Trial> {
+/// With the default split: through the shims, with the new driver, and with older releases.
+fn other_links(program: &Program) -> Vec<Trial> {
+    let (shims, whole): (Way, Way) = (Scratch::icpx_with_fatlink, |scratch| scratch.link(""));
     let current = Dpcpp::default();
-    let mut ways = LEVELS.map(|(level, flags)| (level, current, flags)).to_vec();
+    let mut ways = vec![
+        ("shims", shims, current, "-O2"),
+        ("new_driver", whole, current, "-O2 --offload-new-driver"),
+    ];
     let older = std::env::var("FATLINK_TEST_RELEASES").unwrap_or_default().leak();
     let first = FIRST_RELEASES.iter().find(|it| it.0 == program.name).map_or("2024", |it| it.1);
     let older = older.split(',').filter(|&release| release >= first);
-    let further = older.map(|release| (release, Dpcpp(release), "-O2"));
-    ways.extend(further.chain([("new_driver", current, "-O2 --offload-new-driver")]));
+    ways.extend(older.map(|release| (release, whole, Dpcpp(release), "-O2")));
 
     let mut trials = Vec::new();
     if !program.link_only && program.right_output.is_none() {
-        for &(way, dpcpp, flags) in ways.iter().filter(|(_, _, flags)| *flags == "-O2") {
+        for &(_, _, dpcpp, flags) in ways.iter().filter(|(.., flags)| *flags == "-O2") {
             let (name, program) =
-                (format!("precompiled::{}::{way}", program.name), program.clone());
+                (format!("precompiled::{}::{}", program.name, dpcpp.0), program.clone());
             let run = move || precompiled(&program, &program.build(dpcpp, "spir64", flags));
             trials.push(Trial::test(name, run));
         }
     }
     for target in &program.targets {
         let runs = !program.link_only && CPU_TARGETS.contains(&target.as_str());
-        for &(way, dpcpp, flags) in &ways[..if runs { ways.len() } else { 1 }] {
-            let name = format!("whole::{}::{target}::{way}", program.name);
+        for &(name, way, dpcpp, flags) in &ways[..if runs { ways.len() } else { 1 }] {
+            let name = format!("{name}::{}::{target}", program.name);
             let (program, target) = (program.clone(), target.clone());
             trials.push(Trial::test(name, move || {
                 let (build, scratch) = (program.build(dpcpp, &target, flags), Scratch::with(dpcpp));
-                build.whole_link(&scratch).succeeds();
+                build.link_with(way(&scratch), "").succeeds();
                 if runs {
                     let expected = program.right_output.unwrap_or_else(|| build.stock_output(""));
                     assert_eq!(scratch.program("a.out").succeeds().stdout, expected);
@@ -142,9 +148,11 @@ fn images_agree(program: &Program, build: &Build) -> Result<(), Failed> {
 }
 
 fn prints_the_same(program: &Program, build: &Build) -> Result<(), Failed> {
+    let scratch = Scratch::default();
     for flag in distinct_splits(build) {
         let expected = program.right_output.clone().unwrap_or_else(|| build.stock_output(flag));
-        let printed = build.output(flag);
+        build.link_with(scratch.link(""), flag).succeeds();
+        let printed = scratch.program("a.out").succeeds().stdout;
         if printed != expected {
             return Err(format!("{flag}: expected\n{expected}but it printed\n{printed}").into());
         }
@@ -153,8 +161,9 @@ fn prints_the_same(program: &Program, build: &Build) -> Result<(), Failed> {
 }
 
 fn links(_: &Program, build: &Build) -> Result<(), Failed> {
+    let scratch = Scratch::default();
     for flag in distinct_splits(build) {
-        build.link(&Scratch::default(), flag).succeeds();
+        build.link_with(scratch.link(""), flag).succeeds();
     }
     Ok(())
 }

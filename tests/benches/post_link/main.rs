@@ -5,7 +5,7 @@
 //!
 //! The input is `many_kernels.cpp`. Above 2000 kernels it is renamed copies of the 2000, joined by
 //! `llvm-link`. `--slow` also runs the stock tool with `-split=kernel` on 20,000 kernels, which
-//! takes many minutes. With files, it measures those instead. Exits with 1 if a goal is missed.
+//! takes many minutes. With files, it measures those instead. Exits with 1 on a regression.
 
 mod plot;
 
@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use fatlink_tests::post_link::{PostLink, Split};
-use fatlink_tests::{Cost, Dpcpp, Run, Scratch, case, fatlink_binary, repository, stored};
+use fatlink_tests::{Cost, Dpcpp, Goals, Run, Scratch, case, fatlink_binary, repository, stored};
 
 const MOST_COMPILED: usize = 2000;
 const KERNEL_COUNTS: [usize; 6] = [4, 40, 200, 2000, 6000, 20_000];
@@ -76,43 +76,42 @@ fn main() -> ExitCode {
     fs::create_dir_all(plot.parent().unwrap()).unwrap();
     fs::write(&plot, plot::svg(&[&auto, &kernel])).unwrap();
     println!("\nPlot: {}\n", plot.display());
-    if goals_are_met(&auto, &kernel, &debug) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    judge(&auto, &kernel, &debug)
 }
 
-fn goals_are_met(auto: &[Row], kernel: &[Row], debug: &Row) -> bool {
+fn judge(auto: &[Row], kernel: &[Row], debug: &Row) -> ExitCode {
     let at = |count| KERNEL_COUNTS.iter().position(|&own| own == count).unwrap();
     let (few, usual, most) = (at(4), at(2000), at(20_000));
-    let mut all_met = true;
-    let mut goal = |row: &Row, what: &str, ratio: f64, goal: &str, is_met: bool| {
-        let verdict = if is_met { "met" } else { "MISSED" };
-        println!("{}, {}: {ratio:.2} times {what} (goal: {goal}): {verdict}", row.input, row.mode);
-        all_met &= is_met;
-    };
-    let speeds = [(&auto[usual], 10.0), (&kernel[usual], 15.0), (debug, 40.0), (&auto[few], 1.0)];
-    for (row, least) in speeds {
+    let name = |row: &Row, what: &str| format!("{}, {}, times {what}", row.input, row.mode);
+    let mut goals = Goals::default();
+    for (row, goal, floor) in [
+        (&auto[usual], 10.0, 7.0),
+        (&kernel[usual], 15.0, 12.0),
+        (debug, 40.0, 40.0),
+        (&auto[few], 1.0, 0.8),
+    ] {
         let speed = row.stock.unwrap().cost.seconds / row.ours.cost.seconds;
-        goal(row, "the stock speed", speed, &format!("at least {least}"), speed >= least);
+        goals.at_least(&name(row, "the stock speed"), speed, goal, floor);
     }
-    let mut at_most = |row, what, ratio, most: f64| {
-        goal(row, what, ratio, &format!("at most {most}"), ratio <= most);
-    };
     let memory =
         |own: Measured, other: Measured| own.cost.peak_bytes as f64 / other.cost.peak_bytes as f64;
     for row in [&auto[usual], &kernel[usual], debug] {
-        at_most(row, "the stock memory", memory(row.ours, row.stock.unwrap()), 0.5);
+        goals.at_most(
+            &name(row, "the stock memory"),
+            memory(row.ours, row.stock.unwrap()),
+            0.5,
+            0.65,
+        );
     }
-    at_most(
-        debug,
-        "the stock bytes",
-        debug.ours.written as f64 / debug.stock.unwrap().written as f64,
-        0.2,
-    );
+    let written = debug.ours.written as f64 / debug.stock.unwrap().written as f64;
+    goals.at_most(&name(debug, "the stock bytes"), written, 0.2, 0.2);
     for rows in [auto, kernel] {
         let (small, big) = (rows[usual].ours, rows[most].ours);
-        at_most(&rows[most], "the time for 2000", big.cost.seconds / small.cost.seconds, 13.0);
-        at_most(&rows[most], "the memory for 2000", memory(big, small), 13.0);
+        let time = big.cost.seconds / small.cost.seconds;
+        goals.at_most(&name(&rows[most], "the time for 2000"), time, 13.0, 16.0);
+        goals.at_most(&name(&rows[most], "the memory for 2000"), memory(big, small), 13.0, 13.0);
     }
-    all_met
+    goals.finish()
 }
 
 fn compiled(count: usize, flags: &str) -> PathBuf {

@@ -103,11 +103,6 @@ impl Build {
         self.link_with(scratch.icpx_with_fatlink(), flags)
     }
 
-    /// The same through `fatlink link`.
-    pub fn whole_link(&self, scratch: &Scratch) -> Command {
-        self.link_with(scratch.link(""), "")
-    }
-
     /// The link by `icpx`, which the caller has set up.
     pub fn link_with(&self, mut icpx: Command, flags: &str) -> Command {
         icpx.words(&self.flags).words(flags).args(&self.objects);
