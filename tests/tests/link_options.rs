@@ -20,6 +20,8 @@ const TOPICS: [&str; 4] = ["sycl", "offload", "link", "ftarget-"];
 const OTHER_TOPICS: [&str; 8] =
     ["openmp", "hip", "cuda", "darwin", "apple", "z/os", "xray", "libomptarget"];
 
+const RECORDED: &str = r#""-ftarget-register-alloc-mode=pvc:-ze-intel-enable-auto-large-GRF-mode""#;
+
 /// All that a link is compared by.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Outcome {
@@ -78,11 +80,17 @@ fn check(driver: &str, option: &[String], class: &str) -> Result<(), Failed> {
         let ran = command(&scratch).words(driver).words("-shared k.o -o out").args(option).ran();
         (outcome(&scratch, ran.status == Some(0)), ran.stderr)
     };
-    let (ours, said) = link(|scratch| scratch.link(""));
+    let (mut ours, said) = link(|scratch| scratch.link(""));
     match (class, said.contains("FATLINK_HANDOVER=never")) {
         ("equal", false) => {
             let key = [object.as_os_str().as_encoded_bytes(), &option.join("\0").into_bytes()];
-            let stock = stored_value("option-link", &key, || link(Scratch::icpx).0);
+            let mut stock = stored_value("option-link", &key, || link(Scratch::icpx).0);
+            if !driver.is_empty() {
+                // The new driver's stock tool drops the option that the object records, and leaves
+                // the `=` of its own flag before the link's.
+                ours.images = without(&ours.images, &[&format!("{RECORDED}, "), RECORDED], "");
+                stock.images = without(&stock.images, &["\"="], "\"");
+            }
             if ours != stock {
                 return Err(format!("{said}\nours: {ours:#?}\nstock: {stock:#?}").into());
             }
@@ -92,6 +100,12 @@ fn check(driver: &str, option: &[String], class: &str) -> Result<(), Failed> {
         (reason, true) if said.contains(reason) => Ok(()),
         (reason, _) => Err(format!("no hand-over names {reason}: {said}").into()),
     }
+}
+
+fn without(images: &BTreeSet<String>, texts: &[&str], instead: &str) -> BTreeSet<String> {
+    let replace =
+        |image: &String| texts.iter().fold(image.clone(), |all, text| all.replace(text, instead));
+    images.iter().map(replace).collect()
 }
 
 fn outcome(scratch: &Scratch, succeeds: bool) -> Outcome {

@@ -81,6 +81,20 @@ fn newer_spellings_of_back_end_options_are_acted_on_or_handed_over() {
 }
 
 #[test]
+fn one_objects_back_end_options_do_not_reach_another() {
+    let (scratch, option) = (Scratch::default(), "-cl-fast-relaxed-math");
+    let flags = format!("{NEW_DRIVER} -Xsycl-target-backend {option}");
+    compile_kernels(&scratch, "fast", &flags, &[("Fast", "*p = 1;")]);
+    compile_kernels(&scratch, "exact", NEW_DRIVER, &[("Exact", "*p = 2;")]);
+    for (objects, has_option) in [("fast.o", true), ("fast.o exact.o", false)] {
+        link(&scratch, NEW_DRIVER).arg("-shared").words(objects).succeeds();
+        for image in Binary::read(&scratch.read("a.out")).unwrap().images {
+            assert_eq!(image.sycl().compile_options.contains(option), has_option, "{objects}");
+        }
+    }
+}
+
+#[test]
 fn a_device_link_alone_minds_unknown_flags() {
     let scratch = Scratch::default();
     compile_kernels(&scratch, "k", NEW_DRIVER, &[("One", "*p = 1;")]);

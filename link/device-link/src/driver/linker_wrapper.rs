@@ -311,17 +311,21 @@ impl Group {
 
         let mut description = wrap::Description { target: architecture.into(), ..<_>::default() };
         if self.steps.len() == 1 {
-            let options = |own: &str, [older, newer]: [&str; 2]| {
+            let options = |recorded: fn(&Part) -> &str, [older, newer]: [&str; 2]| {
+                // One object's options must not reach another's kernels.
+                let agree =
+                    files.named_by(&self.modules).all(|part| recorded(part) == recorded(first));
+                let own = if agree { recorded(first) } else { "" };
                 let given = values(job, older).chain(sycl_options(job, newer, architecture));
                 let all = [own].into_iter().chain(given).filter(|words| !words.is_empty());
                 Vec::from_iter(all).join(" ")
             };
             description.compile_options = options(
-                &first.compile_options,
+                |part| &part.compile_options,
                 ["sycl-backend-compile-options", "device-compiler"],
             );
             description.link_options =
-                options(&first.link_options, ["sycl-target-link-options", "device-linker"]);
+                options(|part| &part.link_options, ["sycl-target-link-options", "device-linker"]);
         }
         let steps = chain(self.steps, scratch)?;
         Some(TargetPlan { modules, post_link: self.post_link?, steps, description })
