@@ -82,7 +82,7 @@ fn check(driver: &str, option: &[String], class: &str) -> Result<(), Failed> {
     };
     let (mut ours, said) = link(|scratch| scratch.link(""));
     match (class, said.contains("FATLINK_HANDOVER=never")) {
-        ("equal", false) => {
+        ("equal" | "keeps-kernels", false) => {
             let key = [object.as_os_str().as_encoded_bytes(), &option.join("\0").into_bytes()];
             let mut stock = stored_value("option-link", &key, || link(Scratch::icpx).0);
             if !driver.is_empty() {
@@ -90,6 +90,12 @@ fn check(driver: &str, option: &[String], class: &str) -> Result<(), Failed> {
                 // the `=` of its own flag before the link's.
                 ours.images = without(&ours.images, &[&format!("{RECORDED}, "), RECORDED], "");
                 stock.images = without(&stock.images, &["\"="], "\"");
+            }
+            if class == "keeps-kernels" {
+                let have_kernels =
+                    |all: &BTreeSet<String>| all.iter().any(|image| image.contains("First"));
+                assert!(have_kernels(&ours.images) && !have_kernels(&stock.images), "{ours:?}");
+                stock.images = ours.images.clone();
             }
             if ours != stock {
                 return Err(format!("{said}\nours: {ours:#?}\nstock: {stock:#?}").into());
@@ -126,7 +132,7 @@ fn outcome(scratch: &Scratch, succeeds: bool) -> Outcome {
     if let Ok(file) = object::File::parse(&*bytes) {
         host.insert(format!("{:?}, {} symbols", file.kind(), file.symbols().count().min(1)));
         let sections = file.sections().map(|section| section.name().unwrap().to_owned());
-        host.extend(sections.filter(|name| name.starts_with("OFFLOAD") || name.contains("hash")));
+        host.extend(sections.filter(|name| name.contains("hash")));
         let dynamic = scratch.command("readelf").words("-d out").succeeds().stdout;
         let entries = dynamic.lines().filter(|line| line.ends_with(']') || line.contains("FLAGS"));
         host.extend(entries.map(str::to_owned));

@@ -66,6 +66,7 @@ pub fn plan(
     let values = stand_ins.iter().map(host_objects).collect();
     let (source_files, targets, pending, stages) = Default::default();
     let mut reader = Reader { scratch, stand_ins, values, source_files, targets, pending, stages };
+    jobs.last().map_or(Ok(()), known_flags::check_host_link)?;
     for job in jobs {
         reader.read(job)?;
     }
@@ -298,11 +299,8 @@ impl Reader<'_> {
         for word in &job.arguments {
             let mut pieces = word.as_bytes().split(|byte| b"=,@".contains(byte));
             match self.values.get(word) {
-                // A relocatable link would keep the objects' device code, and link it twice.
-                Some(Value::HostObjects(objects))
-                    if !job.has("-r") && !job.has("--relocatable") =>
-                {
-                    arguments.extend(objects.iter().map(OsString::from));
+                Some(Value::HostObjects(objects)) => {
+                    arguments.extend(objects.iter().map(OsString::from))
                 }
                 None if !pieces.any(|it| self.values.contains_key(OsStr::from_bytes(it))) => {
                     arguments.push(word.clone());

@@ -81,6 +81,12 @@ pub fn check_tool(job: &Job) -> Result<(), NotUnderstood> {
     }
 }
 
+/// A relocatable link would keep the objects' device code, which a later link would take again.
+pub fn check_host_link(job: &Job) -> Result<(), NotUnderstood> {
+    let flag = first_of(job, "-r --relocatable");
+    flag.map_or(Ok(()), |flag| Err(NotUnderstood(format!("is relocatable ({flag})"))))
+}
+
 pub fn check_wrapper_compile(job: &Job) -> Result<(), NotUnderstood> {
     first_of(job, FAR_CODE).map_or(Ok(()), |flag| Err(job.unknown_flag(flag)))
 }

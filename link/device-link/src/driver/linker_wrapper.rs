@@ -57,6 +57,10 @@ fn flag_name(word: &OsStr) -> Option<&str> {
     word.to_str()?.strip_prefix('-')?.trim_start_matches('-').split('=').next()
 }
 
+fn is_own_flag(word: &OsStr) -> bool {
+    flag_name(word).is_some_and(|name| OWN_FLAGS.contains(&name))
+}
+
 fn values<'a>(job: &'a Job, name: &'a str) -> impl Iterator<Item = &'a str> {
     let own = job.arguments.iter().filter(move |word| flag_name(word) == Some(name));
     own.filter_map(|word| word.to_str()).map(|word| word.split_once('=').map_or("", |it| it.1))
@@ -64,8 +68,7 @@ fn values<'a>(job: &'a Job, name: &'a str) -> impl Iterator<Item = &'a str> {
 
 /// The host link, without the images.
 pub fn host_link(job: &Job) -> Option<Job> {
-    let is_own = |word: &&OsString| flag_name(word).is_some_and(|it| OWN_FLAGS.contains(&it));
-    let arguments = job.arguments.iter().filter(|word| !is_own(word) && *word != "--");
+    let arguments = job.arguments.iter().filter(|word| !is_own_flag(word) && *word != "--");
     let program = values(job, "linker-path").last()?.into();
     Some(Job { program, arguments: arguments.cloned().collect() })
 }
@@ -89,9 +92,12 @@ pub fn check_flags(job: &Job, link: &Job, dry_run: &str) -> Result<(), NotUnders
     let is_missing = |word: &&OsString| {
         flag_name(word).is_some() && memmem::find(&passed_on, &letters([&***word])).is_none()
     };
-    match link.arguments.iter().find(is_missing).filter(|_| last.is_some()) {
+    let is_left_to_the_linker = |word: &&OsString| {
+        is_own_flag(word) && last.is_some_and(|line| line.split(' ').any(|own| **word == own))
+    };
+    let missing = link.arguments.iter().find(is_missing).filter(|_| last.is_some());
+    match missing.or(job.arguments.iter().find(is_left_to_the_linker)) {
         Some(flag) => Err(job.unknown_flag(flag)),
-        None if link.has("-r") => Err(job.unknown_flag("-r")),
         None => Ok(()),
     }
 }

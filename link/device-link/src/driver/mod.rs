@@ -255,6 +255,7 @@ impl Link {
         let scratch = self.scratch.path();
         let job = Job { program: stock::in_place_of(&job.program)?, ..job.clone() };
         let link = linker_wrapper::host_link(&job).ok_or_else(|| job.not_understood())?;
+        known_flags::check_host_link(&link)?;
         let files = DeviceFiles::of(&link)?;
         let mut question = linker_wrapper::with_host_link(&job);
         // The wrapper passes over a thin archive, so it is asked about some of the members.
@@ -266,7 +267,7 @@ impl Link {
         let dry_run = String::from_utf8_lossy(&answer.stderr);
         if !answer.status.success() {
             let cause = dry_run.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-            let cause = cause.unwrap_or("it gives no reason");
+            let cause = cause.unwrap_or("it gives no reason").trim();
             return Err(
                 NotUnderstood(format!("gets no plan from {LINKER_WRAPPER} ({cause})")).into()
             );
@@ -276,6 +277,15 @@ impl Link {
         let steps = linker_wrapper::jobs_in(&dry_run, scratch);
         for step in steps.filter(|step| step.name() == "llvm-link") {
             known_flags::check_tool(&step)?;
+        }
+        if let Some(file) =
+            files.paths().next().filter(|_| !dry_run.contains(crate::split::stock::TOOL))
+        {
+            let file = file.display();
+            return Err(NotUnderstood(format!(
+                "has {file}, whose device code {LINKER_WRAPPER} passes over"
+            ))
+            .into());
         }
         let stages = linker_wrapper::plan(&job, &files, &dry_run, stand_ins, scratch, |step| {
             expand_driver(step, scratch)
