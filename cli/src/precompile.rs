@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use fatlink_back_ends::Toolchain;
 use fatlink_catalog::Device;
 use fatlink_device_config::{DeviceConfig, Family};
-use fatlink_edit::{Precompile, Step, can_precompile_for};
+use fatlink_edit::{Precompile, Step};
 use fatlink_image_format::Release;
 use fatlink_inspect::KernelFilter;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -90,6 +90,7 @@ pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> Outcome {
 
 fn devices(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, Error> {
     let is_cpu = |device: &Device| device.description().entry.family() == Family::Cpu;
+    let can_precompile_for = |device: &Device| device.description().entry.can_be_precompiled_for();
     let mut found = Vec::new();
     for name in names {
         let device = Device::named(name, config).map_err(|error| UsageError(error.to_string()))?;

@@ -58,6 +58,14 @@ impl Device {
         self.architecture.family()
     }
 
+    /// Whether it is one device, whose driver's compiler also comes as a tool.
+    pub fn can_be_precompiled_for(&self) -> bool {
+        matches!(
+            self.architecture,
+            Architecture::IntelGpu | Architecture::Cpu(_) | Architecture::Nvidia(_)
+        )
+    }
+
     /// Whether the Intel GPU driver loads on this device a native binary built for `version`.
     pub fn accepts_binary(&self, version: IpVersion) -> bool {
         self.ip_versions.contains(&version) || self.compatible_binaries.contains(&version)

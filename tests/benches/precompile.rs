@@ -12,17 +12,8 @@ use std::thread::{available_parallelism, sleep};
 use std::time::{Duration, Instant};
 
 use fatlink_tests::gpu_driver::Gpu;
-use fatlink_tests::{Dpcpp, Run, Scratch, case};
+use fatlink_tests::{Dpcpp, Goals, Run, Scratch, case};
 use serde_json::Value;
-
-/// A figure, the goal for it, and the worst that a healthy tree gives.
-struct Figure {
-    what: &'static str,
-    value: f64,
-    goal: f64,
-    floor: f64,
-    is_more_better: bool,
-}
 
 struct Measured {
     seconds: f64,
@@ -72,7 +63,7 @@ fn seconds_to_ready(scratch: &Scratch, library: &Path, rounds: usize) -> f64 {
 }
 
 fn own_library(scratch: &Scratch) -> PathBuf {
-    let flags = "-O2 -fPIC -fsycl-device-code-split=per_kernel";
+    let flags = "-O2 -fPIC -DKERNELS=40";
     let object = Dpcpp::default().compile(&case("link/quantized.cpp"), &format!("{flags} -c"));
     scratch.icpx().words(flags).arg(object).words("-shared -o lib.so").succeeds();
     scratch.path("lib.so")
@@ -93,23 +84,20 @@ fn main() -> ExitCode {
         first.seconds, second.seconds
     );
 
-    let at_most =
-        |what, value, goal, floor| Figure { what, value, goal, floor, is_more_better: false };
-    let mut figures = vec![
-        at_most(
-            "times the back ends' time for each core",
-            first.seconds / (seconds / cores),
-            1.2,
-            1.5,
-        ),
-        at_most("back-end runs the second time", second.runs.len() as f64, 0.0, 0.0),
-        at_most(
-            "MB at the peak",
-            first.peak_bytes.max(second.peak_bytes) as f64 / 1e6,
-            500.0,
-            500.0,
-        ),
-    ];
+    let mut goals = Goals::default();
+    goals.at_most(
+        "Times the back ends' time for each core",
+        first.seconds / (seconds / cores),
+        1.2,
+        1.5,
+    );
+    goals.at_most("Back-end runs the second time", second.runs.len() as f64, 0.0, 0.0);
+    goals.at_most(
+        "MB at the peak",
+        first.peak_bytes.max(second.peak_bytes) as f64 / 1e6,
+        500.0,
+        500.0,
+    );
     if input.extension().is_none_or(|extension| extension != "whl") {
         let copy = scratch.path("out").join(input.file_name().unwrap());
         let (before, after) =
@@ -117,23 +105,12 @@ fn main() -> ExitCode {
         println!(
             "The driver makes all kernels ready in {after:.3} processor seconds, from {before:.1}"
         );
-        let value = before / after.max(0.001);
-        figures.push(Figure {
-            what: "times as fast to ready",
-            value,
-            goal: 200.0,
-            floor: 100.0,
-            is_more_better: true,
-        });
-    }
-    let mut has_regressed = false;
-    for Figure { what, value, goal, floor, is_more_better } in figures {
-        let is_past = if is_more_better { value < floor } else { value > floor };
-        println!(
-            "{value:.2} {what} (goal {goal}, floor {floor}){}",
-            if is_past { ": REGRESSED" } else { "" }
+        goals.at_least(
+            "Times as fast to make all kernels ready",
+            before / after.max(0.001),
+            200.0,
+            100.0,
         );
-        has_regressed |= is_past;
     }
-    ExitCode::from(u8::from(has_regressed))
+    goals.finish()
 }

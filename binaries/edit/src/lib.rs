@@ -26,9 +26,7 @@ mod wheel;
 
 pub use error::{Cause, Error};
 use fatlink_image_format::Release;
-pub use precompile::{
-    DeviceTally, Obstacle, Precompile, Precompiled, StillJit, can_precompile_for,
-};
+pub use precompile::{DeviceTally, Obstacle, Precompile, Precompiled, StillJit};
 pub use prune::{Pruned, prune};
 pub use report::{Change, Losses, Report, Tally};
 pub use shrink::shrink;

@@ -1,6 +1,7 @@
 //! What will become of all kernels on a device, for an end user.
 
 use fatlink_catalog::Counts;
+use fatlink_device_config::Family;
 use fatlink_image_format::words;
 
 /// From this much code on, the sentence warns of minutes and not seconds.
@@ -28,7 +29,11 @@ pub fn sentence(
         };
         clauses.push(format!("{subject} {}{rest}", if count == 1 { one } else { several }));
     };
-    let delay = if jit_bytes < MINUTES_OF_COMPILING { "seconds" } else { "minutes" };
+    let delay = match Family::of_target_name(device) {
+        _ if jit_bytes < MINUTES_OF_COMPILING => "seconds",
+        Some(Family::Amd) => "minutes",
+        _ => "minutes unless `fatlink precompile` has done it",
+    };
     let size = words::bytes(jit_bytes);
     let compiled = format!(" compiled on first use ({size} of code, which can take {delay})");
     say(counts.no_image, "was", "were", " not built for this device and cannot run");

@@ -68,16 +68,34 @@ fn a_failing_image_stays_jit_and_costs_its_neighbours_nothing() {
 #[test]
 fn an_interrupted_run_writes_nothing_and_keeps_what_it_built() {
     let scratch = with_library("-O2");
-    let [started, stopped] =
-        ["started", "stopped"].map(|name| scratch.path(name).display().to_string());
+    let root = scratch.root().display();
+    // The second image stops the command, once.
     let stop = format!(
-        "[ -d {started} ] && mkdir {stopped} 2>/dev/null && kill -INT $PPID && sleep 600; mkdir -p {started}"
+        "[ -d {root}/started ] && mkdir {root}/stopped 2>/dev/null && kill $(cat {root}/pid) && sleep 600"
     );
-    let path = path_with_ocloc(&scratch, &format!("if [ -e image.spv ]; then {stop}; fi"));
-    let mut command = precompile(&scratch, &format!("lib.so -o out/ -j 1 --explain-misses {B580}"));
+    let path = path_with_ocloc(
+        &scratch,
+        &format!("if [ -e image.spv ]; then {stop}; mkdir -p {root}/started; fi"),
+    );
+    let mut command = scratch.command("/bin/sh");
+    command.args(["-c", "echo $$ >pid; exec \"$@\"", "sh"]).arg(fatlink_tests::fatlink_binary());
+    command.words("precompile lib.so -o out/ -j 1 --explain-misses").words(B580);
     assert_eq!(command.env("PATH", path).ran().status, None);
     assert_eq!(fs::read_dir(scratch.path("out")).unwrap().count(), 0);
     assert_eq!(command.succeeds().stderr.matches("ocloc ran on").count(), 2);
+}
+
+#[test]
+fn the_advice_of_audit_is_a_command_that_works() {
+    let scratch = with_library("-O2");
+    let advised = |file| {
+        let audit = scratch.fatlink().words("audit --json").words(B580).arg(file).succeeds().json();
+        let advice =
+            audit["advice"].as_array().unwrap().iter().find(|own| own["action"] == "precompile");
+        advice.map(|own| own["command"].as_str().unwrap().replace("fatlink precompile", ""))
+    };
+    precompile(&scratch, &advised("lib.so").unwrap()).succeeds();
+    assert_eq!(advised("native/lib.so"), None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! PTX in CUDA and SYCL binaries. NVIDIA's tools judge here.
+//! PTX in CUDA and SYCL binaries. NVIDIA's tools judge here, and `examples/cuda/check` on a GPU.
 
 use fatlink_tests::cuda::{fixture, gencode, nvcc, nvidia_tool};
 use fatlink_tests::{cuda_flag, toolchain_part};

@@ -27,7 +27,7 @@ fn one_sentence_says_what_will_happen() {
         mixed.to_string(),
         "On intel_gpu_dg1, 1 of 6 kernels was not built for this device and cannot run; \
          1 more needs features that this device lacks and cannot run; \
-         2 more will be compiled on first use (3.00 MiB of code, which can take minutes)."
+         2 more will be compiled on first use (3.00 MiB of code, which can take minutes unless `fatlink precompile` has done it)."
     );
     let sentence = |images, name| coverage(images, name).to_string();
     assert_eq!(

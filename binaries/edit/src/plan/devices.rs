@@ -118,6 +118,15 @@ impl Coverage {
         }
     }
 
+    /// A device of `family` on which some kernel fares worse in `copy`.
+    pub fn loser(&self, copy: &Self, family: Family, config: &DeviceConfig) -> Option<String> {
+        let names = config.iter().filter(|entry| entry.family() == family).map(|entry| &entry.name);
+        let devices = Vec::from_iter(names.filter_map(|name| Device::named(name, config).ok()));
+        let loser =
+            devices.par_iter().find_first(|device| !self.changes(copy, device, None).is_empty());
+        loser.map(|device| device.target().to_owned())
+    }
+
     /// For every device of the table.
     pub fn losses(&self, copy: &Self, config: &DeviceConfig) -> Losses {
         let all: Vec<_> =

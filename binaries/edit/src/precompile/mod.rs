@@ -28,7 +28,7 @@ use std::sync::Arc;
 use fatlink_back_ends::{Runner, Slots, Toolchain, children};
 use fatlink_catalog::Device;
 use fatlink_catalog::wheel::is_wheel;
-use fatlink_device_config::{Architecture, DeviceConfig, Family};
+use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_format::Release;
 use fatlink_image_format::words::{count, join};
 
@@ -45,7 +45,7 @@ use crate::wheel::{Visited, Wheel};
 use crate::{DEFAULT_LEVEL, Progress};
 
 pub struct Precompile<'p> {
-    /// Each passes [`can_precompile_for`], and at most one is a CPU.
+    /// Code can be precompiled for each, and at most one is a CPU.
     pub devices: &'p [Device],
     /// If it is given, only the images are compiled that have a kernel which passes it.
     pub kernels: Option<&'p (dyn Fn(&str) -> bool + Sync)>,
@@ -60,12 +60,6 @@ pub struct Precompile<'p> {
     pub slots: &'p Slots,
     /// Counts the bytes that the back ends are given.
     pub progress: Progress<'p>,
-}
-
-/// Whether it is one device, of a kind that compiles code at run time.
-pub fn can_precompile_for(device: &Device) -> bool {
-    let architecture = &device.description().entry.architecture;
-    matches!(architecture, Architecture::IntelGpu | Architecture::Cpu(_) | Architecture::Nvidia(_))
 }
 
 fn family(device: &Device) -> Family {

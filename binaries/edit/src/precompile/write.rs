@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use fatlink_catalog::{Device, Usability};
+use fatlink_catalog::{Decompression, Usability};
 use fatlink_device_config::Family;
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageFormat, target_strings};
 use fatlink_image_format::{Binary, Content, CpuIsa, Image, Modules};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,7 +26,6 @@ use crate::output::Spool;
 use crate::plan::devices::Coverage;
 use crate::source::Source;
 use crate::verify::{self, HostFile, ensure};
-use fatlink_catalog::Decompression;
 
 pub struct Writer<'w> {
     pub request: &'w Precompile<'w>,
@@ -306,11 +305,13 @@ impl Writer<'_> {
             ensure(expected.code.is_none_or(serves), || format!("the new code of image {number} is for another device"))
         })?;
         // The CPUs that lose have been warned of.
-        let is_gpu = |name: &&String| {
-            Device::named(name, config).is_ok_and(|own| super::family(&own) != Family::Cpu)
-        };
-        let losses = Coverage::of(input, config)?.losses(coverage, config);
-        match losses.keys().find(is_gpu) {
+        let mut families = IndexSet::<_>::from_iter(devices.iter().map(super::family));
+        families.shift_remove(&Family::Cpu);
+        if families.is_empty() {
+            return Ok(());
+        }
+        let before = Coverage::of(input, config)?;
+        match families.into_iter().find_map(|family| before.loser(coverage, family, config)) {
             Some(device) => Err(Cause::Mismatch(format!("kernels fare worse on {device}"))),
             None => Ok(()),
         }

@@ -133,5 +133,18 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
             Some(format!("-fsycl-targets={}{rest}", names(first))),
         );
     }
+    let mut compiling =
+        all_devices.iter().zip(&audit.devices).filter(|(_, own)| own.counts.jit > 0);
+    if let Some((_, first)) =
+        compiling.find(|(device, _)| device.description().entry.can_be_precompiled_for())
+    {
+        let text = format!(
+            "With no source, add native code for a device; {} compiles {} at run time:",
+            first.label(),
+            count(first.counts.jit, "kernel")
+        );
+        let command = format!("fatlink precompile {input} --device {} -o native/", first.device);
+        add("precompile", None, text, Some(command));
+    }
     all
 }
