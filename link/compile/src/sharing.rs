@@ -1,7 +1,7 @@
 //! When one target's device pass gives what another's would.
 //!
 //! The jobs must differ in nothing but the target, and see the same text. The triple then changes
-//! only its own record, except for a kernel that takes a `kernel_handler`.
+//! only its own record, except for a kernel that takes a `kernel_handler`, and for `private_alloca`.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -30,7 +30,7 @@ pub enum Obstacle {
     UntriedFlag(String),
     #[error("its source could not be preprocessed")]
     NotPreprocessed,
-    #[error("its preprocessed source differs")]
+    #[error("its preprocessed source differs, or declares private_alloca")]
     OtherText,
     #[error("the source asks for the device's architecture")]
     AsksForArchitecture,
@@ -95,7 +95,7 @@ pub fn derive(donor: &Job, taker: &Job, written: &Written) -> Result<Vec<u8>, Ob
         .map_err(|error| Obstacle::Bitcode(error.to_string()))
 }
 
-fn triple(pass: &Job) -> &str {
+pub fn triple(pass: &Job) -> &str {
     value(pass, "-triple").and_then(|triple| triple.to_str()).unwrap_or_default()
 }
 

@@ -25,6 +25,9 @@ const ARCHITECTURE_NAMES: [&str; 6] = [
     "allowable_aot_mode",
 ];
 
+/// Behind `private_alloca`. For any triple but `spir64` it is an error, even in code that is not emitted.
+const JIT_ONLY_BUILT_IN: &[u8] = b"__builtin_intel_sycl_alloca";
+
 pub type Fingerprint = blake3::Hash;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,10 +37,18 @@ enum Place {
     Elsewhere,
 }
 
-/// `compiler` is the program that made `text` and printed `messages`.
-pub fn fingerprint(text: &[u8], messages: &[u8], compiler: &Path) -> Result<Fingerprint, Obstacle> {
+/// `compiler` is the program that made `text` for `triple` and printed `messages`.
+pub fn fingerprint(
+    text: &[u8],
+    messages: &[u8],
+    compiler: &Path,
+    triple: &str,
+) -> Result<Fingerprint, Obstacle> {
     let mut hasher = blake3::Hasher::new();
     hasher.update(blake3::hash(messages).as_bytes());
+    if memmem::find(text, JIT_ONLY_BUILT_IN).is_some() {
+        hasher.update(triple.as_bytes());
+    }
     let (mut macros, mut pragmas) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
     let mut keep = |kept: &[u8], place| {
         hasher.update(kept);
@@ -149,7 +160,7 @@ mod tests {
         let text = format!(
             "# 1 \"<command line>\" 1\n#define __SYCL_TARGET_{target}__ 1\n# 1 \"a.cpp\" 2\n{source}\n"
         );
-        fingerprint(text.as_bytes(), b"", "/absent/bin/compiler/clang".as_ref())
+        fingerprint(text.as_bytes(), b"", "/absent/bin/compiler/clang".as_ref(), "spir64")
     }
 
     #[test]

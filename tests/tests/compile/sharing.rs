@@ -13,9 +13,9 @@ const BODY: &str = "for (int i = 0; i < n; ++i) p[i] = p[i] * 3 + (int)(1.5f / n
 fn one_pass_serves_intels_targets_with_every_compiler() {
     for (dpcpp, driver) in compilers() {
         let scratch = Scratch::with(dpcpp);
-        write_source(&scratch, "", BODY);
+        let source = case("link/constructs.cpp");
         for flags in ["", "-O0 -fPIC -std=c++20 -ffp-model=precise"] {
-            assert_passes(&scratch, &format!("{INTEL} {driver} {flags} a.cpp"), 1);
+            assert_passes(&scratch, &format!("{INTEL} {driver} {flags} {}", source.display()), 1);
         }
     }
 }
@@ -64,6 +64,45 @@ fn a_flag_that_was_not_tried_and_another_vendor_get_their_own_passes() {
     assert_passes(&scratch, &format!("{GPU_AND_JIT},nvidia_gpu_sm_80 {} a.cpp", cuda_flag()), 2);
 }
 
+#[test]
+fn a_kernel_handler_gets_a_pass_for_each_triple_with_every_release() {
+    let source = "namespace sycl { inline namespace _V1 { class
+        #ifdef __SYCL_DEVICE_ONLY__
+        [[__sycl_detail__::sycl_type(kernel_handler)]]
+        #endif
+        kernel_handler {
+        public:
+          char *buffer = nullptr;
+          void __init_specialization_constants_buffer(char *given = nullptr) { buffer = given; }
+        }; }}
+        using sycl::kernel_handler;
+        template <class N, class F> [[clang::sycl_kernel]] void launch(const F &f, kernel_handler h) { f(h); }
+        void run(int *p) { launch<class K>([=](kernel_handler h) { *p = h.buffer ? *h.buffer : 3; }, {}); }";
+    for release in RELEASES {
+        let scratch = Scratch::with(Dpcpp(release));
+        scratch.write("a.cpp", source);
+        assert_passes(&scratch, "-fsycl-targets=spir64,intel_gpu_pvc,intel_gpu_dg1 a.cpp", 2);
+    }
+}
+
+/// No kernel takes the handler here, so the pass for `spir64` shows no sign of it.
+#[test]
+fn private_alloca_stays_an_error_for_a_gpu_that_follows_spir64() {
+    let scratch = Scratch::default();
+    let source = "#include <sycl/ext/oneapi/experimental/alloca.hpp>
+        #include <sycl/detail/core.hpp>
+        #include <sycl/specialization_id.hpp>
+        constexpr sycl::specialization_id<int> count{5};
+        static_assert(sizeof(sycl::raw_private_ptr<int>) > 0);
+        SYCL_EXTERNAL int first(sycl::kernel_handler &h) {
+          return *sycl::ext::oneapi::experimental::private_alloca<int, count, sycl::access::decorated::no>(h);
+        }";
+    scratch.write("a.cpp", source);
+    let ran = ours(&scratch, "-fsycl-targets=spir64,intel_gpu_pvc a.cpp").exits(1);
+    assert!(ran.stderr.contains("cannot be AOT compiled"), "{ran:?}");
+    assert_eq!(passes(&scratch, "device pass"), 2);
+}
+
 /// The source only parses SYCL's small header, but asks in the way that users do.
 #[test]
 fn if_architecture_is_gets_separate_passes_also_from_a_header() {
@@ -97,7 +136,7 @@ fn programs_with_sycls_headers_compile_to_the_stock_object() {
     let mut programs = Program::all_in("differential");
     if ways.is_empty() {
         ways.push((Dpcpp::default(), ""));
-        programs.retain(|program| ["globals", "spec_constants"].contains(&program.name.as_str()));
+        programs.retain(|program| program.name == "globals");
     }
     for ((dpcpp, driver), program) in
         ways.iter().flat_map(|way| programs.iter().map(move |program| (way, program)))

@@ -186,7 +186,8 @@ impl<'a> DevicePasses<'a> {
         let _ = fs::remove_file(path);
         match text {
             Ok(text) if ended.output.status.success() => {
-                text::fingerprint(&text, &ended.output.stderr, &self.compile.devices[index].program)
+                let pass = &self.compile.devices[index];
+                text::fingerprint(&text, &ended.output.stderr, &pass.program, sharing::triple(pass))
             }
             _ => Err(Obstacle::NotPreprocessed),
         }
