@@ -14,10 +14,11 @@ use fatlink_files::Staged;
 use fatlink_image_format::{Release, Releases, words};
 use fatlink_offload_wrapper::{Compression, Options};
 use fatlink_post_link::SplitMode;
+use fatlink_report::Align::{Left, Right};
 
 use crate::config::ConfigFiles;
 use crate::link::{RunArgs, Session};
-use crate::{Outcome, UsageError, console};
+use crate::{CommandResult, UsageError, console};
 
 #[derive(clap::Args)]
 pub struct BundleArgs {
@@ -78,7 +79,7 @@ enum Grouping {
     Off,
 }
 
-pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> Outcome {
+pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> CommandResult {
     let session = Session::new(&args.run)?;
     let inputs = input_files(&args)?;
     check_output(&args, &inputs)?;
@@ -146,12 +147,24 @@ fn check_output(args: &BundleArgs, inputs: &[PathBuf]) -> Result<(), Error> {
 }
 
 fn table(summaries: &[TargetSummary]) -> String {
-    let width = summaries.iter().map(|it| it.target.len()).fold("Target".len(), usize::max);
-    let mut text = format!("{:width$}  Built  Cached  Left out  Failed        Size\n", "Target");
-    for TargetSummary { target, built, cached, left_out, failed, bytes } in summaries {
-        let (target, size) = (words::escape(target), words::bytes(*bytes as u64));
-        text +=
-            &format!("{target:width$} {built:6} {cached:7} {left_out:9} {failed:7} {size:>11}\n");
-    }
-    text
+    let columns = [
+        ("Target", Left),
+        ("Built", Right),
+        ("Cached", Right),
+        ("Left out", Right),
+        ("Failed", Right),
+        ("Size", Right),
+    ];
+    let rows =
+        summaries.iter().map(|TargetSummary { target, built, cached, left_out, failed, bytes }| {
+            vec![
+                target.into(),
+                built.into(),
+                cached.into(),
+                left_out.into(),
+                failed.into(),
+                words::bytes(*bytes as u64).into(),
+            ]
+        });
+    fatlink_report::table(&columns, rows)
 }

@@ -7,7 +7,7 @@ use fatlink_image_selector::Device;
 use fatlink_report::devices as report;
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console};
+use crate::{CommandResult, console};
 
 #[derive(clap::Args)]
 pub struct DevicesArgs {
@@ -26,7 +26,7 @@ pub struct DevicesArgs {
     json: bool,
 }
 
-pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> Outcome {
+pub fn devices(args: DevicesArgs, files: &ConfigFiles) -> CommandResult {
     if args.schema {
         console::print(SCHEMA)?;
         return Ok(ExitCode::SUCCESS);

@@ -29,7 +29,7 @@ use clap::{Args, Parser, Subcommand};
 use fatlink_device_link::{Error, UsageError};
 use fatlink_files as files;
 
-type Outcome = Result<ExitCode, Error>;
+type CommandResult = Result<ExitCode, Error>;
 
 /// A fast, exact device link for SYCL code compiled ahead of time for many devices.
 #[derive(Parser)]
@@ -96,12 +96,12 @@ struct StockFlags {
 }
 
 /// For a command whose whole work is to print `text`.
-fn printed(text: impl AsRef<[u8]>) -> Outcome {
+fn printed(text: impl AsRef<[u8]>) -> CommandResult {
     console::print(text)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn run(Cli { config, command }: Cli) -> Outcome {
+fn run(Cli { config, command }: Cli) -> CommandResult {
     match command {
         Command::Link(args) => link::link(args, &config),
         Command::Shims(args) => shims::shims(args, &config),

@@ -16,7 +16,7 @@ use fatlink_device_link::{Linker, Observer, is_strict_by_variable};
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
 use crate::link_output::{Output, replace_with, wait_for};
-use crate::{Error, Outcome, cache, compile, shims, wrapper};
+use crate::{CommandResult, Error, cache, compile, shims, wrapper};
 
 /// Those of one image, which run in turn anyway.
 const FEW_RUNS: usize = 3;
@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
     }
 }
 
-pub fn link(args: LinkArgs, config: &ConfigFiles) -> Outcome {
+pub fn link(args: LinkArgs, config: &ConfigFiles) -> CommandResult {
     let command = Job::from_words(args.command).context("no compiler is named")?;
     let inherited = if args.as_compiler { wrapper::inherited_options()? } else { None };
     let mut run = inherited.unwrap_or(args.run);
@@ -140,7 +140,7 @@ pub fn link(args: LinkArgs, config: &ConfigFiles) -> Outcome {
     }
 }
 
-fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) -> Outcome {
+fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) -> CommandResult {
     // What is wrong with the cache's settings matters only to a command that uses the cache.
     let session = Session::new(run);
     let timeline = session.as_ref().map(|session| session.runner.timeline());
@@ -172,7 +172,7 @@ fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) ->
     })
 }
 
-pub fn linker_wrapper(arguments: &[OsString], config: &ConfigFiles) -> Outcome {
+pub fn linker_wrapper(arguments: &[OsString], config: &ConfigFiles) -> CommandResult {
     let mut job = Job { program: LINKER_WRAPPER.into(), arguments: arguments.to_vec() };
     let args = RunArgs { jobs: job_limit(&job), ..RunArgs::default() };
     let (session, placement) = (Session::new(&args)?, placement()?);

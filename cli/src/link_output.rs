@@ -17,7 +17,7 @@ use fatlink_report::Style;
 use object::{Object, ObjectKind};
 
 use crate::config::ConfigFiles;
-use crate::{Error, Outcome, console};
+use crate::{CommandResult, Error, console};
 
 const LACKS_KERNELS: &str = "strict mode does not allow an output that lacks its kernels; link with \
     icpx -fsycl, and name each archive with device code in the command itself";
@@ -41,7 +41,7 @@ impl<'a> Output<'a> {
     }
 
     /// For a compiler's command that has no device link.
-    pub fn run_unchanged(&self, command: &Job) -> Outcome {
+    pub fn run_unchanged(&self, command: &Job) -> CommandResult {
         let mut compiler = Command::new(&command.program);
         compiler.args(&command.arguments);
         if !self.is_strict {
@@ -51,7 +51,7 @@ impl<'a> Output<'a> {
         Self { path: self.path.clone(), keeps_old: true, ..*self }.run(&mut compiler)
     }
 
-    pub fn run(&self, command: &mut Command) -> Outcome {
+    pub fn run(&self, command: &mut Command) -> CommandResult {
         if self.path.is_none() {
             return Err(replace_with(command));
         }
@@ -59,7 +59,7 @@ impl<'a> Output<'a> {
         self.make(|| wait_for(command))
     }
 
-    pub fn make(&self, link: impl FnOnce() -> Outcome) -> Outcome {
+    pub fn make(&self, link: impl FnOnce() -> CommandResult) -> CommandResult {
         let Some(path) = &self.path else { return link() };
         let old = OldOutput::keep(path);
         let mut outcome = link();
@@ -112,7 +112,7 @@ fn cannot_start(command: &Command, error: std::io::Error) -> Error {
 }
 
 /// The command stays in our process group, where it can read the terminal and hears Ctrl-C.
-pub fn wait_for(command: &mut Command) -> Outcome {
+pub fn wait_for(command: &mut Command) -> CommandResult {
     let status = command.status().map_err(|error| cannot_start(command, error))?;
     children::check().map_err(anyhow::Error::new)?;
     Ok(console::exit_as(&command.get_program().to_string_lossy(), status))

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::CommandFactory;
 
-use crate::{Cli, Outcome, post_link, wrap};
+use crate::{Cli, CommandResult, post_link, wrap};
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {
@@ -18,7 +18,7 @@ pub struct ManPagesArgs {
     folder: PathBuf,
 }
 
-pub fn completions(args: CompletionsArgs) -> Outcome {
+pub fn completions(args: CompletionsArgs) -> CommandResult {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "fatlink", &mut script);
     crate::printed(script)
@@ -30,7 +30,7 @@ fn own_help() -> [(&'static str, String); 2] {
 }
 
 /// `docs/reference.md`.
-pub fn reference() -> Outcome {
+pub fn reference() -> CommandResult {
     let (mut all, own_help) = (Cli::command(), own_help());
     all.build();
     let mut page =
@@ -45,7 +45,7 @@ pub fn reference() -> Outcome {
     crate::printed(page)
 }
 
-pub fn man_pages(ManPagesArgs { folder }: ManPagesArgs) -> Outcome {
+pub fn man_pages(ManPagesArgs { folder }: ManPagesArgs) -> CommandResult {
     let add = |all: clap::Command, (name, help)| all.mut_subcommand(name, |it| it.after_help(help));
     clap_mangen::generate_to(own_help().into_iter().fold(Cli::command(), add), &folder)
         .with_context(|| format!("cannot write to {}", folder.display()))?;

@@ -9,9 +9,9 @@ use fatlink_device_link::post_link::{self, PostLink, Wanted};
 
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
-use crate::{Error, Outcome, files};
+use crate::{CommandResult, Error, files};
 
-pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
+pub fn post_link(arguments: Vec<OsString>, config: &ConfigFiles) -> CommandResult {
     let flags = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => flags.settle()?,
         Request::Unknown(flags, unknown) => flags.with_unknown(unknown).settle()?,

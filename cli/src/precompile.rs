@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::config::ConfigFiles;
 use crate::link::{RunArgs, Session};
 use crate::shrink::{admit, output_path, print, trimmed};
-use crate::{Error, Outcome, UsageError};
+use crate::{CommandResult, Error, UsageError};
 
 #[derive(clap::Args)]
 #[command(mut_arg("strict", |flag| flag.help("Fail if some kernel would still be compiled at run time")))]
@@ -51,7 +51,7 @@ pub struct PrecompileArgs {
     run: RunArgs,
 }
 
-pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> Outcome {
+pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> CommandResult {
     let session = Session::new(&args.run)?;
     let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
     let toolchain = &Toolchain::new(args.cuda_path)?;

@@ -12,7 +12,7 @@ use fatlink_image_format::Release;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, UsageError, console};
+use crate::{CommandResult, UsageError, console};
 
 #[derive(clap::Args)]
 pub struct ShrinkArgs {
@@ -74,7 +74,7 @@ pub struct PruneArgs {
     json: bool,
 }
 
-pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
+pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> CommandResult {
     let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
     let config = Arc::new(admit(config.load()?, &args.device));
     for name in &args.device {
@@ -104,7 +104,7 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> Outcome {
     print(&report.warnings, args.json.then(|| report.to_json()), report.to_text())
 }
 
-pub fn prune(args: PruneArgs, config: &ConfigFiles) -> Outcome {
+pub fn prune(args: PruneArgs, config: &ConfigFiles) -> CommandResult {
     let output = output_path(&args.output)?;
     let pruned = fatlink_edit::prune(
         &args.file,
@@ -136,7 +136,7 @@ pub fn output_path(output: &Path) -> Result<&Path, UsageError> {
     Ok(output)
 }
 
-pub fn print(warnings: &[String], json: Option<serde_json::Value>, text: String) -> Outcome {
+pub fn print(warnings: &[String], json: Option<serde_json::Value>, text: String) -> CommandResult {
     warnings.iter().for_each(console::warning);
     json.map_or_else(|| console::print(text), |json| console::print_json(&json))?;
     Ok(ExitCode::SUCCESS)

@@ -8,11 +8,11 @@ use fatlink_device_link::flags::syntax::{self, Request};
 pub use fatlink_device_link::flags::wrap::SYNTAX;
 use fatlink_device_link::wrap::{Wrap, needs_table};
 
-use crate::Outcome;
+use crate::CommandResult;
 use crate::config::ConfigFiles;
 use crate::console::Terminal;
 
-pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> Outcome {
+pub fn wrap(arguments: Vec<OsString>, config: &ConfigFiles) -> CommandResult {
     let (flags, unknown) = match SYNTAX.parse(&syntax::expand_response_files(&arguments)?)? {
         Request::Run(flags) => (flags, None),
         Request::Unknown(flags, unknown) => (flags, Some(unknown)),

@@ -8,7 +8,7 @@ use crate::matrix::{offers_matrix, offers_multiply_add};
 use crate::{Architecture, Device, DeviceConfig, Family, IpVersion, Suffix};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Support {
     Yes,
     /// Nothing is known to be unmet, and something is not known to be met. The code is kept.
     Unknown,
@@ -16,7 +16,7 @@ pub enum Verdict {
     No(Vec<Unmet>),
 }
 
-impl Verdict {
+impl Support {
     pub fn is_no(&self) -> bool {
         matches!(self, Self::No(_))
     }
@@ -149,7 +149,7 @@ const ARGUMENT_BYTES_ON_ANY_DEVICE: u32 = 1024;
 impl Device {
     /// Whether this device meets `needs`. Unmet requirements come in the order in which the
     /// stock runtime checks them, so the first is the one that it would throw.
-    pub fn evaluate(&self, needs: &Requirements) -> Verdict {
+    pub fn evaluate(&self, needs: &Requirements) -> Support {
         let mut tally = Tally::default();
         for &aspect in &needs.aspects {
             tally.check(self.aspects.has(aspect), || Unmet::Aspect(aspect));
@@ -170,9 +170,9 @@ impl Device {
             });
         }
         match tally {
-            Tally { unmet, .. } if !unmet.is_empty() => Verdict::No(unmet),
-            Tally { unknown: true, .. } => Verdict::Unknown,
-            Tally { unknown: false, .. } => Verdict::Yes,
+            Tally { unmet, .. } if !unmet.is_empty() => Support::No(unmet),
+            Tally { unknown: true, .. } => Support::Unknown,
+            Tally { unknown: false, .. } => Support::Yes,
         }
     }
 
@@ -277,7 +277,7 @@ impl DeviceConfig {
     ///
     /// It is `No` only if every device that could load the image says no, or if the target's own
     /// back end would refuse to build it. The reasons given are those of `target`.
-    pub fn evaluate_image(&self, target: &Device, needs: &Requirements) -> Verdict {
+    pub fn evaluate_image(&self, target: &Device, needs: &Requirements) -> Support {
         let verdict = target.evaluate(needs);
         // `ocloc` and `ptxas` fail on arguments over the limit, so there is no image to hide.
         let unbuildable = |unmet: &Unmet| matches!(unmet, Unmet::ArgumentBytes { .. });
@@ -285,7 +285,7 @@ impl DeviceConfig {
             return verdict;
         }
         let all_refuse = self.also_running(target).all(|other| other.evaluate(needs).is_no());
-        if all_refuse { verdict } else { Verdict::Unknown }
+        if all_refuse { verdict } else { Support::Unknown }
     }
 
     /// The other entries whose devices could load an image that was compiled for `target`.

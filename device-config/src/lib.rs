@@ -31,7 +31,7 @@ pub use aspect::{Aspects, all_aspects, aspect_by_name, aspect_label, aspect_name
 pub use config::DeviceConfig;
 pub use device::Device;
 pub use diagnostic::Diagnostic;
-pub use evaluate::{Unmet, Verdict};
+pub use evaluate::{Support, Unmet};
 pub use layers::{ENVIRONMENT_VARIABLE, LoadError, environment_paths};
 pub use matrix::{Extent, MatrixCombination, MatrixType};
 pub use naming::{Triple, UnknownTarget, is_device_name, target_for_cpu};

@@ -1,6 +1,6 @@
 //! Verdicts for one device, and for an image that several devices could load.
 
-use fatlink_device_config::{DeviceConfig, Verdict, aspect_by_name};
+use fatlink_device_config::{DeviceConfig, Support, aspect_by_name};
 use fatlink_image_format::Requirements;
 
 fn aspects(names: &[&str]) -> Requirements {
@@ -16,11 +16,11 @@ fn arguments(bytes: u32) -> Requirements {
     Requirements { argument_bytes: Some(bytes), ..Requirements::default() }
 }
 
-fn words(verdict: Verdict) -> String {
+fn words(verdict: Support) -> String {
     match verdict {
-        Verdict::Yes => "yes".to_owned(),
-        Verdict::Unknown => "unknown".to_owned(),
-        Verdict::No(unmet) => unmet.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
+        Support::Yes => "yes".to_owned(),
+        Support::Unknown => "unknown".to_owned(),
+        Support::No(unmet) => unmet.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
     }
 }
 
@@ -169,14 +169,14 @@ fn another_kernels_size_is_a_no_only_where_the_back_end_refuses_the_image() {
     let verdict = |name, needs: &Requirements| config.get(name).unwrap().evaluate(needs);
     let narrow = Requirements { other_sub_group_sizes: vec![8], ..Requirements::default() };
     assert!(verdict("intel_gpu_pvc", &narrow).is_no());
-    assert_eq!(verdict("nvidia_gpu_sm_86", &narrow), Verdict::Unknown);
+    assert_eq!(verdict("nvidia_gpu_sm_86", &narrow), Support::Unknown);
     let with = |sizes: &[_]| Requirements {
         other_work_group_sizes: sizes.into(),
         ..Requirements::default()
     };
     let [huge, small] = [[4096, 1, 1], [1, 1, 1]];
-    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small])), Verdict::Yes);
-    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small, huge])), Verdict::Unknown);
+    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small])), Support::Yes);
+    assert_eq!(verdict("nvidia_gpu_sm_86", &with(&[small, huge])), Support::Unknown);
     assert!(verdict("nvidia_gpu_sm_86", &with(&[huge, [2048, 2, 1]])).is_no());
 }
 

@@ -14,11 +14,11 @@ pub struct Explanation {
     pub aspect: AspectId,
     /// The kernel, then each function on the way to the cause.
     pub chain: Vec<String>,
-    pub cause: Cause,
+    pub cause: AspectOrigin,
 }
 
 #[derive(Clone)]
-pub enum Cause {
+pub enum AspectOrigin {
     /// The last function computes with it. Under `-g`: where, then each place that was inlined to.
     Code(Vec<SourceLine>),
     /// `[[sycl::device_has]]`.
@@ -52,7 +52,7 @@ impl Program {
         explanations
     }
 
-    fn use_in_code(&self, function: SymbolId, aspect: AspectId) -> Option<Cause> {
+    fn use_in_code(&self, function: SymbolId, aspect: AspectId) -> Option<AspectOrigin> {
         let module = self.module();
         let feature = Feature::ALL.into_iter().find(|feature| feature.aspect() == aspect)?;
         let listing = module.listing(function);
@@ -64,7 +64,7 @@ impl Program {
         let is_used = places.peek().is_some() || feature.is_in_signature(module, function);
         // The optimizer gives line 0 to code that it merged.
         is_used.then(|| {
-            Cause::Code(
+            AspectOrigin::Code(
                 places
                     .find(|lines| lines.first().is_some_and(|place| place.line > 0))
                     .unwrap_or_default(),
@@ -73,7 +73,7 @@ impl Program {
     }
 
     /// The front end copies marks up to the kernel, so the farthest one is the source.
-    fn annotated_origin(&self, reached: &[SymbolId], aspect: AspectId) -> (SymbolId, Cause) {
+    fn annotated_origin(&self, reached: &[SymbolId], aspect: AspectId) -> (SymbolId, AspectOrigin) {
         let is_marked =
             |&&symbol: &&SymbolId| self.aspects_by_name(symbol).any(|own| own == aspect);
         let origin = *reached.iter().rfind(is_marked).unwrap_or(&reached[0]);
@@ -81,7 +81,7 @@ impl Program {
             .source
             .aspects(origin, Note::DeclaredAspects)
             .any(|own| own.by_name() == Some(aspect));
-        (origin, if is_declared { Cause::Declared } else { Cause::Marked })
+        (origin, if is_declared { AspectOrigin::Declared } else { AspectOrigin::Marked })
     }
 
     fn chain(&self, kernel: SymbolId, origin: SymbolId) -> Vec<String> {

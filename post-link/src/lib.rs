@@ -37,7 +37,7 @@ pub use annotations::{MODULE_ID, OPT_LEVEL};
 pub use arguments::Argument;
 pub use device_libraries::Bfloat16Library;
 pub use error::Error;
-pub use explain::{Cause, Explanation};
+pub use explain::{AspectOrigin, Explanation};
 pub use hand_over::{SANITIZERS, placeholder_for};
 pub use infer::Fp64Use;
 pub use likeness::{KernelComparison, Likeness};

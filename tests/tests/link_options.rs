@@ -24,7 +24,7 @@ const RECORDED: &str = r#""-ftarget-register-alloc-mode=pvc:-ze-intel-enable-aut
 
 /// All that a link is compared by.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Outcome {
+struct Observed {
     succeeds: bool,
     /// What else it wrote.
     files: BTreeSet<String>,
@@ -114,7 +114,7 @@ fn without(images: &BTreeSet<String>, texts: &[&str], instead: &str) -> BTreeSet
     images.iter().map(replace).collect()
 }
 
-fn outcome(scratch: &Scratch, succeeds: bool) -> Outcome {
+fn outcome(scratch: &Scratch, succeeds: bool) -> Observed {
     let names = fs::read_dir(scratch.root()).unwrap();
     let names = names.map(|entry| entry.unwrap().file_name().display().to_string());
     let files = names.filter(|name| name != "cache").collect();
@@ -137,5 +137,5 @@ fn outcome(scratch: &Scratch, succeeds: bool) -> Outcome {
         let entries = dynamic.lines().filter(|line| line.ends_with(']') || line.contains("FLAGS"));
         host.extend(entries.map(str::to_owned));
     }
-    Outcome { succeeds, files, images, host }
+    Observed { succeeds, files, images, host }
 }

@@ -356,7 +356,7 @@ fn explain(plan: &Plan, setting: Setting) -> Verdict {
 
 impl UsedCode {
     fn of(code: &Loadable, libraries: &[Arc<Library>]) -> Self {
-        let file = libraries.iter().position(|it| Arc::ptr_eq(it, &code.image.library));
+        let file = libraries.iter().position(|library| Arc::ptr_eq(library, &code.image.library));
         let members = code.image.members().iter().flatten();
         Self {
             file: file.expect("every image comes from the libraries"),

@@ -11,13 +11,13 @@ pub enum Error {
     #[error(transparent)]
     File(#[from] fatlink_files::Error),
     #[error("{}", .0.display())]
-    Input(PathBuf, #[source] Cause),
+    Input(PathBuf, #[source] FileError),
     #[error(transparent)]
     Device(#[from] fatlink_catalog::Error),
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum FileError {
     #[error(transparent)]
     Damaged(#[from] ReadError),
     /// The file is sound, but an edit might break it.
@@ -37,12 +37,12 @@ pub enum Cause {
     #[error("not a readable wheel")]
     Zip(#[from] zip::result::ZipError),
     #[error("in {0}")]
-    Member(String, #[source] Box<Cause>),
+    Member(String, #[source] Box<FileError>),
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Cause>;
+pub(crate) type Result<T> = std::result::Result<T, FileError>;
 
-impl Cause {
+impl FileError {
     pub(crate) fn in_file(self, path: &Path) -> Error {
         Error::Input(path.to_owned(), self)
     }
@@ -66,10 +66,10 @@ impl Cause {
     }
 }
 
-pub(crate) fn damaged(offset: u64, cause: impl ToString) -> Cause {
+pub(crate) fn damaged(offset: u64, cause: impl ToString) -> FileError {
     ReadError { offset, cause: cause.to_string() }.into()
 }
 
 pub(crate) fn unsafe_layout<T>(reason: impl Into<String>) -> Result<T> {
-    Err(Cause::Layout(reason.into()))
+    Err(FileError::Layout(reason.into()))
 }

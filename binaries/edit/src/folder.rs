@@ -14,13 +14,13 @@ use fatlink_image_format::{Binary, Modules};
 use indexmap::IndexSet;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, FileError, Result};
 use crate::publish::{Destination, unwritable};
 use crate::source::Source;
 use crate::wheel::Visited;
 use crate::wheel::record::{Digest, Record, SUFFIX};
 
-type Outcome<T> = std::result::Result<T, Error>;
+type FolderResult<T> = std::result::Result<T, Error>;
 
 /// Enough for an ELF header.
 const HEAD_BYTES: u64 = 64;
@@ -42,7 +42,7 @@ fn unreadable(path: &Path, error: io::Error) -> Error {
 
 impl<'f> Folder<'f> {
     /// `output` is the input, or a folder that is empty or does not exist.
-    pub fn open(input: &'f Path, output: Option<&'f Path>) -> Outcome<Self> {
+    pub fn open(input: &'f Path, output: Option<&'f Path>) -> FolderResult<Self> {
         let root = input.canonicalize().map_err(|error| unreadable(input, error))?;
         let is_in_place =
             output.is_some_and(|output| output.canonicalize().is_ok_and(|path| path == root));
@@ -72,7 +72,7 @@ impl<'f> Folder<'f> {
         &mut self,
         wanted: impl Fn(&Source) -> bool,
         edit: impl Fn(&Source, &Destination, &mut File) -> Result<R>,
-    ) -> Outcome<Visited<R>> {
+    ) -> FolderResult<Visited<R>> {
         let mut visited = Visited { members: Vec::new(), warnings: Vec::new() };
         let mut first_names: HashMap<_, PathBuf> = HashMap::new();
         for entry in self.entries.iter().filter(|entry| entry.file_type().is_file()) {
@@ -100,11 +100,11 @@ impl<'f> Folder<'f> {
                 let copy = Source::of(file)?;
                 // An error is the way to publish nothing.
                 let is_same = copy.is_empty() || source.matches(&source, &copy, &copy);
-                if is_same { Err(Cause::Refused(String::new())) } else { Ok(()) }
+                if is_same { Err(FileError::Refused(String::new())) } else { Ok(()) }
             });
             match published {
                 Ok(()) => drop(self.replaced.insert(name.to_owned())),
-                Err(Error::Input(_, Cause::Refused(_))) if made.is_some() => {}
+                Err(Error::Input(_, FileError::Refused(_))) if made.is_some() => {}
                 Err(Error::Input(_, cause)) if !cause.is_fatal() => {
                     visited.warnings.push(format!(
                         "{}: it stays as it is: {}",
@@ -119,7 +119,7 @@ impl<'f> Folder<'f> {
         Ok(visited)
     }
 
-    fn destination(&self, entry: &DirEntry) -> Outcome<Destination> {
+    fn destination(&self, entry: &DirEntry) -> FolderResult<Destination> {
         let path = self.output.map(|output| output.join(self.name(entry)));
         if let Some(parent) = path.as_deref().and_then(Path::parent) {
             fs::create_dir_all(parent).map_err(|error| unwritable(parent, error))?;
@@ -128,7 +128,7 @@ impl<'f> Folder<'f> {
     }
 
     /// Brings the `RECORD` of each installed package up to date, and completes a copy of the folder.
-    pub fn finish(mut self) -> Outcome<()> {
+    pub fn finish(mut self) -> FolderResult<()> {
         let Some(output) = self.output else { return Ok(()) };
         for entry in self.entries.iter().filter(|entry| entry.file_type().is_file()) {
             if entry.path().to_string_lossy().ends_with(SUFFIX)
@@ -167,7 +167,7 @@ impl<'f> Folder<'f> {
     }
 
     /// Whether it lists a file that was replaced. Its paths start in the folder above its own.
-    fn update_record(&self, entry: &DirEntry, output: &Path) -> Outcome<bool> {
+    fn update_record(&self, entry: &DirEntry, output: &Path) -> FolderResult<bool> {
         let base = self.name(entry).ancestors().nth(2).unwrap_or(Path::new(""));
         let Ok(mut record) = Record::parse(String::new(), &fatlink_files::read(entry.path())?)
         else {

@@ -24,7 +24,7 @@ mod source;
 mod verify;
 mod wheel;
 
-pub use error::{Cause, Error};
+pub use error::{Error, FileError};
 use fatlink_image_format::Release;
 pub use precompile::{DeviceTally, Obstacle, Precompile, Precompiled, StillJit};
 pub use prune::{Pruned, prune};

@@ -10,7 +10,7 @@ use fatlink_image_format::{Binary, BinaryKind};
 use serde_json::{Value, json};
 
 use crate::code::Compression;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, FileError, Result};
 use crate::host::objects;
 use crate::plan::targets::{self, Choice, Seen};
 use crate::publish::Destination;
@@ -42,7 +42,7 @@ pub fn prune(
         let binary = &rewrite::read(source, "prune")?;
         if !matches!(binary.kind, BinaryKind::Object | BinaryKind::Archive) {
             let advice = "it is linked already; prune its objects and link again, or use `fatlink shrink --device`";
-            return Err(Cause::Refused(advice.into()));
+            return Err(FileError::Refused(advice.into()));
         }
         let mut choice = Choice::new(targets, config);
         let mut actions: Vec<_> = binary.images.iter().map(|it| choice.image(it)).collect::<Result<_>>()?;
@@ -62,10 +62,10 @@ pub fn prune(
         let mut warnings = Vec::from_iter(has_new_driver_code(source, binary).then(|| packed.to_owned()));
         if choice.seen.is_empty() {
             let nothing = "it holds no SYCL device code that can be pruned".to_owned();
-            return Err(Cause::Refused(join([nothing].into_iter().chain(warnings), "; ")));
+            return Err(FileError::Refused(join([nothing].into_iter().chain(warnings), "; ")));
         } else if let Some(absent) = choice.unmatched() {
             let present = join(choice.seen.keys().map(|(target, _)| target), ", ");
-            return Err(Cause::Refused(format!("it has no code for {absent}; it has {present}")));
+            return Err(FileError::Refused(format!("it has no code for {absent}; it has {present}")));
         }
         let lost_kernels = choice.lost_kernels();
         if !lost_kernels.is_empty() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use fatlink_files::Staged;
 
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, FileError, Result};
 
 pub struct Destination {
     /// `None` in a dry run.
@@ -56,7 +56,7 @@ impl Destination {
         fill: impl FnOnce(&mut File) -> Result<T>,
     ) -> std::result::Result<T, Error> {
         let failure = |cause| match (cause, &self.path) {
-            (Cause::Write(error), Some(path)) => unwritable(path, error),
+            (FileError::Write(error), Some(path)) => unwritable(path, error),
             (cause, _) => cause.in_file(input),
         };
         let Some(path) = self.file() else {

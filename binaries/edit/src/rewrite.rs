@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::Progress;
 use crate::code::{Action, Compression, Encoder, Stored};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::host::Edit;
 use crate::output::{Extent, Spool};
 use crate::report::Tally;
@@ -30,7 +30,9 @@ pub struct Rewrite<'r> {
 /// Refuses what is not one whole host file.
 pub fn read<'a>(source: &'a Source, verb: &str) -> Result<Binary<'a>> {
     if source.starts_with(&object::archive::THIN_MAGIC) {
-        return Err(Cause::Refused(format!("a thin archive holds no code; {verb} its members")));
+        return Err(FileError::Refused(format!(
+            "a thin archive holds no code; {verb} its members"
+        )));
     }
     let binary = Binary::read(source)?;
     source.release(source);
@@ -40,7 +42,7 @@ pub fn read<'a>(source: &'a Source, verb: &str) -> Result<Binary<'a>> {
         | BinaryKind::Object
         | BinaryKind::Archive => Ok(binary),
         BinaryKind::Syclbin => {
-            Err(Cause::Refused(format!("fatlink does not {verb} SYCLBIN files")))
+            Err(FileError::Refused(format!("fatlink does not {verb} SYCLBIN files")))
         }
     }
 }
@@ -64,7 +66,7 @@ impl Rewrite<'_> {
         }
         extents.write(source, spool, &mut *output)?;
 
-        let unreadable = |error| Cause::Mismatch(format!("it cannot be read: {error}"));
+        let unreadable = |error| FileError::Mismatch(format!("it cannot be read: {error}"));
         let copy = Source::of(output)?;
         let copy = HostFile { source: &copy, binary: &Binary::read(&copy).map_err(unreadable)? };
         verify::images(input, copy, actions, &stored, &blobs)?;

@@ -11,10 +11,10 @@ use fatlink_image_format::words::{bytes, count, join};
 use fatlink_image_format::{Binary, BinaryKind, Image, Modules};
 
 use crate::code::{Action, Compression, Keep};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, FileError, Result};
 use crate::folder::{Folder, may_hold_device_code};
 use crate::modules::ModuleShrinker;
-use crate::plan::devices::{self, Coverage};
+use crate::plan::devices::{self, JudgedFile};
 use crate::publish::Destination;
 use crate::report::{Change, Report, Tally};
 use crate::rewrite::{self, Rewrite};
@@ -113,12 +113,18 @@ impl Request<'_> {
     fn check(&self, report: &Report) -> Result<()> {
         if report.total.images == 0 {
             let nothing = "it holds no device code that can be shrunk".to_owned();
-            return Err(Cause::Refused(join([&nothing].into_iter().chain(&report.warnings), "; ")));
+            return Err(FileError::Refused(join(
+                [&nothing].into_iter().chain(&report.warnings),
+                "; ",
+            )));
         }
         match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
             Some(device) => {
                 let code = if self.options.native_only { "native code" } else { "code" };
-                Err(Cause::Refused(format!("it holds no {code} that {} can use", device.target())))
+                Err(FileError::Refused(format!(
+                    "it holds no {code} that {} can use",
+                    device.target()
+                )))
             }
             None => Ok(()),
         }
@@ -193,7 +199,7 @@ impl Shrinker<'_> {
         if binary.unlinked.iter().any(|code| !code.dropped) {
             let advice = "device code that is not linked yet stays as it is; `fatlink prune` drops its targets";
             if binary.images.is_empty() {
-                return Err(Cause::Refused(format!("it holds no images, and {advice}")));
+                return Err(FileError::Refused(format!("it holds no images, and {advice}")));
             }
             report.warnings.push(advice.into());
         }
@@ -210,8 +216,8 @@ impl Shrinker<'_> {
             compresses: runtime.as_ref().is_some_and(|it| it.takes(image)),
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
-        let coverage = can_cost_kernels.then(|| Coverage::of(input, config)).transpose()?;
-        if devices.is_empty() && coverage.as_ref().is_some_and(Coverage::needs_spirv_for_opencl) {
+        let coverage = can_cost_kernels.then(|| JudgedFile::of(input, config)).transpose()?;
+        if devices.is_empty() && coverage.as_ref().is_some_and(JudgedFile::needs_spirv_for_opencl) {
             let why = fatlink_report::reason::rebuild(Rebuild::Bindless);
             report
                 .warnings
@@ -239,7 +245,7 @@ impl Shrinker<'_> {
         };
         report.total = rewrite.write(output, |copy| {
             if let Some(coverage) = &coverage {
-                let copy = &Coverage::of(copy, config)?;
+                let copy = &JudgedFile::of(copy, config)?;
                 devices
                     .iter()
                     .try_for_each(|it| coverage.check_kept(copy, it, options.native_only))?;

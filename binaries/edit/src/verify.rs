@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::intel_gpu::{Role, sections};
 use crate::code::{Action, Blob, Keep, Stored, containers};
-use crate::error::{Cause, Result, damaged};
+use crate::error::{FileError, Result, damaged};
 use crate::host::is_object;
 use crate::host::linked::editor::{is_for_loader, tag_of};
 use crate::source::{CHUNK_BYTES, Source};
@@ -26,7 +26,7 @@ pub struct HostFile<'a> {
 }
 
 pub fn ensure(holds: bool, difference: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(Cause::Mismatch(difference())) }
+    if holds { Ok(()) } else { Err(FileError::Mismatch(difference())) }
 }
 
 pub fn images(

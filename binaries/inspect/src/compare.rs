@@ -61,7 +61,8 @@ impl Fingerprints {
         let (image, members) = (entry.image, intel_gpu_members(code)?);
         let is_spirv = entry.content == Content::SpirV;
         let mut constants = SpecConstants::from_properties(properties).unwrap_or_default();
-        let spirv = if is_spirv { Some(code) } else { members.iter().find_map(|it| it.spirv) };
+        let spirv =
+            if is_spirv { Some(code) } else { members.iter().find_map(|member| member.spirv) };
         let spirv = spirv.map(|module| spirv_fingerprints_with(module, &constants.constants));
         let mut native: FxHashMap<_, Vec<_>> = FxHashMap::default();
         let mut resources: FxHashMap<_, Vec<_>> = FxHashMap::default();
@@ -93,11 +94,11 @@ impl Fingerprints {
         };
         let steering = ["optLevel", "sycl-register-alloc-mode", "sycl-grf-size", "sanUsed"];
         let steering = steering.map(|key| hash(names::MISC_PROPERTIES, key));
-        let native_members = members.iter().filter(|it| it.arch.is_some());
-        let back_end_options = Vec::from_iter(native_members.map(|it| it.build_options()));
-        let binary = |it: &IntelGpuMember| {
-            let arch = it.arch.clone()?;
-            Some(it.native_digest().map(|digest| (arch, digest)))
+        let native_members = members.iter().filter(|member| member.arch.is_some());
+        let back_end_options = Vec::from_iter(native_members.map(|member| member.build_options()));
+        let binary = |member: &IntelGpuMember| {
+            let arch = member.arch.clone()?;
+            Some(member.native_digest().map(|digest| (arch, digest)))
         };
         Ok(Self {
             bytes: blake3::hash(code),
@@ -127,8 +128,10 @@ impl Fingerprints {
 
     /// Whether they have binaries for some GPU in common, and all of those are equal.
     fn has_binaries_of(&self, other: &Self) -> bool {
-        let pairs =
-            self.binaries.iter().flat_map(|own| other.binaries.iter().map(move |it| (own, it)));
+        let pairs = self
+            .binaries
+            .iter()
+            .flat_map(|own| other.binaries.iter().map(move |theirs| (own, theirs)));
         let mut common = pairs.filter(|(own, other)| own.0 == other.0).peekable();
         common.peek().is_some() && common.all(|(own, other)| own.1 == other.1)
     }
@@ -198,14 +201,14 @@ pub(crate) fn compare(kernel: &str, ours: &[Definition], theirs: &[Definition]) 
     };
     let each = ours.iter().filter_map(|own| closest(own, theirs));
     let worst = each.chain(theirs.iter().filter_map(|own| closest(own, ours))).max();
-    if let Some(decided) = worst.filter(|&it| it != Likeness::Unknown) {
+    if let Some(decided) = worst.filter(|&likeness| likeness != Likeness::Unknown) {
         return decided;
     }
     // Code for different targets may differ in any case, so only a match tells anything.
     let pairs =
         ours.iter().flat_map(|own| theirs.iter().map(move |other| (own.prints, other.prints)));
     let mut matches = pairs.filter(|(own, other)| {
-        own.spirv.get(kernel).is_some_and(|it| other.spirv.get(kernel) == Some(it))
+        own.spirv.get(kernel).is_some_and(|hash| other.spirv.get(kernel) == Some(hash))
             && own.emulated_constants == other.emulated_constants
     });
     match matches.next() {
@@ -227,8 +230,11 @@ impl Definition<'_> {
     fn compare(&self, other: &Self, kernel: &str) -> Likeness {
         let (ours, theirs) = (self.prints, other.prints);
         let same_targets = ours.targets == theirs.targets;
-        let native =
-            ours.native.get(kernel).zip(theirs.native.get(kernel)).filter(|_| same_targets);
+        let native = if same_targets {
+            ours.native.get(kernel).zip(theirs.native.get(kernel))
+        } else {
+            None
+        };
         let in_image = match (ours.entries == theirs.entries && same_targets, ours.kernel_count) {
             (true, 1) => Likeness::OtherCode,
             (true, _) => Likeness::OtherImage,
@@ -250,6 +256,10 @@ impl Definition<'_> {
             (ours.emulated_constants != theirs.emulated_constants, in_image),
             (ours.requirements != theirs.requirements, Likeness::OtherRequirements),
         ];
-        differences.into_iter().filter(|it| it.0).map(|it| it.1).fold(code, Likeness::max)
+        differences
+            .into_iter()
+            .filter(|difference| difference.0)
+            .map(|difference| difference.1)
+            .fold(code, Likeness::max)
     }
 }

@@ -43,7 +43,7 @@ pub fn usual_devices(builds: &[&Build], config: &DeviceConfig) -> Vec<Device> {
     let is_served = |name: &&str| {
         config
             .find(name)
-            .is_some_and(|it| entries.iter().any(|own| vendor(own.family()) == it.family()))
+            .is_some_and(|gpu| entries.iter().any(|own| vendor(own.family()) == gpu.family()))
     };
     let common = COMMON_GPUS.iter().copied().filter(is_served);
     let own = entries.iter().filter_map(|entry| gpu_of(entry));

@@ -123,7 +123,7 @@ fn coverage_change(
             .iter()
             .filter_map(|(kernel, was)| Some((kernel, was.outcome, new.get(kernel)?.outcome)));
         let kernels = both.filter(|&(_, was, is)| rank(is).cmp(&rank(was)) == order);
-        BTreeSet::from_iter(kernels.map(|it| it.0.to_string())).into_iter().collect()
+        BTreeSet::from_iter(kernels.map(|kernel| kernel.0.to_string())).into_iter().collect()
     };
     CoverageChange {
         device: device.name().to_owned(),
@@ -148,8 +148,8 @@ fn growth(builds: [&Build; 2]) -> Vec<Growth> {
             new_kernels: new.kernels,
         }
     });
-    let mut all = Vec::from_iter(all.filter(|it| it.old_size != it.new_size));
-    all.sort_by_key(|it| Reverse(it.old_size.abs_diff(it.new_size)));
+    let mut all = Vec::from_iter(all.filter(|growth| growth.old_size != growth.new_size));
+    all.sort_by_key(|growth| Reverse(growth.old_size.abs_diff(growth.new_size)));
     all
 }
 
@@ -197,34 +197,40 @@ impl Diff {
             ("UNSUPPORTED", Right),
             ("MISSING", Right),
         ];
-        let devices = self.devices.iter().filter(|it| it.old != it.new || !it.won.is_empty());
-        let rows = Vec::from_iter(devices).into_iter().map(|it| {
-            let moved = [(&it.won, Tone::Good), (&it.lost, Tone::Attention)];
+        let devices =
+            self.devices.iter().filter(|change| change.old != change.new || !change.won.is_empty());
+        let rows = Vec::from_iter(devices).into_iter().map(|change| {
+            let moved = [(&change.won, Tone::Good), (&change.lost, Tone::Attention)];
             let moved = moved.map(|(kernels, tone)| {
                 Cell(kernels.len().to_string(), if kernels.is_empty() { Tone::Faint } else { tone })
             });
-            let counts =
-                it.old.all().into_iter().zip(it.new.all()).map(|(old, new)| from_to(old, new));
-            [it.product.as_deref().unwrap_or(&it.device).into()]
+            let counts = change
+                .old
+                .all()
+                .into_iter()
+                .zip(change.new.all())
+                .map(|(old, new)| from_to(old, new));
+            [change.product.as_deref().unwrap_or(&change.device).into()]
                 .into_iter()
                 .chain(moved)
                 .chain(counts)
                 .collect()
         });
         let coverage = Section::new("Coverage", &columns, rows, usize::MAX);
-        let rows = self.templates.iter().map(|it| {
-            let (change, size) = (change_in_bytes(it.old_size, it.new_size), bytes(it.new_size));
+        let rows = self.templates.iter().map(|growth| {
+            let (change, size) =
+                (change_in_bytes(growth.old_size, growth.new_size), bytes(growth.new_size));
             vec![
                 change.into(),
                 size.into(),
-                from_to(it.old_kernels, it.new_kernels),
-                Cell(it.template.clone(), Tone::Code),
+                from_to(growth.old_kernels, growth.new_kernels),
+                Cell(growth.template.clone(), Tone::Code),
             ]
         });
         let columns = [("CHANGE", Right), ("BYTES", Right), ("KERNELS", Right), ("TEMPLATE", Left)];
         let mut sections =
             vec![coverage, Section::new("Change by template", &columns, rows, limit)];
-        let lost = BTreeSet::from_iter(self.devices.iter().flat_map(|it| &it.lost));
+        let lost = BTreeSet::from_iter(self.devices.iter().flat_map(|change| &change.lost));
         let lists = [
             ("Lost coverage on some device", Vec::from_iter(lost)),
             ("Added", self.added.iter().collect()),

@@ -25,7 +25,7 @@ pub struct Extracted<'a> {
 pub fn extract<'a>(table: &'a ImageTable, folder: &Path) -> Result<Vec<Extracted<'a>>> {
     let existed = folder.exists();
     fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let paths: Vec<_> = table.entries.iter().map(|it| folder.join(file_name(it))).collect();
+    let paths: Vec<_> = table.entries.iter().map(|entry| folder.join(file_name(entry))).collect();
     write_all(table, &paths).inspect_err(|_| {
         if !existed {
             // Only tidying: it fails, rightly, unless the folder is empty.

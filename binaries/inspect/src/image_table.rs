@@ -123,7 +123,7 @@ impl<'a> Entry<'a> {
         config: &DeviceConfig,
     ) -> Result<FxHashSet<(usize, &'a str)>, ReadError> {
         let (listed, mut binaries) = (Vec::from_iter(self.image.kernels()), Vec::new());
-        for member in intel_gpu_members(code)?.into_iter().filter(|it| it.arch.is_some()) {
+        for member in intel_gpu_members(code)?.into_iter().filter(|member| member.arch.is_some()) {
             binaries.push((member.bytes, FxHashSet::from_iter(member.kernel_names()?)));
         }
         let mut absent = FxHashSet::default();
@@ -131,8 +131,9 @@ impl<'a> Entry<'a> {
             return Ok(absent);
         }
         for (bytes, has) in binaries {
-            let targets =
-                self.target_of(bytes, config).map_or(0..self.targets.len(), |it| it..it + 1);
+            let targets = self
+                .target_of(bytes, config)
+                .map_or(0..self.targets.len(), |target| target..target + 1);
             for &kernel in listed.iter().filter(|&&kernel| !has.contains(kernel)) {
                 absent.extend(targets.clone().map(|target| (target, &**kernel)));
             }
@@ -157,7 +158,8 @@ impl<'a> Entry<'a> {
 
     /// `name` is a target, or the target string of a family.
     fn serves(&self, name: &str, config: &DeviceConfig) -> bool {
-        let in_family = |own: &str| config.find(own).is_some_and(|it| it.runtime_target() == name);
+        let in_family =
+            |own: &str| config.find(own).is_some_and(|device| device.runtime_target() == name);
         name == self.image.sycl().target_string
             || self.targets.iter().any(|own| own == name || in_family(own))
     }
@@ -264,7 +266,9 @@ impl<'a> ImageTable<'a> {
                 totals.placeholders += 1;
                 continue;
             }
-            kernels.extend(entry.kernels.iter().filter(|&&it| entry.has_code(self.kernels[it])));
+            kernels.extend(
+                entry.kernels.iter().filter(|&&kernel| entry.has_code(self.kernels[kernel])),
+            );
             if totals.contents.len() < MAX_CONTENTS_SHOWN
                 && !totals.contents.contains(&&entry.content)
             {
@@ -335,6 +339,11 @@ impl<'a> ImageTable<'a> {
                 estimated: bytes.is_none(),
             }
         };
-        Ok(entry.kernels.iter().filter(|&&it| entry.has_code(self.kernels[it])).map(size).collect())
+        Ok(entry
+            .kernels
+            .iter()
+            .filter(|&&kernel| entry.has_code(self.kernels[kernel]))
+            .map(size)
+            .collect())
     }
 }

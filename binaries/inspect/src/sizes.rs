@@ -121,7 +121,7 @@ impl ImageSizes {
                 None if found.len() > 1 => SPIRV,
                 _ => entry
                     .target_of(part.bytes, config)
-                    .map_or(entry.target(), |it| &entry.targets[it]),
+                    .map_or(entry.target(), |index| &entry.targets[index]),
             };
             let spills_some =
                 |kernel: &KernelCode| kernel.resources.is_some_and(|own| own.spilled_bytes > 0);
@@ -148,8 +148,8 @@ impl ImageSizes {
         Ok(Self {
             members: found
                 .iter()
-                .filter(|it| it.member.is_some())
-                .map(|it| it.bytes.len() as u64)
+                .filter(|part| part.member.is_some())
+                .map(|part| part.bytes.len() as u64)
                 .collect(),
             kernels: kernel_sizes(entry, &found),
             compressed: compress
@@ -187,7 +187,7 @@ impl FileSizes {
                 let length = stored.len() as u64;
                 let is_duplicate = !contents.insert(stored);
                 sizes.add_parts(entry, &image.parts, is_duplicate);
-                let after = image.compressed.map(|it| if is_duplicate { 0 } else { it });
+                let after = image.compressed.map(|size| if is_duplicate { 0 } else { size });
                 sizes.compression_saving += after.map_or(0, |after| length.saturating_sub(after));
 
                 let weights = image.kernels.iter().map(|&(any, _)| any.max(1));
@@ -217,7 +217,7 @@ impl FileSizes {
         let pieces =
             parts.flat_map(|part| part.kinds.iter().map(move |&(kind, bytes)| (part, kind, bytes)));
         let stored = shares(entry.image.stored.len() as u64, pieces.clone().map(|piece| piece.2));
-        for ((part, mut kind, _), bytes) in pieces.zip(stored).filter(|it| it.1 > 0) {
+        for ((part, mut kind, _), bytes) in pieces.zip(stored).filter(|piece| piece.1 > 0) {
             if is_duplicate || part.is_duplicate {
                 *self.duplicates.entry(kind).or_default() += bytes;
                 kind = Kind::Duplicates;

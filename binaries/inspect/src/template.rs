@@ -48,7 +48,7 @@ fn launched_function(template: &str, arguments: &str) -> Option<String> {
 fn leading_name(mangled: &str) -> Option<(String, &str)> {
     let outermost = mangled.trim_start_matches('Z');
     let nested =
-        outermost.strip_prefix('N').map(|it| it.trim_start_matches(['r', 'V', 'K', 'R', 'O']));
+        outermost.strip_prefix('N').map(|rest| rest.trim_start_matches(['r', 'V', 'K', 'R', 'O']));
     let (mut rest, mut parts) = (nested.unwrap_or(outermost), Vec::new());
     if let Some(after) = rest.strip_prefix("St") {
         (rest, parts) = (after, vec!["std"]);
@@ -65,7 +65,7 @@ fn leading_name(mangled: &str) -> Option<(String, &str)> {
 
 /// A length, then that many characters.
 fn identifier(text: &str) -> Option<(&str, &str)> {
-    let (length, rest) = text.split_at(text.find(|it: char| !it.is_ascii_digit())?);
+    let (length, rest) = text.split_at(text.find(|character: char| !character.is_ascii_digit())?);
     rest.split_at_checked(length.parse().ok()?)
 }
 

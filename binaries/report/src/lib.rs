@@ -13,5 +13,5 @@ pub mod reason;
 mod section;
 
 pub use markdown::markdown;
-pub use page::{Align, Cell, Page, Style, Tone};
+pub use page::{Align, Cell, Page, Style, Tone, table};
 pub use section::{Section, text};

@@ -20,8 +20,9 @@ pub fn markdown(headline: &str, sections: &[Section]) -> String {
         lines.push(line(section.columns.iter().map(|(title, _)| prose(title)).collect()));
         lines.push(line(section.columns.iter().map(rule).collect()));
         // In a table, a bar ends the cell even inside a code span.
-        let in_table =
-            |it: &Cell| if it.1 == Tone::Code { cell(it).replace('|', "\\|") } else { cell(it) };
+        let in_table = |own: &Cell| {
+            if own.1 == Tone::Code { cell(own).replace('|', "\\|") } else { cell(own) }
+        };
         lines.extend(section.rows.iter().map(|row| line(row.iter().map(in_table).collect())));
     }
     lines.join("\n") + "\n"
@@ -37,7 +38,8 @@ fn cell(Cell(text, tone): &Cell) -> String {
 }
 
 fn code(text: &str) -> String {
-    let longest_run = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
+    let longest_run =
+        text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
     let (fence, space) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
     format!("{fence}{space}{}{space}{fence}", escape(text))
 }

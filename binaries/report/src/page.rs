@@ -120,3 +120,10 @@ impl Page {
         self.text
     }
 }
+
+/// One table by itself, with no colour.
+pub fn table(columns: &[(&str, Align)], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
+    let mut page = Page::new(Style::default());
+    page.table(columns, rows);
+    page.finish()
+}

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use anyhow::Context;
 use fatlink_back_ends::Runner;
 use fatlink_remote::{Client, Settings};
+use fatlink_report::Align::{Left, Right};
+use fatlink_report::Cell;
 use fatlink_store::{Area, Counter, Statistics, Store};
 use indicatif::BinaryBytes;
 use serde_json::json;
@@ -15,7 +17,7 @@ use serde_json::json;
 pub use remote::serve_as_worker;
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console};
+use crate::{CommandResult, console};
 
 #[derive(clap::Args)]
 pub struct CacheArgs {
@@ -41,7 +43,7 @@ pub fn runner() -> anyhow::Result<Runner> {
     })
 }
 
-pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
+pub fn cache(args: CacheArgs, _: &ConfigFiles) -> CommandResult {
     if args.test_remote {
         return remote::test(args.json);
     }
@@ -77,17 +79,29 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> Outcome {
         }))?;
     } else {
         let row = |name, Statistics { entries, bytes, hits, misses, evictions }| {
-            let size = BinaryBytes(bytes).to_string();
-            format!("{name:<9} {entries:>8} {size:>11} {hits:>8} {misses:>8} {evictions:>9}\n")
+            vec![
+                Cell::from(name),
+                entries.into(),
+                BinaryBytes(bytes).into(),
+                hits.into(),
+                misses.into(),
+                evictions.into(),
+            ]
         };
+        let columns = [
+            ("Part", Left),
+            ("Entries", Right),
+            ("Size", Right),
+            ("Hits", Right),
+            ("Misses", Right),
+            ("Evictions", Right),
+        ];
         console::print(format!(
-            "Folder: {}{}\nLimit:  {} for each part\n\n\
-             Part       Entries        Size     Hits   Misses Evictions\n{}{}{}",
+            "Folder: {}{}\nLimit:  {} for each part\n\n{}{}",
             folder.display(),
             if enabled { "" } else { " (switched off by FATLINK_CACHE)" },
             BinaryBytes(limit),
-            row("back ends", back_ends),
-            row("JIT", jit),
+            fatlink_report::table(&columns, [row("back ends", back_ends), row("JIT", jit)]),
             match remote_hits + remote_runs {
                 0 => String::new(),
                 _ => format!(

@@ -6,9 +6,9 @@ use anyhow::Context;
 use fatlink_remote::{Check, Settings, test_connection, worker};
 use serde_json::json;
 
-use crate::{Outcome, console};
+use crate::{CommandResult, console};
 
-pub fn test(as_json: bool) -> Outcome {
+pub fn test(as_json: bool) -> CommandResult {
     let settings = Settings::from_environment()?
         .context("neither FATLINK_REMOTE_CACHE nor FATLINK_REMOTE_EXECUTOR is set")?;
     let checks = test_connection(settings);
@@ -21,7 +21,7 @@ pub fn test(as_json: bool) -> Outcome {
     Ok(ExitCode::from(u8::from(checks.iter().any(|check| check.fault.is_some()))))
 }
 
-pub fn serve_as_worker() -> Outcome {
+pub fn serve_as_worker() -> CommandResult {
     let Err(refusal) = worker::serve() else { return Ok(ExitCode::SUCCESS) };
     console::error(&refusal);
     Ok(ExitCode::from(refusal.exit_status))

@@ -9,7 +9,7 @@ use fatlink_report::Style;
 
 use super::{Devices, style};
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, files};
+use crate::{CommandResult, console, files};
 
 #[derive(clap::Args)]
 pub struct AuditArgs {
@@ -50,7 +50,7 @@ struct Form {
     json: bool,
 }
 
-pub fn audit(args: AuditArgs, config: &ConfigFiles) -> Outcome {
+pub fn audit(args: AuditArgs, config: &ConfigFiles) -> CommandResult {
     let (config, named) = args.devices.load(config)?;
     let build = Build::read(&Inputs::find(&args.inputs)?, &config, audit::DETAIL)?;
     let devices = if named.is_empty() { usual_devices(&[&build], &config) } else { named };
@@ -68,7 +68,7 @@ pub fn audit(args: AuditArgs, config: &ConfigFiles) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn diff(args: DiffArgs, config: &ConfigFiles) -> Outcome {
+pub fn diff(args: DiffArgs, config: &ConfigFiles) -> CommandResult {
     let (config, named) = args.devices.load(config)?;
     let read = |path| Build::read(&Inputs::find(&[path])?, &config, diff::DETAIL);
     let (old, new) = (read(args.old)?, read(args.new)?);

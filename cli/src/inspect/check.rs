@@ -10,7 +10,7 @@ use fatlink_report::Style;
 
 use super::{Devices, Kernels, style};
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, files};
+use crate::{CommandResult, console, files};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
@@ -41,7 +41,7 @@ pub struct CheckArgs {
     json: bool,
 }
 
-pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
+pub fn check(args: CheckArgs, config: &ConfigFiles) -> CommandResult {
     let (config, devices) = args.devices.load(config)?;
     let options = Options {
         devices,
@@ -61,9 +61,10 @@ pub fn check(args: CheckArgs, config: &ConfigFiles) -> Outcome {
     if let Some(baseline) = baseline {
         baseline.apply(&mut report);
     }
-    match args.json {
-        true => console::print_json(&report)?,
-        false => console::print(report.text(&options, Style { all: args.all, ..style() }))?,
+    if args.json {
+        console::print_json(&report)?
+    } else {
+        console::print(report.text(&options, Style { all: args.all, ..style() }))?
     }
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

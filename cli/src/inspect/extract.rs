@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Kernels, Targets};
 use crate::config::ConfigFiles;
-use crate::{Outcome, console};
+use crate::{CommandResult, console};
 
 #[derive(clap::Args)]
 pub struct ExtractArgs {
@@ -28,7 +28,7 @@ pub struct ExtractArgs {
     json: bool,
 }
 
-pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> Outcome {
+pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> CommandResult {
     let input = Input::open(&args.file)?;
     let held = input.read(Purpose::Listing)?;
     held.require_images()?;

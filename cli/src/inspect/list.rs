@@ -10,7 +10,7 @@ use fatlink_report::Style;
 
 use super::{Kernels, Targets, style};
 use crate::config::ConfigFiles;
-use crate::{Outcome, console};
+use crate::{CommandResult, console};
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
@@ -57,7 +57,7 @@ struct Views {
     largest: Option<usize>,
 }
 
-pub fn inspect(args: InspectArgs, config: &ConfigFiles) -> Outcome {
+pub fn inspect(args: InspectArgs, config: &ConfigFiles) -> CommandResult {
     let kernel_filter = KernelFilter::from(args.kernel_filter);
     let Views { kernels, requirements, images, properties, spec_constants, largest } = args.views;
     let mut views =

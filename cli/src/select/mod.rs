@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::config::ConfigFiles;
 use crate::console::{self, count};
 use crate::files;
-use crate::{Outcome, UsageError};
+use crate::{CommandResult, UsageError};
 
 #[derive(clap::Args)]
 pub struct SelectArgs {
@@ -42,7 +42,7 @@ struct Answer<'a> {
     certain: bool,
 }
 
-pub fn select(args: SelectArgs, config: &ConfigFiles) -> Outcome {
+pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
     let table = Arc::new(config.load()?);
     let named =
         |name: &String| Device::named(name, &table).map_err(|it| UsageError(it.to_string()));

@@ -12,9 +12,9 @@ use fatlink_device_link::shims::{Served, serve};
 
 use crate::config::ConfigFiles;
 use crate::console::{self, Terminal};
-use crate::{Outcome, cache};
+use crate::{CommandResult, cache};
 
-pub fn stand_in(kind: Kind, words: &[OsString], config: &ConfigFiles) -> Outcome {
+pub fn stand_in(kind: Kind, words: &[OsString], config: &ConfigFiles) -> CommandResult {
     let tool = Tool::new(stock::find(kind.name())?);
     let pass_on = || {
         let error = stock::command(tool.path()).args(words).exec();

@@ -14,7 +14,7 @@ use fatlink_device_link::driver::LINKER_WRAPPER;
 use fatlink_device_link::shims::{Compilers, Shims, configs_in};
 
 use crate::config::ConfigFiles;
-use crate::{Outcome, console, link, post_link, stock, wrap};
+use crate::{CommandResult, console, link, post_link, stock, wrap};
 
 #[derive(clap::Args)]
 pub struct ShimsArgs {
@@ -26,7 +26,7 @@ pub struct ShimsArgs {
     compilers: bool,
 }
 
-pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> Outcome {
+pub fn shims(args: ShimsArgs, config: &ConfigFiles) -> CommandResult {
     let folder = match args.compilers {
         true => compilers_folder(args.dir.as_deref(), config)?,
         false => folder(args.dir.as_deref(), config)?,
@@ -67,7 +67,7 @@ fn compilers_folder(named: Option<&Path>, config: &ConfigFiles) -> anyhow::Resul
 }
 
 /// Runs as the stock tool called `name`; `None` if that is not a shim's name.
-pub fn run_as(name: &str, arguments: &[OsString]) -> Option<Outcome> {
+pub fn run_as(name: &str, arguments: &[OsString]) -> Option<CommandResult> {
     Some(match name {
         "sycl-post-link" => post_link::post_link(arguments.to_vec(), &own_config()),
         "clang-offload-wrapper" => wrap::wrap(arguments.to_vec(), &own_config()),

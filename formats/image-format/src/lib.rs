@@ -15,6 +15,7 @@ mod image;
 pub mod layout;
 pub mod module;
 pub mod names;
+pub mod offload_binary;
 pub mod offload_bundle;
 mod properties;
 mod release;
@@ -22,6 +23,7 @@ mod requirements;
 mod spec_constants;
 mod sycl_record;
 mod syclbin;
+pub mod symbol_list;
 mod table;
 pub mod words;
 

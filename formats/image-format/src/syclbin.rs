@@ -8,13 +8,11 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::error::{Fields, ReadError, Result, part};
+use crate::offload_binary::OffloadBinary;
 use crate::{Image, MAX_EXPANSION, PropertySets, Releases, names};
 
-pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const TABLES_MAGIC: &[u8] = b"IBYS";
 
-const HEADER_BYTES: u64 = 32;
-const ENTRY_BYTES: u64 = 40;
 const TABLES_HEADER_BYTES: u64 = 56;
 /// Of an abstract module's row, and of a row that describes code.
 const ROW_BYTES: u64 = 32;
@@ -64,39 +62,19 @@ struct Reader<'a> {
 
 /// One image for each piece of code, with its module's number for its descriptor.
 pub(crate) fn images(bytes: &[u8]) -> Result<Vec<Image<'_>>> {
-    let file = Span { offset: 0, bytes };
-    let header = file.part(0, HEADER_BYTES, "the header")?.bytes;
-    let (count, string_bytes) = match header.u32_at(4) {
-        1 => (1, 16),
-        2 => (header.u64_at(24), 24),
-        other => {
-            return Err(ReadError::at(4, format!("offload binary version {other} is unknown")));
-        }
-    };
-    let file = file.part(0, header.u64_at(8), "the offload binary")?;
+    /// Longer than any role or number.
+    const MAX_VALUE_BYTES: usize = 64;
+    let binary = OffloadBinary::parse(bytes)?;
     let mut reader = Reader { images: Vec::new(), bytes_left: bytes.len() as u64 * MAX_EXPANSION };
     let mut modules = BTreeMap::<_, (Option<Span>, Vec<Span>)>::new();
-    for entry in file.rows(header.u64_at(16), count, ENTRY_BYTES, "the list of entries")? {
-        let data = file.named_by(entry, 24, "an entry")?;
-        if count == 1 && data.bytes.starts_with(TABLES_MAGIC) {
+    for entry in &binary.entries {
+        let data = Span { offset: entry.offset, bytes: entry.code };
+        if binary.entries.len() == 1 && data.bytes.starts_with(TABLES_MAGIC) {
             reader.tables(data)?;
             continue;
         }
-        let (mut role, mut module) = (None, None);
-        for row in file.rows(entry.u64_at(8), entry.u64_at(16), string_bytes, "an entry's keys")? {
-            let mut string = |field| {
-                let rest = file.rest(row.u64_at(field), "a string")?;
-                let text = rest.bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-                reader.spend(rest, text.len() + 1).map(|()| text)
-            };
-            match string(0)? {
-                b"role" => role = Some(string(8)?),
-                b"am_index" => {
-                    module = str::from_utf8(string(8)?).ok().and_then(|it| it.parse().ok())
-                }
-                _ => {}
-            }
-        }
+        let [role, module] = ["role", "am_index"].map(|key| entry.value(key, MAX_VALUE_BYTES));
+        let module = module.and_then(|number| str::from_utf8(number).ok()?.parse().ok());
         match (role, module) {
             (Some(b"global_metadata"), _) => {}
             (Some(b"am_metadata"), Some(module)) => {
@@ -115,7 +93,7 @@ pub(crate) fn images(bytes: &[u8]) -> Result<Vec<Image<'_>>> {
             reader.add(module, properties, piece.rest(skipped.saturating_add(8), "an image")?)?;
         }
     }
-    let container = Releases::with_offload_binary(header.u32_at(4));
+    let container = Releases::with_offload_binary(binary.version);
     for record in reader.images.iter_mut().filter_map(Image::sycl_mut) {
         record.container = container;
     }
@@ -180,6 +158,7 @@ impl<'a> Reader<'a> {
 mod tests {
     use super::*;
     use crate::AspectId;
+    use crate::offload_binary::{ENTRY_BYTES, HEADER_BYTES, MAGIC};
 
     /// A file of version 2, from each entry's role and data. All belong to module 0.
     fn file(entries: &[(&str, &[u8])]) -> Vec<u8> {

@@ -10,7 +10,7 @@ use fatlink_catalog::{
 use fatlink_device_config::Family;
 use fatlink_report::coverage::sentence;
 
-use super::source::Source;
+use super::source::LibrarySet;
 use crate::device::Device;
 
 /// How many kernels run natively on a device, are compiled at run time, or cannot run. It displays
@@ -53,7 +53,7 @@ impl Coverage {
     /// Of this program and the libraries that it has loaded. `device` is as in [`Self::of_file`].
     pub fn of_process(device: Option<&Device>) -> Result<Self> {
         let device = given_or_default(device)?;
-        Ok(Source::process(Purpose::Verdicts, shared_table()?).with(|snapshot| {
+        Ok(LibrarySet::process(Purpose::Verdicts, shared_table()?).with(|snapshot| {
             let coverage = Self::of(snapshot.libraries.clone(), &device);
             Self { is_partial: coverage.is_partial || !snapshot.notes.is_empty(), ..coverage }
         }))

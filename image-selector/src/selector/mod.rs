@@ -19,7 +19,7 @@ pub use coverage::Coverage;
 use fatlink_catalog::library::{Constants, GroupId, Image, Library};
 use fatlink_catalog::{Error, ErrorKind, Input, Purpose, Result};
 pub use kernel::Kernel;
-use source::{Snapshot, Source};
+use source::{LibrarySet, Snapshot};
 
 /// A source of images, with the settings for choosing among them.
 ///
@@ -30,7 +30,7 @@ pub struct Selector(Arc<Inner>);
 
 #[derive(Clone)]
 struct Inner {
-    source: Arc<Source>,
+    source: Arc<LibrarySet>,
     /// The one library whose kernels are seen.
     scope: Option<Weak<Library>>,
     fallback: Fallback,
@@ -62,16 +62,16 @@ impl Selector {
     /// are mapped as by [`Self::open`].
     pub fn process() -> Result<Self> {
         Ok(Self::new(
-            Source::process(Purpose::Loading, shared_table()?),
+            LibrarySet::process(Purpose::Loading, shared_table()?),
             Fallback::from_environment()?,
         ))
     }
 
     fn of(library: Arc<Library>) -> Result<Self> {
-        Ok(Self::new(Source::of(vec![library]), Fallback::from_environment()?))
+        Ok(Self::new(LibrarySet::of(vec![library]), Fallback::from_environment()?))
     }
 
-    fn new(source: Source, fallback: Fallback) -> Self {
+    fn new(source: LibrarySet, fallback: Fallback) -> Self {
         let cache = Store::from_environment(Area::Jit);
         Self(Arc::new(Inner {
             source: Arc::new(source),

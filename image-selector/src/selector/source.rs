@@ -14,7 +14,7 @@ use fatlink_catalog::library::{GroupId, Image, Library};
 use fatlink_catalog::rules::{Memo, Plan, Plans, Setting, targets_of};
 use fatlink_catalog::{Error, Purpose, Result};
 
-pub enum Source {
+pub enum LibrarySet {
     Fixed(Snapshot),
     Process(Purpose, Arc<DeviceConfig>, Locked<Arc<Snapshot>>),
 }
@@ -48,7 +48,7 @@ fn stamp(facts: &Metadata) -> Stamp {
     (facts.len(), facts.mtime(), facts.mtime_nsec())
 }
 
-impl Source {
+impl LibrarySet {
     pub fn of(libraries: Vec<Arc<Library>>) -> Self {
         let unlinked = libraries.iter().filter(|it| !it.host.unlinked.is_empty());
         let note = |it: &Arc<Library>| {

@@ -29,7 +29,9 @@ pub use action::{Action, Argument, Blob, CommandLine, Names, NotUnderstood, Slot
 pub use cache::{ActionOutput, Messages, Miss};
 pub use fatlink_tool_identity::Folder;
 pub use recipe::{CodeTraits, Recipe};
-pub use run::{Cause, Failure, Origin, Outcome, Remote, RemoteError, Runner, children, starter};
+pub use run::{
+    Failure, FailureKind, Finished, Origin, Remote, RemoteError, Runner, children, starter,
+};
 pub use schedule::{
     ActionId, Graph, Input, LinkMarks, Phase, Share, Slots, Span, Timeline, Work, later_inputs,
     spare_processors,

@@ -12,7 +12,7 @@ use fatlink_image_format::{Binary, demangle, spirv_export_uses, spirv_version};
 use indexmap::IndexSet;
 
 use crate::input::is_shared_library;
-use crate::left_out::Report;
+use crate::left_out::LinkFindings;
 use crate::split::IrImage;
 
 /// The device library's, for `rand` and `assert`. Each image is meant to have its own.
@@ -40,7 +40,11 @@ fn foreign_imports(images: &[&IrImage]) -> IndexSet<String> {
     foreign
 }
 
-pub fn check(images: &[&IrImage], host_inputs: &[PathBuf], report: &mut Report) -> Result<()> {
+pub fn check(
+    images: &[&IrImage],
+    host_inputs: &[PathBuf],
+    report: &mut LinkFindings,
+) -> Result<()> {
     let mut wanted = foreign_imports(images);
     if wanted.is_empty() {
         return Ok(());

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::build::{Build, Compilation, fat};
 use crate::imports;
 use crate::input::{DeviceModule, Role};
-use crate::left_out::{Report, absent_aspects};
+use crate::left_out::{LinkFindings, absent_aspects};
 use crate::messages::Observer;
 use crate::resolve::{Clash, Resolution, Unit, is_kernel};
 use crate::split::{self, SplitSettings, UnitImages, UnitRequest, bfloat16_libraries};
@@ -55,7 +55,7 @@ impl<'a> Linker<'a> {
     /// An error leaves nothing built. Failures of back ends are in the result.
     pub fn link(&self, request: &'a LinkRequest<'a>) -> Result<Build<'a>> {
         let timeline = self.runner.timeline();
-        let mut report = Report::default();
+        let mut report = LinkFindings::default();
         let phase = timeline.phase("resolving symbols");
         let summaries = self.summaries(&request.targets)?;
         let mut units = IndexMap::new();
@@ -165,7 +165,7 @@ impl<'a> Linker<'a> {
         target: &'r TargetRequest,
         has_fallback: bool,
         summaries: &Summaries,
-        report: &mut Report,
+        report: &mut LinkFindings,
     ) -> Result<Vec<UnitRequest<'r>>> {
         let summary = |module: &DeviceModule| summaries[&module.bitcode.digest()].as_ref();
         let known = target.modules.iter().map(|module| Some((module.role, summary(module)?)));
@@ -215,7 +215,7 @@ fn resolve(
     target: &TargetRequest,
     modules: &[(Role, &ModuleSummary)],
     summaries: &Summaries,
-    report: &mut Report,
+    report: &mut LinkFindings,
 ) -> Vec<Unit> {
     let options = &target.split.options;
     // A sanitizer keeps one table for the whole program, and an exported name needs one owner.

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use crate::Settings;
 use crate::protocol::{ActionBlobs, Blob, CachePolicy, Fault, Result, Server};
 use crate::services::{Service, Services};
-use crate::worker::{self, Dispatcher, Report};
+use crate::worker::{self, Dispatcher, WorkerReply};
 
 /// In timeouts: how long the end of a link waits for its uploads.
 const UPLOAD_PATIENCE: u32 = 6;
@@ -110,9 +110,9 @@ impl Client {
     ) -> Result<Option<(ActionOutput, Origin)>> {
         let blobs = self.dispatcher.action(runner, action, key)?;
         match self.dispatcher.run(self.services()?, &blobs, CachePolicy::Use)? {
-            Report::Done(blob, origin) => Ok(Some((worker::decode(key, &blob)?, origin))),
-            Report::NotReusable => Ok(None),
-            Report::ToolFailed => {
+            WorkerReply::Done(blob, origin) => Ok(Some((worker::decode(key, &blob)?, origin))),
+            WorkerReply::NotReusable => Ok(None),
+            WorkerReply::ToolFailed => {
                 self.state().failed_remotely.insert(*key, action.command.tool.name());
                 Ok(None)
             }

@@ -13,12 +13,12 @@ pub use staged::{Staged, write};
 pub use temporary::{ScratchFolder, temporary_folder, temporary_prefix, temporary_prefix_for};
 
 /// Any failure of the code that fills an output.
-pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+pub type FillError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}", .0.display())]
     Read(PathBuf, #[source] std::io::Error),
     #[error("cannot write {}", .0.display())]
-    Write(PathBuf, #[source] Cause),
+    Write(PathBuf, #[source] FillError),
 }

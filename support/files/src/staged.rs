@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::{Cause, Error, temporary_prefix};
+use crate::{Error, FillError, temporary_prefix};
 
 /// A finished output under a temporary name. Dropping it leaves the destination untouched.
 pub struct Staged {
@@ -18,7 +18,7 @@ pub struct Staged {
 impl Staged {
     pub fn new(
         destination: &Path,
-        fill: impl FnOnce(&mut File) -> Result<(), Cause>,
+        fill: impl FnOnce(&mut File) -> Result<(), FillError>,
     ) -> Result<Self, Error> {
         let stage = || {
             // Renaming over a device or a pipe would replace it.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fatlink_device_config::{DeviceConfig, Family, Verdict, aspect_by_name, aspect_name};
+use fatlink_device_config::{DeviceConfig, Family, Support, aspect_by_name, aspect_name};
 use fatlink_image_format::{Release, Requirements};
 use fatlink_tests::{Dpcpp, OLD_OCLOC, Run, Scratch, repository, toolchain_part};
 
@@ -51,7 +51,7 @@ fn the_table_never_says_no_where_the_cpu_device_says_yes() {
             assert!(!(*met && verdict.is_no()), "{}: {verdict:?}", device.name);
             // The named CPUs have matrix hardware, which this one may lack.
             if !device.name.starts_with("intel_cpu_") {
-                assert!(*met || verdict != Verdict::Yes, "{}: {needs:?}", device.name);
+                assert!(*met || verdict != Support::Yes, "{}: {needs:?}", device.name);
             }
         }
     }
@@ -110,7 +110,7 @@ fn ocloc_builds_just_what_the_table_allows() {
             scratch.write("k.cl", source);
             let ran = scratch.command(ocloc).words("compile -file k.cl -device").arg(name).ran();
             let verdict = config.by_ocloc_name(name).unwrap().evaluate(needs);
-            assert_eq!(ran.status == Some(0), verdict == Verdict::Yes, "{name}: {source}\n{ran:?}");
+            assert_eq!(ran.status == Some(0), verdict == Support::Yes, "{name}: {source}\n{ran:?}");
         }
     }
 }

@@ -24,10 +24,12 @@ impl Decompression {
         let compiler = binary.compiler;
         let has_compressed = binary.images.iter().any(Image::is_compressed);
         let allowed = binary.images.iter().fold(Releases::ALL, |all, image| all & image.releases());
-        let possible = |it: &Release| Some(*it) >= compiler && (it.decompresses || !has_compressed);
+        let possible = |release: &Release| {
+            Some(*release) >= compiler && (release.decompresses || !has_compressed)
+        };
         let possible: Vec<_> = allowed.iter().filter(possible).collect();
-        let agree = possible.iter().all(|it| it.decompresses == possible[0].decompresses);
-        let oldest = possible.first().copied().filter(|_| agree || compiler.is_some());
+        let agree = possible.iter().all(|release| release.decompresses == possible[0].decompresses);
+        let oldest = if agree || compiler.is_some() { possible.first().copied() } else { None };
         Self { oldest, is_inferred: true }
     }
 
@@ -40,7 +42,8 @@ impl Decompression {
 
     /// Why some of `images` are not compressed, if so.
     pub fn obstacle(&self, images: &[Image]) -> Option<String> {
-        let left = images.iter().filter(|it| !it.is_compressed() && !self.takes(it)).count();
+        let left =
+            images.iter().filter(|image| !image.is_compressed() && !self.takes(image)).count();
         let why = match self.oldest {
             _ if left == 0 => return None,
             None => "nothing is compressed: the file does not tell whether its runtime can decompress images".into(),

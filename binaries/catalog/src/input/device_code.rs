@@ -242,9 +242,10 @@ pub fn never_linked(unlinked: &[Unlinked]) -> Option<String> {
         (Some(member), 0) => format!(" in {member}"),
         (Some(member), more) => format!(" in {member} and {more} more"),
     };
-    let cure = match first.dropped {
-        true => "the host linker dropped it; link with `icpx -fsycl`",
-        false => "link it with `icpx -fsycl`",
+    let cure = if first.dropped {
+        "the host linker dropped it; link with `icpx -fsycl`"
+    } else {
+        "link it with `icpx -fsycl`"
     };
     Some(format!(
         "the device code{place}{targets} was never linked: {cure} and the same -fsycl-targets, \

@@ -107,7 +107,7 @@ impl Inputs {
         let results = done.into_iter().filter_map(|(_, result)| result.transpose());
         let results = results.collect::<Result<Vec<_>>>()?;
         if results.is_empty() {
-            bail!("{}: no device images", join(self.paths.iter().map(|it| it.display()), ", "));
+            bail!("{}: no device images", join(self.paths.iter().map(|path| path.display()), ", "));
         }
         Ok(results)
     }
@@ -171,7 +171,7 @@ impl Found {
             }
         };
         let is_named = matches!(self.origin, Origin::Named(_));
-        if let Some(platform) = Platform::of_file(bytes.as_ref()).filter(|_| !is_named) {
+        if !is_named && let Some(platform) = Platform::of_file(bytes.as_ref()) {
             return work(&DeviceCode::of_loose_file(&self.path, platform, self.size)).map(Some);
         }
         if !is_named && !is_binary(bytes.as_ref()) {
@@ -224,15 +224,15 @@ impl Finder {
     }
 
     fn named(&mut self, path: &Path) -> Result<()> {
-        let metadata = fs::metadata(path).ok().filter(|_| path != "-");
-        if let Some(folder) = metadata.as_ref().filter(|it| it.is_dir()) {
+        let metadata = if path == "-" { None } else { fs::metadata(path).ok() };
+        if let Some(folder) = metadata.as_ref().filter(|facts| facts.is_dir()) {
             self.seen.insert((folder.dev(), folder.ino()));
             return self.folder(path);
         }
         self.opened(
             path,
             fatlink_files::read(path)?.into(),
-            metadata.is_some_and(|it| it.is_file()),
+            metadata.is_some_and(|facts| facts.is_file()),
         )
     }
 
@@ -265,7 +265,9 @@ impl Finder {
             }
             if metadata.is_dir() {
                 self.folder(&path)?;
-            } else if metadata.is_file() && path.extension().is_some_and(|it| it == "whl") {
+            } else if metadata.is_file()
+                && path.extension().is_some_and(|extension| extension == "whl")
+            {
                 self.wheel(&path, fatlink_files::read(&path)?.into())?;
             } else if metadata.is_file() && is_binary(&head(&path)?) {
                 self.add(path, metadata.len(), Origin::Folder, Some(Package::Unpacked));

@@ -118,7 +118,7 @@ impl Code {
                     [] | [IntelGpuArch::ProductFamily { .. } | IntelGpuArch::CoreFamily { .. }],
                     [Self::IntelProduct(_)],
                 ) => label.codes.clone(),
-                (binaries, _) => binaries.iter().map(|it| Self::intel(it, table)).collect(),
+                (binaries, _) => binaries.iter().map(|binary| Self::intel(binary, table)).collect(),
             },
             Content::Empty | Content::LlvmBitcode => Vec::new(),
             Content::Unknown => return None,
@@ -162,9 +162,9 @@ impl Code {
             }),
             IntelGpuArch::Named(name) => {
                 // For a family, `ocloc` builds the code of one of its GPUs.
-                let version = table.by_ocloc_name(name).and_then(|it| it.built_for());
+                let version = table.by_ocloc_name(name).and_then(|gpu| gpu.built_for());
                 let entry = version.and_then(|version| table.by_ip_version(version));
-                Self::IntelProduct(entry.map(|it| it.ip_versions.clone()).unwrap_or_default())
+                Self::IntelProduct(entry.map(|gpu| gpu.ip_versions.clone()).unwrap_or_default())
             }
             _ => Self::IntelProduct(binary.ip_versions().into_iter().map(IpVersion).collect()),
         }
@@ -223,9 +223,11 @@ impl Label {
         let stated = text(names::IMAGE_FACTS, names::TARGET)
             .filter(is_credible)
             .or_else(|| text(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET))
-            .or_else(|| offload_architecture(image))
-            .filter(|_| !is_embedded_ir);
-        let name = stated.unwrap_or_else(|| image.sycl().target_string.to_string());
+            .or_else(|| offload_architecture(image));
+        let name = match stated {
+            Some(name) if !is_embedded_ir => name,
+            _ => image.sycl().target_string.to_string(),
+        };
         let Some(entry) = table.find(&name) else {
             let family = table.find(&image.sycl().target_string).map(|entry| entry.family());
             return Self { name, family, codes: Vec::new() };
@@ -288,5 +290,8 @@ fn offload_architecture(image: &Image) -> Option<String> {
     let named: Vec<_> = words.filter_map(|word| word.strip_prefix("--offload-arch=")).collect();
     // The wrapper hands one target's options on to the next target.
     let is_amd = image.sycl().target_string == target_strings::AMD;
-    named.first().filter(|_| is_amd && named.len() == 1).and_then(|cpu| target_for_cpu(cpu))
+    match named[..] {
+        [only] if is_amd => target_for_cpu(only),
+        _ => None,
+    }
 }

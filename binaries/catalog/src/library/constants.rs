@@ -163,10 +163,12 @@ impl Condition {
         let twins = group.into_iter().flat_map(|group| image.library.images_in(group));
         let twins = twins.filter(|other| other.stored().entries == image.stored().entries);
         let defaults = twins.flat_map(|twin| declared(twin.stored()).constants);
-        let defaults: BTreeMap<_, _> = defaults.map(|it| (it.name, it.default)).collect();
-        match defaults.is_empty() {
-            true => Self::NothingSet,
-            false => Self::Values(defaults.into_iter().map(expected).collect()),
+        let defaults: BTreeMap<_, _> =
+            defaults.map(|constant| (constant.name, constant.default)).collect();
+        if defaults.is_empty() {
+            Self::NothingSet
+        } else {
+            Self::Values(defaults.into_iter().map(expected).collect())
         }
     }
 

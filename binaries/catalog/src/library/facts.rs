@@ -65,13 +65,13 @@ impl Facts {
             has(names::SPEC_CONSTANTS).then(|| SpecConstants::from_properties(&image.properties()));
         Self {
             label: Label::of(image, table),
-            compile_target: compile_target.and_then(|it| it.as_str().map(str::to_owned)),
+            compile_target: compile_target.and_then(|value| value.as_str().map(str::to_owned)),
             requirements: image.requirements(),
             linkage: Linkage::of(image),
             stored_bytes: image.stored.len(),
             is_placeholder: image.is_placeholder(),
             is_variant: has(names::BAKED_CONSTANTS),
-            constants_damage: constants.and_then(Result::err).map(|it| it.to_string()),
+            constants_damage: constants.and_then(Result::err).map(|error| error.to_string()),
             refusals: Locked::default(),
             members: Lazy::new(),
             target: Lazy::new(),
@@ -82,7 +82,8 @@ impl Facts {
 
 impl Linkage {
     fn of(image: &format::Image) -> Self {
-        let keys = |set| Vec::from_iter(image.property_set(set).into_iter().map(|it| it.0.into()));
+        let keys =
+            |set| Vec::from_iter(image.property_set(set).into_iter().map(|pair| pair.0.into()));
         let virtual_functions = image.property_set(names::VIRTUAL_FUNCTIONS);
         let lists = virtual_functions.iter().filter_map(|(_, value)| value.as_str());
         let mut exports = keys(names::EXPORTED_SYMBOLS);
@@ -122,7 +123,8 @@ pub fn identify(
                 *version = spirv_version(bytes);
             }
             if code.form() == Form::Portable {
-                let size = fatbin_with_only(bytes, member).map_or(bytes.len(), |it| it.len());
+                let size =
+                    fatbin_with_only(bytes, member).map_or(bytes.len(), |fatbin| fatbin.len());
                 jit_bytes[member] = size as u64;
             }
         }
@@ -135,7 +137,7 @@ pub fn identify(
             }
             // The driver compiles a lone binary's SPIR-V, or that which an archive holds for all.
             let mut for_any_gpu =
-                members.iter().filter(|it| it.name.is_empty() || it.arch.is_none());
+                members.iter().filter(|member| member.name.is_empty() || member.arch.is_none());
             let shared = for_any_gpu.find_map(|member| member.spirv);
             for (code, member) in codes.iter_mut().zip(binaries) {
                 if let Code::IntelGpu(binary) = code {
@@ -170,7 +172,8 @@ pub fn identify(
 /// that it cannot build for a GPU, and still succeeds.
 pub fn absent_kernels(image: &format::Image, member: usize) -> FxHashSet<String> {
     let absent = image.read_code(|bytes| {
-        let mut binaries = intel_gpu_members(bytes)?.into_iter().filter(|it| it.arch.is_some());
+        let mut binaries =
+            intel_gpu_members(bytes)?.into_iter().filter(|member| member.arch.is_some());
         Ok(binaries.nth(member).map(|binary| absent_from(image, &binary)))
     });
     absent.ok().flatten().unwrap_or_default()
@@ -180,5 +183,9 @@ fn absent_from(image: &format::Image, binary: &IntelGpuMember) -> FxHashSet<Stri
     let Ok(defined) = binary.kernel_names().map(FxHashSet::from_iter) else {
         return FxHashSet::default();
     };
-    image.kernels().filter(|it| !defined.contains(*it)).map(|it| it.to_string()).collect()
+    image
+        .kernels()
+        .filter(|kernel| !defined.contains(*kernel))
+        .map(|kernel| kernel.to_string())
+        .collect()
 }

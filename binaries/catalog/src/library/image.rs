@@ -48,7 +48,7 @@ impl Image {
         }
         target.get_or_init(|| {
             let members = self.members().as_ref().ok().and_then(Option::as_ref);
-            label.target(members.map_or(&[], |it| &it.codes), &self.library.table)
+            label.target(members.map_or(&[], |members| &members.codes), &self.library.table)
         })
     }
 

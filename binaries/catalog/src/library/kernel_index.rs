@@ -65,14 +65,15 @@ impl KernelIndex {
         for part in [&group.0.to_ne_bytes()[..], &name.len().to_ne_bytes(), name] {
             self.records.extend_from_slice(part);
         }
-        let rehash = |&start: &usize| record(&self.records, start).map_or(0, |it| hash(it.0));
+        let rehash = |&start: &usize| record(&self.records, start).map_or(0, |entry| hash(entry.0));
         self.table.insert_unique(hash(name), start, rehash);
     }
 
     #[inline]
     pub fn group_of(&self, kernel: &str) -> Option<GroupId> {
         let name = kernel.as_bytes();
-        let is_named = |&start: &usize| record(&self.records, start).is_some_and(|it| it.0 == name);
+        let is_named =
+            |&start: &usize| record(&self.records, start).is_some_and(|entry| entry.0 == name);
         Some(record(&self.records, *self.table.find(hash(name), is_named)?)?.1)
     }
 

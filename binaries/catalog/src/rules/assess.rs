@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fatlink_device_config::{Family, Verdict};
+use fatlink_device_config::{Family, Support};
 
 use super::fit::{self, Fit, Route};
 use super::runtime::Runtime;
@@ -25,7 +25,7 @@ pub struct Loadable {
 pub fn nearest(codes: &[Code], form: Form, device: &Description) -> Result<(usize, Fit), Misfit> {
     let (mut best, mut reason) = (None::<(usize, Fit)>, Misfit::OtherDevice);
     let key = |fit: &Fit| (fit.route, fit.distance);
-    for (member, code) in codes.iter().enumerate().filter(|it| it.1.form() == form) {
+    for (member, code) in codes.iter().enumerate().filter(|member| member.1.form() == form) {
         match fit::fit(code, device) {
             Ok(fit) if best.as_ref().is_none_or(|best| key(&fit) < key(&best.1)) => {
                 best = Some((member, fit));
@@ -89,10 +89,10 @@ pub fn assess(
         requirements.to_mut().fixed_targets.clear();
     }
     let unknown = match device.entry.evaluate(&requirements) {
-        Verdict::No(unmet) => return Err(Refusal::Unmet(unmet)),
+        Support::No(unmet) => return Err(Refusal::Unmet(unmet)),
         _ if facts.is_placeholder => return Err(Refusal::NoCode),
-        Verdict::Unknown => Some(Doubt::Requirements),
-        Verdict::Yes => None,
+        Support::Unknown => Some(Doubt::Requirements),
+        Support::Yes => None,
     };
     let (codes, doubt) = match (image.members(), &facts.label.codes[..]) {
         (Ok(Some(members)), _) => (&members.codes[..], None),

@@ -110,7 +110,9 @@ fn intel_product(versions: &[IpVersion], device: &Description) -> Result {
 
 /// Of two images for one GPU, that with the larger feature set is the nearer.
 fn nvidia_distance(code: Capability, own: Capability) -> u32 {
-    let number = |it: Capability| it.major.saturating_mul(10).saturating_add(it.minor);
+    let number = |capability: Capability| {
+        capability.major.saturating_mul(10).saturating_add(capability.minor)
+    };
     let features = match code.suffix {
         Suffix::Exact => 0,
         Suffix::Family => 1,

@@ -40,7 +40,8 @@ impl Imports {
 
     /// `None` for an image from elsewhere.
     fn cell(&self, image: &Image, form: Form) -> Option<&Lazy<Status>> {
-        let position = self.libraries.iter().position(|it| Arc::ptr_eq(it, &image.library))?;
+        let position =
+            self.libraries.iter().position(|library| Arc::ptr_eq(library, &image.library))?;
         let cells = self.statuses[position].get_or_init(|| defaults(image.library.stored().len()));
         Some(&cells[image.index as usize][form as usize])
     }
@@ -70,7 +71,7 @@ impl Setting<'_> {
         let is_wanted = |image: &Image| {
             let is_native_bfloat16 =
                 image.stored().property(names::DEVICE_LIBRARY, names::NATIVE_BFLOAT16);
-            let is_native_bfloat16 = is_native_bfloat16.and_then(|it| it.as_u32()) == Some(1);
+            let is_native_bfloat16 = is_native_bfloat16.and_then(|value| value.as_u32()) == Some(1);
             Condition::of(image).is_always() && (device.has_bfloat16 || !is_native_bfloat16)
         };
         let (mut usable, mut refusals) = (Vec::new(), Vec::new());
@@ -87,8 +88,12 @@ impl Setting<'_> {
     }
 
     fn exporter(&self, importer: &Image, symbol: &str, form: Form) -> Result<Loadable, Refusal> {
-        let key = |it: &Loadable| {
-            (!Arc::ptr_eq(&it.image.library, &importer.library), it.fit.route, it.fit.distance)
+        let key = |exporter: &Loadable| {
+            (
+                !Arc::ptr_eq(&exporter.image.library, &importer.library),
+                exporter.fit.route,
+                exporter.fit.distance,
+            )
         };
         let (usable, refusals) = self.providers(form, |providers| providers.of_symbol.get(symbol));
         (usable.into_iter())
@@ -107,11 +112,11 @@ impl Setting<'_> {
     /// The images that `main` is linked with. No symbol is taken from a second image.
     pub fn linked_with(&self, main: &Loadable) -> Result<Vec<Loadable>, Refusal> {
         let (form, mut all) = (main.code.form(), vec![main.clone()]);
-        let exports = |it: &Loadable| it.image.facts().linkage.exports.clone();
+        let exports = |loadable: &Loadable| loadable.image.facts().linkage.exports.clone();
         let mut defined = FxHashSet::from_iter(exports(main));
         let (mut seen, mut sets) = (FxHashSet::from_iter([main.image.id()]), FxHashSet::default());
         let mut next = 0;
-        while let Some(importer) = all.get(next).map(|it| it.image.clone()) {
+        while let Some(importer) = all.get(next).map(|loadable| loadable.image.clone()) {
             let linkage = &importer.facts().linkage;
             for symbol in &linkage.imports {
                 if !defined.contains(symbol) {
@@ -142,7 +147,7 @@ impl Setting<'_> {
     /// Each image is explored once, however many others reach it.
     pub fn status(&self, main: &Loadable) -> Status {
         let (form, is_alone) = (main.code.form(), main.image.facts().linkage.is_alone());
-        let Some(imports) = self.imports.filter(|_| !is_alone) else { return Ok(None) };
+        let (Some(imports), false) = (self.imports, is_alone) else { return Ok(None) };
         let known = |image: &Image| imports.cell(image, form)?.get().cloned();
         let mut graph = Graph::explore(self, vec![main.clone()], form, known);
         graph.spread(|from, to| from.is_err() && to.is_ok());
@@ -180,14 +185,15 @@ impl Graph {
                 for symbol in linkage.imports.iter().filter(is_foreign) {
                     graph.add(setting.exporter(&node.image, symbol, form)?, Some(at));
                 }
-                for set in linkage.virtual_sets.iter().filter(|_| form == Form::Portable) {
+                let sets = if form == Form::Portable { &linkage.virtual_sets[..] } else { &[] };
+                for set in sets {
                     // The first user of a set reaches all others, so later ones need only it.
                     match *first_users.entry(set.clone()).or_insert(at) {
                         first if first != at => graph.importers[first].push(at),
                         _ => setting
                             .users_of(set, form)
                             .into_iter()
-                            .for_each(|it| graph.add(it, Some(at))),
+                            .for_each(|user| graph.add(user, Some(at))),
                     }
                 }
                 Ok(node.fit.doubt.clone())

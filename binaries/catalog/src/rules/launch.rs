@@ -1,6 +1,6 @@
 //! Whether the kernels of an image that loads can each be launched.
 
-use fatlink_device_config::{Unmet, Verdict};
+use fatlink_device_config::{Support, Unmet};
 use fatlink_image_format::Requirements;
 
 use super::assess::Loadable;
@@ -27,7 +27,7 @@ pub fn launches<'a>(loadable: &'a Loadable, device: &Description) -> Option<Laun
         ..loadable.image.facts().requirements.clone()
     };
     let mut launches = Launches {
-        is_certain: device.entry.evaluate(&shared) == Verdict::Yes,
+        is_certain: device.entry.evaluate(&shared) == Support::Yes,
         ..Launches::default()
     };
     for (kernel, needs) in own_needs {
@@ -35,14 +35,14 @@ pub fn launches<'a>(loadable: &'a Loadable, device: &Description) -> Option<Laun
         let sub_group_size =
             if loadable.code.form() == Form::Native { None } else { needs.sub_group_size };
         match device.entry.evaluate(&Requirements { sub_group_size, ..needs.clone() }) {
-            Verdict::Yes => {}
-            Verdict::Unknown => launches.is_certain = false,
-            Verdict::No(unmet)
+            Support::Yes => {}
+            Support::Unknown => launches.is_certain = false,
+            Support::No(unmet)
                 if unmet.iter().any(|need| matches!(need, Unmet::SubGroupSize { .. })) =>
             {
                 launches.unmet_by_all = unmet;
             }
-            Verdict::No(unmet) => launches.unmet_by_kernel.push((kernel, unmet)),
+            Support::No(unmet) => launches.unmet_by_kernel.push((kernel, unmet)),
         }
     }
     Some(launches)

@@ -87,8 +87,11 @@ impl Candidate {
         let route = best_possible(image, form, device, runtime)?;
         let label = &image.facts().label;
         // Only NVIDIA's labels tell how near the code is.
-        let stated = nearest(&label.codes, form, device).ok();
-        let stated = stated.filter(|_| label.family == Some(Family::Nvidia));
+        let stated = if label.family == Some(Family::Nvidia) {
+            nearest(&label.codes, form, device).ok()
+        } else {
+            None
+        };
         let distance = stated.map_or(u32::from(form == Form::Embedded), |(_, fit)| fit.distance);
         let condition = Condition::of(image);
         Some(Self {
@@ -111,9 +114,10 @@ impl Candidate {
         let Fit { route, distance, ref doubt, .. } = main.fit;
         let rank = Rank { route, distance, is_doubtful: doubt.is_some(), ..self.bound };
         let label = &self.image.facts().label;
-        let target = match label.is_vague() || self.form == Form::Embedded {
-            true => main.code.target(&self.image.library.table),
-            false => label.name.clone(),
+        let target = if label.is_vague() || self.form == Form::Embedded {
+            main.code.target(&self.image.library.table)
+        } else {
+            label.name.clone()
         };
         let doubt = doubt.clone().or(doubt_about_imports);
         Ok((rank, Choice(Arc::new(Chosen { main, doubt, doubt_in_words: Lazy::new(), target }))))
@@ -203,8 +207,9 @@ impl Plan {
         setting: Setting,
         constants: Option<&Constants>,
     ) -> Option<(&'p Candidate, &'p Choice)> {
-        let admits =
-            |it: &&Candidate| it.condition.holds(constants) && !it.is_refused(setting.device);
+        let admits = |candidate: &&Candidate| {
+            candidate.condition.holds(constants) && !candidate.is_refused(setting.device)
+        };
         let admitted = plans.flat_map(|plan| &plan.candidates).filter(admits);
         let likeliest = admitted.clone().min_by_key(|candidate| candidate.bound);
         let mut best: Option<(&Candidate, &(Rank, Choice))> = None;

@@ -14,7 +14,7 @@ pub fn family_on(image: &Image, device: &Description) -> Option<Family> {
     [Family::Spirv, device.entry.family()]
         .into_iter()
         .find(is_meant)
-        .filter(|&it| serves(it, device))
+        .filter(|&family| serves(family, device))
 }
 
 /// Whether the runtime considers the image for the device.

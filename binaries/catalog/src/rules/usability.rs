@@ -30,20 +30,23 @@ pub fn usability(image: &Image, device: &Description) -> Usability {
     };
     let steppings: Vec<_> = device.entry.ip_versions.iter().map(stepping).collect();
     let members = image.members().iter().flatten().flat_map(|members| &members.codes);
-    let binaries: Vec<_> = members.enumerate().filter(|it| it.1.form() == Form::Native).collect();
+    let binaries: Vec<_> =
+        members.enumerate().filter(|member| member.1.form() == Form::Native).collect();
     let (mut native, mut jit, mut is_unsupported) = (Vec::new(), false, false);
     for device in steppings.iter().chain([device]) {
         let answers = |form| {
             [Runtime::Sycl, Runtime::Fatlink].map(|runtime| assess(image, form, device, runtime))
         };
         let [own, portable, embedded] = Form::ALL.map(answers);
-        for refusal in
-            [&own, &portable, &embedded].into_iter().flatten().filter_map(|it| it.as_ref().err())
+        for refusal in [&own, &portable, &embedded]
+            .into_iter()
+            .flatten()
+            .filter_map(|answer| answer.as_ref().err())
         {
             match refusal {
                 Refusal::Unreadable(_) => {
                     return Usability::Usable {
-                        native: binaries.iter().map(|it| it.0).collect(),
+                        native: binaries.iter().map(|binary| binary.0).collect(),
                         jit: true,
                     };
                 }
@@ -54,7 +57,12 @@ pub fn usability(image: &Image, device: &Description) -> Usability {
         if let Some(best) = own.iter().flatten().next() {
             native.push(best.member);
             jit |= best.fit.rebuild.is_some();
-            native.extend(binaries.iter().filter(|it| fit(it.1, device).is_ok()).map(|it| it.0));
+            native.extend(
+                binaries
+                    .iter()
+                    .filter(|binary| fit(binary.1, device).is_ok())
+                    .map(|binary| binary.0),
+            );
         } else {
             jit |= portable.iter().chain(&embedded).any(Result::is_ok);
         }

@@ -8,7 +8,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
-use super::{Keep, spirv};
+use super::Keep;
 
 const SPIRV_SECTION: u32 = 0xff00_0009;
 /// The patch token format's debug data, and listings of vISA.
@@ -102,9 +102,10 @@ fn without_sections(binary: &[u8], drops_spirv: bool, drops_debug_info: bool) ->
         let kept = match role {
             Role::Spirv if drops_spirv => None,
             Role::DebugInfo if drops_debug_info => None,
-            Role::Spirv if drops_debug_info => {
-                Some(spirv::without_debug_info(data).map_or(data.into(), Cow::Owned))
-            }
+            Role::Spirv if drops_debug_info => Some(
+                fatlink_image_format::spirv_without_debug_info(data)
+                    .map_or(data.into(), Cow::Owned),
+            ),
             _ => Some(Cow::Borrowed(data)),
         };
         let mut header = *header;

@@ -2,7 +2,6 @@
 
 pub mod containers;
 pub mod intel_gpu;
-mod spirv;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -254,7 +253,10 @@ fn trim(
     match content {
         Content::SpirV => {
             SpirvModule::parse(code)?;
-            Ok(keep.drops_debug_info.then(|| spirv::without_debug_info(code)).flatten())
+            Ok(keep
+                .drops_debug_info
+                .then(|| fatlink_image_format::spirv_without_debug_info(code))
+                .flatten())
         }
         Content::IntelGpu(_) => intel_gpu::trim(code, keep),
         _ => keep.binaries.as_ref().map_or(Ok(None), |kept| containers::trim(code, kept)),

@@ -6,7 +6,7 @@ use fatlink_image_format::archive::{self, ArchiveWriter, Member};
 
 use super::Edit;
 use crate::code::Stored;
-use crate::error::{Cause, Result, damaged, unsafe_layout};
+use crate::error::{FileError, Result, damaged, unsafe_layout};
 use crate::output::{Extent, Extents};
 
 pub fn is_object(content: &[u8]) -> bool {
@@ -44,7 +44,8 @@ pub fn edit_each_object<'a>(
             Extent::Input(old).into()
         };
         let frame = writer.frame(member, content.len());
-        let (before, after) = frame.ok_or_else(|| Cause::Layout("a member is too large".into()))?;
+        let (before, after) =
+            frame.ok_or_else(|| FileError::Layout("a member is too large".into()))?;
         body.push(Extent::Owned(before));
         body.append(content);
         body.push(Extent::Owned(after));

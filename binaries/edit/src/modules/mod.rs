@@ -20,7 +20,7 @@ use rustc_hash::FxHashSet;
 
 use self::plan::Plan;
 use self::repack::Packer;
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::host::linked::editor::Editor;
 use crate::host::{self, linked};
 use crate::output::{Extent, Extents, Spool};
@@ -102,7 +102,7 @@ impl ModuleShrinker<'_> {
             let binary = Binary::read(&copy)?;
             Modules::find(&copy, &binary).map(|modules| (binary, modules))
         };
-        let unreadable = |error| Cause::Mismatch(format!("it cannot be read: {error}"));
+        let unreadable = |error| FileError::Mismatch(format!("it cannot be read: {error}"));
         let (copied, found) = copy.releasing(read).map_err(unreadable)?;
         verify::copy(
             input,

@@ -14,7 +14,7 @@ use fatlink_image_format::{Image, Modules, NvidiaCode, NvidiaKind};
 use rayon::prelude::*;
 
 use super::{ModuleShrinker, Pin, Repacked};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::report::{Change, Report};
 
 pub struct Plan<'a> {
@@ -51,7 +51,9 @@ impl<'a> Plan<'a> {
             return Ok(plan);
         }
         plan.images = module_images(Path::new("its modules"), modules).map_err(|error| {
-            error.downcast().map_or_else(|limit| Cause::Refused(limit.to_string()), Cause::Damaged)
+            error
+                .downcast()
+                .map_or_else(|limit| FileError::Refused(limit.to_string()), FileError::Damaged)
         })?;
         let index = KernelIndex::new(&plan.images);
         let group =
@@ -117,7 +119,10 @@ impl<'a> Plan<'a> {
         for device in shrinker.devices {
             let is_meant = |change| shrinker.options.native_only && change == Change::JitLost;
             if !self.changes(device, repacked).into_keys().all(is_meant) {
-                return Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target())));
+                return Err(FileError::Mismatch(format!(
+                    "kernels fare worse on {}",
+                    device.target()
+                )));
             }
         }
         let whole = repacked

@@ -17,20 +17,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Options;
 use crate::code::{Action, Keep};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::report::{Change, Losses};
 use crate::verify::HostFile;
 use fatlink_catalog::is_linked_at_run_time;
 
 /// A file as the rules see it.
-pub struct Coverage {
+pub struct JudgedFile {
     catalog: Catalog,
     /// The runtime that edits must also be safe for. An object that names none may yet be linked
     /// with the SYCL runtime, which takes less than libfatlink.
     strictest: Option<Runtime>,
 }
 
-impl Coverage {
+impl JudgedFile {
     pub fn of(file: HostFile, config: &Arc<DeviceConfig>) -> Result<Self> {
         let summarize = || {
             let code = DeviceCode::of_binary(Path::new(""), file.source, file.binary.clone());
@@ -39,7 +39,7 @@ impl Coverage {
         let library = file
             .source
             .releasing(summarize)
-            .map_err(|error| Cause::Refused(format!("{error:#}")))?;
+            .map_err(|error| FileError::Refused(format!("{error:#}")))?;
         let strictest = file.binary.needed.is_empty().then_some(Runtime::Sycl);
         Ok(Self { catalog: Catalog::new(vec![library]), strictest })
     }
@@ -114,7 +114,7 @@ impl Coverage {
             .all(is_meant)
         {
             true => Ok(()),
-            false => Err(Cause::Mismatch(format!("kernels fare worse on {}", device.target()))),
+            false => Err(FileError::Mismatch(format!("kernels fare worse on {}", device.target()))),
         }
     }
 
@@ -140,7 +140,7 @@ impl Coverage {
 /// `everything` is what stays of an image that every device needs.
 pub fn actions(
     input: HostFile,
-    coverage: &Coverage,
+    coverage: &JudgedFile,
     devices: &[Device],
     options: &Options,
     everything: impl Fn(&Image) -> Keep,
@@ -186,7 +186,7 @@ pub fn actions(
                         && let Some(why) = rebuilt_by_default(&handle, device.description())
                     {
                         let (device, why) = (device.target(), fatlink_report::reason::rebuild(why));
-                        return Err(Cause::Refused(format!(
+                        return Err(FileError::Refused(format!(
                             "{device} needs the SPIR-V that --drop-spirv would remove: {why}"
                         )));
                     }

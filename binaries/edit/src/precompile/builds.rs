@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::Precompile;
 use crate::Step;
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::output::Spool;
 
 /// The input of the runs that are in memory together. Their output is several times as large.
@@ -108,7 +108,7 @@ impl Builds {
         let mut waiting = Vec::new();
         for (number, ((_, options, input), build)) in builds.iter().enumerate() {
             let command = Recipe::native(&build.device, options, toolchain).map_err(|error| {
-                Cause::BackEnd(format!("cannot compile for {}: {error:#}", build.device.name))
+                FileError::BackEnd(format!("cannot compile for {}: {error:#}", build.device.name))
             })?;
             waiting.push((number, command, input.clone()));
         }
@@ -135,11 +135,11 @@ impl Builds {
                 let result = match graph.result(action).expect("it needs no other action") {
                     Ok(outcome) => Ok(Kept(self.spool.store(&outcome.output.file)?)),
                     Err(failure) => match failure.cause {
-                        back_ends::Cause::Exit(_) | back_ends::Cause::NoOutput => {
+                        back_ends::FailureKind::Exit(_) | back_ends::FailureKind::NoOutput => {
                             Err(failure.to_string())
                         }
                         // These say nothing about the image, and would be the same for the next.
-                        _ => return Err(Cause::BackEnd(failure.to_string())),
+                        _ => return Err(FileError::BackEnd(failure.to_string())),
                     },
                 };
                 builds[number].result = Some(result);
@@ -151,7 +151,7 @@ impl Builds {
             let failures: Option<Vec<_>> =
                 own.map(|build| build.result.as_ref()?.as_ref().err()).collect();
             if let Some(first) = failures.unwrap_or_default().first() {
-                return Err(Cause::BackEnd(format!(
+                return Err(FileError::BackEnd(format!(
                     "nothing could be compiled for {device}: {first}"
                 )));
             }

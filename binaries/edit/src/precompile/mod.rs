@@ -37,7 +37,7 @@ use self::plan::Plan;
 pub use self::report::{DeviceTally, Obstacle, Precompiled, StillJit};
 use self::write::Writer;
 use crate::code::Compression;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, FileError, Result};
 use crate::folder::{Folder, may_hold_device_code};
 use crate::publish::{Destination, unwritable};
 use crate::source::Source;
@@ -114,7 +114,7 @@ impl Precompile<'_> {
         input: &Path,
         output: Option<&Path>,
     ) -> std::result::Result<Precompiled, Error> {
-        let failure = |cause: Cause| cause.in_file(input);
+        let failure = |cause: FileError| cause.in_file(input);
         let mut folder = Folder::open(input, output)?;
         let nearest = output.and_then(|output| output.ancestors().find(|path| path.is_dir()));
         let temporary = nearest.map_or_else(std::env::temp_dir, Path::to_owned);
@@ -235,7 +235,7 @@ impl Precompile<'_> {
     fn check_strictly(&self, report: &Precompiled) -> Result<()> {
         let mut left = report.devices.iter().filter(|_| self.strict);
         match left.find_map(|tally| Some((&tally.device, tally.jit.first()?))) {
-            Some((device, StillJit { kernels, reason, .. })) => Err(Cause::Refused(format!(
+            Some((device, StillJit { kernels, reason, .. })) => Err(FileError::Refused(format!(
                 "{device} would still compile {} at run time, because {reason}",
                 count(*kernels, "kernel")
             ))),
@@ -254,5 +254,5 @@ fn check_request(plans: &Plans, foreseen: &Precompiled, wants_all: bool) -> Resu
     } else {
         return Ok(());
     };
-    Err(Cause::Refused(join([&cause].into_iter().chain(&foreseen.warnings), "; ")))
+    Err(FileError::Refused(join([&cause].into_iter().chain(&foreseen.warnings), "; ")))
 }

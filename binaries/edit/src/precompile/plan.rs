@@ -19,10 +19,10 @@ use super::builds::{BuildId, Builds, Kept};
 use super::imports::{Exporters, converts_bfloat16};
 use super::nvidia::{self, Choice};
 use super::{Obstacle, Precompile, Precompiled, StillJit, family, intel_gpu, twin};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::host::linked::editor::Editor;
 use crate::host::linked::fatbins;
-use crate::plan::devices::Coverage;
+use crate::plan::devices::JudgedFile;
 use crate::rewrite;
 use crate::source::Source;
 use crate::verify::HostFile;
@@ -126,7 +126,7 @@ impl Plan {
         let plan = Self { has_code, changes: BTreeMap::new(), movable: Vec::new(), others };
         if !matches!(binary.kind, BinaryKind::Program | BinaryKind::SharedLibrary) {
             if has_code || !binary.unlinked.is_empty() {
-                return Err(Cause::Refused(
+                return Err(FileError::Refused(
                     "only a linked program or library can be precompiled".into(),
                 ));
             }
@@ -161,7 +161,7 @@ struct Planner<'p> {
 /// What is looked up for the SYCL images of a file.
 struct Sycl<'s> {
     images: &'s [Image<'s>],
-    coverage: Coverage,
+    coverage: JudgedFile,
     exporters: Exporters<'s, 's>,
     by_kernel: OnceCell<FxHashMap<&'s str, Vec<usize>>>,
 }
@@ -204,7 +204,7 @@ impl Planner<'_> {
     fn sycl(&mut self) -> Result<()> {
         let Self { request, source, binary, .. } = *self;
         let (images, coverage) =
-            (&binary.images[..], Coverage::of(HostFile { source, binary }, request.config)?);
+            (&binary.images[..], JudgedFile::of(HostFile { source, binary }, request.config)?);
         let sycl = Sycl {
             images,
             coverage,

@@ -18,12 +18,12 @@ use super::intel_gpu::{self, Portable};
 use super::plan::{Change, Plan, Site};
 use super::{Precompile, Precompiled, nvidia, twin};
 use crate::code::{Action, Blob, BlobId, Compression, Encoder, Keep, Stored};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::host::linked::additions::{Addition, add_images};
 use crate::host::linked::editor::Editor;
 use crate::host::linked::{edit_images, fatbins};
 use crate::output::Spool;
-use crate::plan::devices::Coverage;
+use crate::plan::devices::JudgedFile;
 use crate::source::Source;
 use crate::verify::{self, HostFile, ensure};
 
@@ -245,7 +245,7 @@ impl Writer<'_> {
         add_images(&mut editor, images, &additions, &blobs)?;
         editor.finish()?.write(source, encoder.spool, &mut *output)?;
 
-        let unreadable = |error| Cause::Mismatch(format!("it cannot be read: {error}"));
+        let unreadable = |error| FileError::Mismatch(format!("it cannot be read: {error}"));
         let copy = &Source::of(output)?;
         let copy = HostFile { source: copy, binary: &Binary::read(copy).map_err(unreadable)? };
         let copied = &ElfLayout::parse(copy.source).map_err(unreadable)?;
@@ -275,7 +275,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let (devices, config) = (self.request.devices, self.request.config);
-        let coverage = &Coverage::of(copy, config)?;
+        let coverage = &JudgedFile::of(copy, config)?;
         expected.par_iter().zip(found).enumerate().try_for_each(|(number, (expected, new))| {
             let old = &input.binary.images[expected.model];
             let has_record = match expected.twin {
@@ -310,9 +310,9 @@ impl Writer<'_> {
         if families.is_empty() {
             return Ok(());
         }
-        let before = Coverage::of(input, config)?;
+        let before = JudgedFile::of(input, config)?;
         match families.into_iter().find_map(|family| before.loser(coverage, family, config)) {
-            Some(device) => Err(Cause::Mismatch(format!("kernels fare worse on {device}"))),
+            Some(device) => Err(FileError::Mismatch(format!("kernels fare worse on {device}"))),
             None => Ok(()),
         }
     }
@@ -326,7 +326,8 @@ fn verify_modules(
     new: &[(Site, &Change, NewCode)],
 ) -> Result<()> {
     let found = copy.source.releasing(|| Modules::find(copy.source, copy.binary));
-    let found = found.map_err(|error| Cause::Mismatch(format!("it cannot be read: {error}")))?;
+    let found =
+        found.map_err(|error| FileError::Mismatch(format!("it cannot be read: {error}")))?;
     let mut by_record = FxHashMap::default();
     for module in &found.all {
         by_record

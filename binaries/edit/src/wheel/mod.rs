@@ -15,7 +15,7 @@ use zip::result::ZipError;
 use zip::{ZipArchive, ZipWriter};
 
 use self::record::{Digest, Record};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::source::{CHUNK_BYTES, Reader, Source};
 use crate::{Progress, Step};
 
@@ -42,13 +42,13 @@ impl<'a> Wheel<'a> {
         let mut zip = ZipArchive::new(source.reader())?;
         if zip.has_duplicate_names() || zip.has_overlapping_entries()? {
             let cause = "members of the wheel overlap, or have the same name";
-            return Err(Cause::Refused(cause.into()));
+            return Err(FileError::Refused(cause.into()));
         }
         let names: Vec<_> =
             zip.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
         let size = |index| zip.by_index_data(index).map_or(0, |member| member.size());
         let sizes = names.iter().zip((0..).map(size));
-        check_limits(sizes).map_err(|error| Cause::Refused(error.to_string()))?;
+        check_limits(sizes).map_err(|error| FileError::Refused(error.to_string()))?;
         let record = Record::read(&mut zip, &names)?;
         Ok(Self { zip, names, record, folder, progress })
     }
@@ -78,7 +78,7 @@ impl<'a> Wheel<'a> {
                     let cause = cause.with_sources();
                     visited.warnings.push(format!("{name}: it stays as it is: {cause}"));
                 }
-                Err(cause @ Cause::Write(_)) => return Err(cause),
+                Err(cause @ FileError::Write(_)) => return Err(cause),
                 Err(cause) => return Err(cause.in_member(name)),
             }
         }
@@ -179,8 +179,8 @@ impl<'a> Wheel<'a> {
     }
 }
 
-fn unwritten(error: ZipError) -> Cause {
-    Cause::Write(error.into())
+fn unwritten(error: ZipError) -> FileError {
+    FileError::Write(error.into())
 }
 
 /// Copies a member's content, and tells a damaged wheel from a full disk.
@@ -197,7 +197,7 @@ fn unpack(mut member: impl Read, mut output: impl Write, done: impl Fn(u64)) -> 
 /// `copied` has the input's index of each member of the copy.
 fn verify(input: &Zip, copy: &Zip, copied: &[usize], record: &Record) -> Result<()> {
     if copy.len() != copied.len() {
-        return Err(Cause::Mismatch("it has other members".into()));
+        return Err(FileError::Mismatch("it has other members".into()));
     }
     copied.par_iter().enumerate().try_for_each(|(new, &old)| {
         let (old, mut copy) = (input.by_index_data(old)?, copy.clone());
@@ -212,7 +212,7 @@ fn verify(input: &Zip, copy: &Zip, copied: &[usize], record: &Record) -> Result<
         let is_alike = (old.name_raw(), old.unix_mode()) == (new.name_raw(), new.unix_mode());
         match is_whole && has_content && is_alike {
             true => Ok(()),
-            false => Err(Cause::Mismatch(format!("{name} differs"))),
+            false => Err(FileError::Mismatch(format!("{name} differs"))),
         }
     })
 }

@@ -10,7 +10,7 @@ use sha2::{Digest as _, Sha256};
 use zip::result::ZipError;
 
 use super::Zip;
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 
 pub const SUFFIX: &str = ".dist-info/RECORD";
 const MAX_BYTES: u64 = 256 << 20;
@@ -59,13 +59,15 @@ impl Record {
         let is_record =
             |name: &&String| name.strip_suffix(SUFFIX).is_some_and(|it| !it.contains('/'));
         let [name] = names.iter().filter(is_record).collect::<Vec<_>>()[..] else {
-            return Err(Cause::Refused(format!(
+            return Err(FileError::Refused(format!(
                 "a zip file is a wheel only with exactly one NAME{SUFFIX}"
             )));
         };
         let member = zip.by_name(name)?;
         if member.size() > MAX_BYTES {
-            return Err(Cause::Refused(format!("{name} is over the limit of {MAX_BYTES} bytes")));
+            return Err(FileError::Refused(format!(
+                "{name} is over the limit of {MAX_BYTES} bytes"
+            )));
         }
         let mut text = Vec::new();
         member.take(MAX_BYTES).read_to_end(&mut text).map_err(ZipError::Io)?;
@@ -75,7 +77,7 @@ impl Record {
     pub fn parse(name: String, text: &[u8]) -> Result<Self> {
         let rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
         let rows = rows.into_records().collect::<csv::Result<_>>();
-        let rows = rows.map_err(|error| Cause::Refused(format!("{name}: {error}")))?;
+        let rows = rows.map_err(|error| FileError::Refused(format!("{name}: {error}")))?;
         Ok(Self { name, rows, updated: IndexMap::new() })
     }
 

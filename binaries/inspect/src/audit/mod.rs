@@ -47,13 +47,13 @@ pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Aud
     files.sort_by_key(|file| Reverse(file.size));
 
     let sizes = || build.files.iter().map(|file| &file.sizes);
-    let duplicated = |kind| sizes().filter_map(|it| it.duplicates.get(&kind)).sum();
-    let kinds = added(sizes().map(|it| &it.kinds)).map(|(&kind, size)| KindSize {
+    let duplicated = |kind| sizes().filter_map(|file| file.duplicates.get(&kind)).sum();
+    let kinds = added(sizes().map(|file| &file.kinds)).map(|(&kind, size)| KindSize {
         kind,
         size,
         duplicated: duplicated(kind),
     });
-    let targets = added(sizes().map(|it| &it.targets))
+    let targets = added(sizes().map(|file| &file.targets))
         .map(|(target, size)| TargetSize { target: target.clone(), size });
     let mut audit = Audit {
         schema: SCHEMA,
@@ -123,7 +123,7 @@ fn templates<'a>(files: impl Iterator<Item = &'a sizes::FileSizes>) -> Vec<Templ
     let all = sizes::templates(files).into_iter();
     let mut all =
         Vec::from_iter(all.map(|(name, size)| Template { template: name.to_owned(), size }));
-    all.sort_by_key(|it| Reverse(it.size.size));
+    all.sort_by_key(|template| Reverse(template.size.size));
     all
 }
 
@@ -163,7 +163,7 @@ impl OnDevice {
             counts: by_kernel.values().map(|group| group.outcome).collect(),
             for_others: by_kernel.values().filter(|group| group.is_for_others).count(),
             native_bytes: native
-                .map(|it| build.files[it.file].sizes.member_bytes(it.image, it.member))
+                .map(|code| build.files[code.file].sizes.member_bytes(code.image, code.member))
                 .sum(),
             jit_bytes: verdicts.jit_bytes(),
             reasons: reasons.collect(),

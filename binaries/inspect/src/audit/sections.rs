@@ -69,19 +69,22 @@ impl Audit {
             ("LOADS", Right),
             ("COMPILES", Right),
         ];
-        let rows = self.devices.iter().map(|it| {
+        let rows = self.devices.iter().map(|device| {
             let tones = [Tone::Good, Tone::Plain, Tone::Attention, Tone::Attention];
-            let counts = it.counts.all().into_iter().zip(tones).map(|(number, tone)| {
+            let counts = device.counts.all().into_iter().zip(tones).map(|(number, tone)| {
                 Cell(number.to_string(), if number == 0 { Tone::Faint } else { tone })
             });
-            let sizes = [it.native_bytes, it.jit_bytes].map(|size| {
+            let sizes = [device.native_bytes, device.jit_bytes].map(|size| {
                 if size == 0 { Cell("-".into(), Tone::Faint) } else { bytes(size).into() }
             });
-            [it.product.as_deref().unwrap_or("-").into(), Cell(it.device.clone(), Tone::Code)]
-                .into_iter()
-                .chain(counts)
-                .chain(sizes)
-                .collect()
+            [
+                device.product.as_deref().unwrap_or("-").into(),
+                Cell(device.device.clone(), Tone::Code),
+            ]
+            .into_iter()
+            .chain(counts)
+            .chain(sizes)
+            .collect()
         });
         Section::new("Kernels on each device", &columns, rows, usize::MAX)
     }
@@ -132,9 +135,12 @@ impl Audit {
     pub(super) fn sizes(&self) -> [Vec<(u64, Cell)>; 3] {
         let code = |name: &str| Cell(name.to_owned(), Tone::Code);
         [
-            self.kinds.iter().map(|it| (it.size, it.kind.label().into())).collect(),
-            self.targets.iter().map(|it| (it.size, code(&it.target))).collect(),
-            self.templates.iter().map(|it| (it.size.size, code(&it.template))).collect(),
+            self.kinds.iter().map(|kind| (kind.size, kind.kind.label().into())).collect(),
+            self.targets.iter().map(|target| (target.size, code(&target.target))).collect(),
+            self.templates
+                .iter()
+                .map(|template| (template.size.size, code(&template.template)))
+                .collect(),
         ]
     }
 
@@ -178,9 +184,9 @@ impl Audit {
     }
 
     pub(super) fn advice(&self) -> Section {
-        let rows = self.advice.iter().map(|it| {
-            let command = it.command.iter().map(|command| Cell(command.clone(), Tone::Code));
-            [it.text.as_str().into()].into_iter().chain(command).collect()
+        let rows = self.advice.iter().map(|advice| {
+            let command = advice.command.iter().map(|command| Cell(command.clone(), Tone::Code));
+            [advice.text.as_str().into()].into_iter().chain(command).collect()
         });
         Section::new("What to do", &[], rows, usize::MAX)
     }

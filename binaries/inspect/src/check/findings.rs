@@ -1,12 +1,13 @@
 //! Everything that is wrong with a build, one finding for each kernel.
 
 use fatlink_catalog::library::Image;
-use fatlink_catalog::{Cause, Device, Outcome, never_linked};
+use fatlink_catalog::{Cause, Device, Doubt, Outcome, never_linked};
 use fatlink_image_format::layout::target_strings::{CPU, EMBEDDED_IR_PREFIX, INTEL_GPU, SPIRV};
 use fatlink_report::reason;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use super::model::Sentence::{self, Predicate};
 use super::model::{Finding, Options, Problem};
 use super::modules;
 use crate::build::{Build, FileFacts};
@@ -28,13 +29,20 @@ pub(super) fn find(build: &Build, options: &Options) -> Vec<Finding> {
         options.devices.par_iter().flat_map_iter(|device| on_device(build, device, options)),
     );
     findings.extend(clashes(build));
-    findings.retain(|it| it.kernel.as_ref().is_none_or(|kernel| options.kernels.keeps(kernel)));
+    findings.retain(|finding| {
+        finding.kernel.as_ref().is_none_or(|kernel| options.kernels.keeps(kernel))
+    });
     findings
 }
 
-fn finding(kind: Problem, files: &[&FileFacts], kernel: Option<&str>, reason: String) -> Finding {
+fn finding(
+    kind: Problem,
+    files: &[&FileFacts],
+    kernel: Option<&str>,
+    reason: impl Into<Sentence>,
+) -> Finding {
     let files = files.iter().map(|file| file.path.display().to_string()).collect();
-    Finding { kind, files, kernel: kernel.map(str::to_owned), device: None, reason }
+    Finding { kind, files, kernel: kernel.map(str::to_owned), device: None, reason: reason.into() }
 }
 
 fn lost_code(build: &Build, file: usize) -> Vec<Finding> {
@@ -44,7 +52,7 @@ fn lost_code(build: &Build, file: usize) -> Vec<Finding> {
     );
     for launch in build.catalog.lost_kernels(file) {
         if unlinked.iter().all(|code| code.member != launch.member) {
-            let why = format!("it {}", reason::cause(&Cause::NotListed, None));
+            let why = Predicate(reason::cause(&Cause::NotListed, None));
             findings.push(finding(Problem::NoImage, files, Some(&launch.kernel), why));
         }
     }
@@ -57,15 +65,20 @@ fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> 
     for group in verdicts.groups.into_iter().filter(|group| !modules::is_tolerated(group, options))
     {
         let why = &group.verdict.reason;
-        let failure = || format!("it {}", reason::full(why, device));
+        let failure = || Predicate(reason::full(why, device));
         let (kind, reason) = match (&why.cause, group.outcome, &why.doubt) {
             // Reported once, for no device.
             (Cause::NotListed, ..) => continue,
             (Cause::Unresolved(_), ..) => (Problem::Undefined, failure()),
             (_, Outcome::NoImage, _) => (Problem::NoImage, failure()),
             (_, Outcome::Unsupported, _) => (Problem::Unsupported, failure()),
-            (_, Outcome::Jit, _) if options.native => (Problem::Jit, reason::full(why, device)),
-            (_, _, Some(doubt)) => (Problem::Uncertain, reason::doubt(doubt)),
+            (_, Outcome::Jit, _) if options.native => {
+                (Problem::Jit, reason::full(why, device).into())
+            }
+            (_, _, Some(Doubt::Unresolved(symbol))) => {
+                (Problem::Uncertain, Predicate(reason::unresolved(symbol)))
+            }
+            (_, _, Some(doubt)) => (Problem::Uncertain, reason::doubt(doubt).into()),
             (_, _, None) => continue,
         };
         for kernel in group.kernels {
@@ -90,14 +103,14 @@ fn faulty_images(build: &Build, index: usize) -> Vec<Finding> {
     for (image, handle) in file.images.iter().zip(build.catalog.libraries()[index].images()) {
         if let Some(symbol) = build.catalog.unresolved(index, &handle) {
             let kind = if symbol.is_certain() { Problem::Undefined } else { Problem::Uncertain };
-            let why = format!("it {}", reason::unresolved(&symbol));
+            let why = Predicate(reason::unresolved(&symbol));
             faults.extend(image.kernels.iter().map(|&kernel| (kind, kernel, why.clone())));
         }
         for (kernel, target) in &image.absent {
-            faults.insert((Problem::NoImage, *kernel, format!("it {}", reason::left_out(target))));
+            faults.insert((Problem::NoImage, *kernel, Predicate(reason::left_out(target))));
         }
     }
-    let report = |(kind, kernel, reason): (_, usize, _)| {
+    let report = |(kind, kernel, reason): (_, usize, Sentence)| {
         finding(kind, &[file], Some(&file.kernels[kernel]), reason)
     };
     faults.into_iter().map(report).collect()
@@ -131,10 +144,10 @@ fn missing_targets(build: &Build, index: usize) -> Vec<Finding> {
                 SPIRV if has.contains(INTEL_GPU) || has.contains(CPU) => Problem::NoFallback,
                 _ => Problem::NoImage,
             };
-            let reason = format!(
-                "it has no {family} image, though the file was linked for that target; \
+            let reason = Predicate(format!(
+                "has no {family} image, though the file was linked for that target; \
                  compile its source with the -fsycl-targets of the link"
-            );
+            ));
             findings.push(finding(kind, &[file], Some(kernel), reason));
         }
     }

@@ -13,7 +13,7 @@ use fatlink_catalog::Inputs;
 use fatlink_device_config::DeviceConfig;
 
 pub use baseline::Baseline;
-pub use model::{BaselineUse, Check, Finding, Options, Problem};
+pub use model::{BaselineUse, Check, Finding, Options, Problem, Sentence};
 
 use crate::build::{Build, Detail};
 use fatlink_image_format::words::{bytes, join};
@@ -33,7 +33,7 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
 
     let mut unread = (0..build.files.len()).flat_map(|file| modules::unread(&build, file));
     if let Some(first) = unread.next().filter(|_| kernel_count == 0) {
-        bail!("{}: no kernel could be checked: {}", first.files[0], first.reason);
+        bail!("{}: no kernel could be checked: {}", first.files[0], first.reason.about(1));
     }
 
     let mut findings = findings::find(&build, options);
@@ -50,10 +50,10 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
             files: paths,
             kernel: None,
             device: None,
-            reason,
+            reason: reason.into(),
         });
     }
     let (warnings, problems): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|it| it.kind.is_warning());
+        findings.into_iter().partition(|finding| finding.kind.is_warning());
     Ok(Check { ok: problems.is_empty(), kernel_count, problems, warnings, baseline: None })
 }

@@ -42,7 +42,7 @@ pub struct Finding {
     pub files: Vec<String>,
     pub kernel: Option<String>,
     pub device: Option<String>,
-    pub reason: String,
+    pub reason: Sentence,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -72,5 +72,34 @@ impl Problem {
                 | Self::ForOthers
                 | Self::Unread
         )
+    }
+}
+
+/// What a finding says.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Sentence {
+    Whole(String),
+    /// Its subject is the kernel, or each of those that share it.
+    Predicate(String),
+}
+
+impl Sentence {
+    pub fn about(&self, kernels: usize) -> String {
+        match self {
+            Self::Whole(text) => text.clone(),
+            Self::Predicate(text) => format!("{} {text}", if kernels > 1 { "each" } else { "it" }),
+        }
+    }
+}
+
+impl From<String> for Sentence {
+    fn from(text: String) -> Self {
+        Self::Whole(text)
+    }
+}
+
+impl Serialize for Sentence {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.about(1).serialize(serializer)
     }
 }

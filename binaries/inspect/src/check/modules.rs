@@ -25,7 +25,7 @@ fn about(
         files,
         kernel: None,
         device: device.map(|device| device.name().to_owned()),
-        reason,
+        reason: reason.into(),
     }
 }
 

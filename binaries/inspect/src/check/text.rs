@@ -44,8 +44,11 @@ impl Check {
 
 fn groups(page: &mut Page, level: &str, findings: &[Finding], style: Style) {
     let mut groups: IndexMap<_, Vec<&str>> = IndexMap::new();
-    for it in findings {
-        groups.entry((&it.files, &it.device, &it.reason)).or_default().extend(it.kernel.as_deref());
+    for finding in findings {
+        groups
+            .entry((&finding.files, &finding.device, &finding.reason))
+            .or_default()
+            .extend(finding.kernel.as_deref());
     }
     // What concerns a whole file comes first, then what concerns the most kernels.
     groups.sort_by_key(|_, kernels| (!kernels.is_empty(), Reverse(kernels.len())));
@@ -58,10 +61,7 @@ fn groups(page: &mut Page, level: &str, findings: &[Finding], style: Style) {
         };
         subject.extend(device.iter().map(|device| format!(" on {device}")));
         let colon = if subject.is_empty() { "" } else { ":" };
-        let reason = match reason.strip_prefix("it ").filter(|_| kernels.len() > 1) {
-            Some(predicate) => format!("each {predicate}"),
-            None => reason.to_string(),
-        };
+        let reason = reason.about(kernels.len());
         page.line(format!("{level}{}:{subject}{colon} {reason}", files.join(" and ")), Tone::Plain);
         if kernels.len() > 1 {
             for kernel in kernels.iter().take(style.limit(MAX_KERNELS)) {

@@ -50,7 +50,7 @@ pub fn members(content: &Content) -> Vec<(&'static str, String)> {
             members.iter().map(|member| (kind(member.kind), member.arch.to_string())).collect()
         }
         Content::Amd { members, .. } => {
-            members.iter().map(|it| ("native", it.to_string())).collect()
+            members.iter().map(|member| ("native", member.to_string())).collect()
         }
         Content::Cpu(isa) => vec![("native", isa.march().unwrap_or("unknown").to_owned())],
         _ => Vec::new(),

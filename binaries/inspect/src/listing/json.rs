@@ -154,7 +154,7 @@ pub fn report<'a>(
     });
     // Collected in order, so that the error is always that of the first damaged image.
     let images: Vec<_> =
-        table.entries.par_iter().map(|it| image(table, it, views, config)).collect();
+        table.entries.par_iter().map(|entry| image(table, entry, views, config)).collect();
     Ok(FileJson {
         schema: SCHEMA,
         file: held.path.to_string_lossy(),

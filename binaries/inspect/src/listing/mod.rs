@@ -39,7 +39,7 @@ pub fn list(inputs: &Inputs, options: &Options, config: &DeviceConfig) -> Result
     }
     let warnings = files.iter_mut().flat_map(|file| std::mem::take(&mut file.warnings)).collect();
     let (listed, mut failed): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|it| it.failure.is_none());
+        files.into_iter().partition(|file| file.failure.is_none());
     if listed.is_empty() {
         let failure = failed.remove(0).failure.map(|first| match failed.len() {
             0 => first,

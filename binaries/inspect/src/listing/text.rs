@@ -14,9 +14,10 @@ use fatlink_report::{Cell, Page, Tone};
 
 pub fn summary(page: &mut Page, table: &ImageTable, matrix_follows: bool) {
     let (all, targets) = (table.totals(), table.totals_by_target());
-    let unpacked = match all.size > all.stored_size {
-        true => format!(" ({} uncompressed)", words::bytes(all.size)),
-        false => String::new(),
+    let unpacked = if all.size > all.stored_size {
+        format!(" ({} uncompressed)", words::bytes(all.size))
+    } else {
+        String::new()
     };
     let (path, stored) = (table.path.display(), words::bytes(all.stored_size));
     let (images, kernels) = (count(all.images, "image"), count(table.kernels.len(), "kernel"));
@@ -85,9 +86,10 @@ pub fn requirements(page: &mut Page, table: &ImageTable) {
         page.line(format!("Needs {needs}: {}", count(kernels.len(), "kernel")), Tone::Heading);
         for (kernel, targets) in kernels {
             let name = page.name(table.kernels[kernel]);
-            match targets.len() == targets_of[kernel].len() {
-                true => page.line(format!("  {name}"), Tone::Plain),
-                false => page.line(format!("  {name} (on {})", join(targets, "; ")), Tone::Plain),
+            if targets.len() == targets_of[kernel].len() {
+                page.line(format!("  {name}"), Tone::Plain)
+            } else {
+                page.line(format!("  {name} (on {})", join(targets, "; ")), Tone::Plain)
             }
         }
     }
@@ -131,7 +133,11 @@ pub fn images(page: &mut Page, table: &ImageTable, config: &DeviceConfig) -> Res
             if entry.placeholder || entry.has_code(kernel) { "kernel" } else { "absent kernel" }
         };
         facts.extend(
-            entry.kernels.iter().map(|&it| table.kernels[it]).map(|it| (title(it), page.name(it))),
+            entry
+                .kernels
+                .iter()
+                .map(|&kernel| table.kernels[kernel])
+                .map(|kernel| (title(kernel), page.name(kernel))),
         );
         facts.extend(entry.functions().map(|function| ("function", page.name(function))));
         for (title, text) in facts.into_iter().filter(|(_, text)| !text.is_empty()) {
@@ -200,9 +206,10 @@ pub fn spec_constants(page: &mut Page, table: &ImageTable, mangled: bool) -> Res
         ("DEFAULT", Left),
         ("CONSTANT", Left),
     ];
-    match rows.is_empty() {
-        true => page.line("No specialization constants.", Tone::Plain),
-        false => page.table(&columns, rows),
+    if rows.is_empty() {
+        page.line("No specialization constants.", Tone::Plain)
+    } else {
+        page.table(&columns, rows)
     }
     Ok(())
 }

@@ -20,7 +20,8 @@ enum Subject {
 
 fn differences(first: &Device, second: &Device) -> Vec<Difference> {
     let pair = [first, second];
-    let stated = pair.iter().flat_map(|it| it.aspects.present.iter().chain(&it.aspects.absent));
+    let stated =
+        pair.iter().flat_map(|device| device.aspects.present.iter().chain(&device.aspects.absent));
     let aspects = stated.copied().collect::<BTreeSet<_>>().into_iter().map(|aspect| Difference {
         subject: Subject::Aspect(aspect.to_string()),
         values: pair.map(|device| json!(device.aspects.has(aspect))),
@@ -34,7 +35,10 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
             subject: Subject::Key(key),
             values: [one, other],
         });
-    aspects.chain(others).filter(|it| it.values[0] != it.values[1]).collect()
+    aspects
+        .chain(others)
+        .filter(|difference| difference.values[0] != difference.values[1])
+        .collect()
 }
 
 pub fn comparison_as_json(first: &Device, second: &Device) -> Value {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 pub use compare::{comparison, comparison_as_json};
 
-use crate::page::{Align, Cell, Page, Style};
+use crate::page::{Align, Cell, table};
 
 pub fn as_json<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Value {
     let entry = |device: &Device| {
@@ -80,7 +80,5 @@ fn answer(has: bool) -> &'static str {
 /// The first row has the titles.
 fn columns(rows: &[Vec<String>]) -> String {
     let titles = Vec::from_iter(rows[0].iter().map(|title| (title.as_str(), Align::Left)));
-    let mut page = Page::new(Style::default());
-    page.table(&titles, rows[1..].iter().map(|row| row.iter().map(Cell::from).collect()));
-    page.finish()
+    table(&titles, rows[1..].iter().map(|row| row.iter().map(Cell::from).collect()))
 }

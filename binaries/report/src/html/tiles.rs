@@ -25,15 +25,17 @@ pub fn tiles(sizes: &[u64], width: f64, height: f64) -> Vec<Tile> {
             .unwrap_or(rest.len());
         let (thickness, is_column, mut along) = (thickness(count), free.width >= free.height, 0.0);
         for length in rest[..count].iter().map(|area| area / thickness) {
-            tiles.push(match is_column {
-                true => Tile { y: free.y + along, width: thickness, height: length, ..free },
-                false => Tile { x: free.x + along, width: length, height: thickness, ..free },
+            tiles.push(if is_column {
+                Tile { y: free.y + along, width: thickness, height: length, ..free }
+            } else {
+                Tile { x: free.x + along, width: length, height: thickness, ..free }
             });
             along += length;
         }
-        free = match is_column {
-            true => Tile { x: free.x + thickness, width: free.width - thickness, ..free },
-            false => Tile { y: free.y + thickness, height: free.height - thickness, ..free },
+        free = if is_column {
+            Tile { x: free.x + thickness, width: free.width - thickness, ..free }
+        } else {
+            Tile { y: free.y + thickness, height: free.height - thickness, ..free }
         };
     }
     tiles
@@ -50,8 +52,8 @@ mod tests {
         for (index, (tile, size)) in all.iter().zip(sizes).enumerate() {
             assert!((tile.width * tile.height - size as f64).abs() < 1e-6);
             assert!(tile.x + tile.width < 200.001 && tile.y + tile.height < 10.001);
-            let is_before = |it: &super::Tile| {
-                it.x + it.width < tile.x + 1e-6 || it.y + it.height < tile.y + 1e-6
+            let is_before = |other: &super::Tile| {
+                other.x + other.width < tile.x + 1e-6 || other.y + other.height < tile.y + 1e-6
             };
             assert!(all[..index].iter().all(is_before), "{all:?}");
         }

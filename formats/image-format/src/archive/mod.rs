@@ -34,6 +34,12 @@ pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>> {
     Ok(members)
 }
 
+/// The contents of the first member that is not `ocloc`'s padding, without a look at the rest.
+pub(crate) fn first_member(bytes: &[u8]) -> Option<&[u8]> {
+    let mut members = ArchiveFile::parse(bytes).ok()?.members().map_while(|member| member.ok());
+    members.find(|member| !member.name().starts_with(b"pad_"))?.data(bytes).ok()
+}
+
 /// Whether it holds its members, each right after a header of fixed size.
 pub fn is_gnu(bytes: &[u8]) -> bool {
     let Ok(archive) = ArchiveFile::parse(bytes) else { return false };

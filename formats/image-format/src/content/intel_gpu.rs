@@ -225,10 +225,7 @@ fn is_gpu_elf(bytes: &[u8]) -> bool {
 
 /// Goes by the first real member, so that a large static library is not walked.
 pub(super) fn is_archive(bytes: &[u8]) -> bool {
-    let Ok(file) = object::read::archive::ArchiveFile::parse(bytes) else { return false };
-    let mut members = file.members().map_while(|member| member.ok());
-    let first = members.find(|member| !member.name().starts_with(b"pad_"));
-    first.and_then(|member| member.data(bytes).ok()).is_some_and(is_gpu_elf)
+    archive::first_member(bytes).is_some_and(is_gpu_elf)
 }
 
 /// The ELF files in `ocloc`'s output, in order; none if the code is of another kind. Those with an

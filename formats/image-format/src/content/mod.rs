@@ -29,7 +29,7 @@ pub use shared_spirv::write_intel_gpu_spirv;
 pub use spirv::{
     ExportUses, SpirvKernel, SpirvModule, empty_spirv_module, spirv_constant_ids,
     spirv_export_uses, spirv_fingerprints, spirv_fingerprints_with, spirv_kernels, spirv_link,
-    spirv_undefined_symbols, spirv_version,
+    spirv_undefined_symbols, spirv_version, spirv_without_debug_info,
 };
 pub use stated_sizes::{StatedSizes, stated_sizes};
 pub use whole::check_whole;

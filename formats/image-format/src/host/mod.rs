@@ -58,7 +58,7 @@ impl<'a> Binary<'a> {
 
     /// Whether the bytes start as a SYCLBIN file does, which [`Self::read`] also takes.
     pub fn is_syclbin(bytes: &[u8]) -> bool {
-        bytes.starts_with(syclbin::MAGIC)
+        bytes.starts_with(crate::offload_binary::MAGIC)
     }
 
     /// Whether it is linked against the stock SYCL runtime.

@@ -11,12 +11,11 @@ use crate::descriptor::Walker;
 use crate::elf::{Elf, Section, has_flag};
 use crate::error::{Fields, ReadError, Result};
 use crate::layout::{POINTER_BYTES, descriptor, image, image_record, sections};
+use crate::offload_bundle::MAGIC as BUNDLE_PREFIX;
 use crate::{Image, Memory, Releases};
 
 /// A file's descriptors may lead to this many times its size in names and properties.
 pub const MAX_EXPANSION: u64 = 64;
-
-const BUNDLE_PREFIX: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 pub(super) fn images<'a>(file: &Elf<'a>, space: &AddressSpace<'a>) -> Result<Vec<Image<'a>>> {
     let mut walker = Walker::new(space, file.bytes.len() as u64 * MAX_EXPANSION);

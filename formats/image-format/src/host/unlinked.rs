@@ -7,9 +7,8 @@ use object::read::elf::{FileHeader, Sym};
 use crate::elf::{Elf, Section, has_flag};
 use crate::error::{Result, text};
 use crate::layout::sections;
+use crate::symbol_list;
 
-/// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts the code in a host link.
-const DEVICE_SYMBOLS: &str = ".tgtsym";
 /// Parts of the names of runtime functions that only the submission of a kernel calls.
 const SUBMISSION_FUNCTIONS: [&str; 3] =
     ["7handler13setKernelInfo", "7handler13setKernelName", "7handler22extractArgsAndReqsFrom"];
@@ -48,10 +47,8 @@ pub(super) fn find(file: &Elf, has_images: bool) -> Result<Option<Unlinked>> {
         if has_images || file.header.e_type(LE) == elf::ET_REL {
             return Ok(None);
         }
-        let list = file.section(DEVICE_SYMBOLS).map(|list| file.data(list)).transpose()?;
-        let symbols = list.unwrap_or_default().split(|&byte| byte == 0);
-        let names = symbols.filter_map(|symbol| symbol.strip_prefix(b"sycl-"));
-        targets.extend(names.filter_map(|name| name.split(|&byte| byte == b'.').next()));
+        let list = file.section(symbol_list::SECTION).map(|list| file.data(list)).transpose()?;
+        targets.extend(symbol_list::lines(list.unwrap_or_default()).map(|line| line.triple));
         if targets.is_empty() && !submits_kernels(file)? {
             return Ok(None);
         }

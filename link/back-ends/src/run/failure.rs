@@ -8,7 +8,7 @@ use crate::{Action, Kind, Messages, Names, RemoteError};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Failure {
-    pub cause: Cause,
+    pub cause: FailureKind,
     pub messages: Messages,
     context: Box<Context>,
 }
@@ -23,7 +23,7 @@ struct Context {
 }
 
 #[derive(Clone, Debug)]
-pub enum Cause {
+pub enum FailureKind {
     /// The tool or its files could not be set up.
     NotStarted(String),
     Exit(ExitStatus),
@@ -35,7 +35,7 @@ pub enum Cause {
 }
 
 impl Failure {
-    pub(super) fn new(action: &Action, cause: Cause) -> Self {
+    pub(super) fn new(action: &Action, cause: FailureKind) -> Self {
         let tool = &action.command.tool;
         let context =
             Context { tool: tool.name(), kind: tool.kind(), names: action.names(), repeat: None };
@@ -52,13 +52,13 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Context { tool, kind, names, repeat } = self.context.deref();
         match &self.cause {
-            Cause::NotStarted(reason) => write!(out, "cannot run {tool}: {reason}"),
-            Cause::Exit(status) => write!(out, "{tool} failed ({status})"),
-            Cause::NoOutput => write!(out, "{tool} wrote nothing"),
-            Cause::PartialOutput(flaw) => {
+            FailureKind::NotStarted(reason) => write!(out, "cannot run {tool}: {reason}"),
+            FailureKind::Exit(status) => write!(out, "{tool} failed ({status})"),
+            FailureKind::NoOutput => write!(out, "{tool} wrote nothing"),
+            FailureKind::PartialOutput(flaw) => {
                 write!(out, "{tool} wrote only part of its output ({flaw}); is the disk full?")
             }
-            Cause::Remote(error) => write!(out, "{error}"),
+            FailureKind::Remote(error) => write!(out, "{error}"),
         }?;
         let messages = self.messages.indented(names, |_| true);
         write!(out, "{messages}")?;

@@ -13,7 +13,7 @@ use fatlink_files::ScratchFolder;
 use fatlink_tool_identity::locating_variables;
 use memchr::memmem;
 
-use super::{Cause, Failure, Usage, children, starter};
+use super::{Failure, FailureKind, Usage, children, starter};
 use crate::cache::Description;
 use crate::{Action, ActionOutput, Blob, Folder, Messages, stock};
 
@@ -34,7 +34,7 @@ pub fn run(
     description: Option<&Description>,
     keeps_failure: bool,
 ) -> Result<Run, Failure> {
-    let not_started = |reason: String| Failure::new(action, Cause::NotStarted(reason));
+    let not_started = |reason: String| Failure::new(action, FailureKind::NotStarted(reason));
     let folder = ScratchFolder::new().map_err(|error| {
         not_started(format!("cannot make a folder in {}: {error}", env::temp_dir().display()))
     })?;
@@ -73,7 +73,7 @@ pub fn run(
     let messages = Messages::new(ended.stdout, ended.stderr, &names);
     let file = match ended.status.success() {
         true => read_output(action, &files.output),
-        false => Err(Cause::Exit(ended.status)),
+        false => Err(FailureKind::Exit(ended.status)),
     };
     let file = match file {
         Ok(file) => file,
@@ -98,12 +98,12 @@ pub fn run(
 }
 
 /// The back ends report success even if the disk had no room for all of their output.
-fn read_output(action: &Action, path: &Path) -> Result<Blob, Cause> {
-    let file = Blob::from(fs::read(path).map_err(|_| Cause::NoOutput)?);
-    action.check_output(&file).map_err(Cause::PartialOutput)?;
+fn read_output(action: &Action, path: &Path) -> Result<Blob, FailureKind> {
+    let file = Blob::from(fs::read(path).map_err(|_| FailureKind::NoOutput)?);
+    action.check_output(&file).map_err(FailureKind::PartialOutput)?;
     // Not every format shows where it ends. If the file cannot grow now, it may have been cut.
     match fs::File::options().append(true).open(path).and_then(|mut it| it.write_all(&[0])) {
-        Err(error) if is_out_of_room(&error) => Err(Cause::PartialOutput(error.to_string())),
+        Err(error) if is_out_of_room(&error) => Err(FailureKind::PartialOutput(error.to_string())),
         _ => Ok(file),
     }
 }

@@ -17,7 +17,7 @@ use fatlink_store::{Area, Counter, Key, KeyBuilder, Store};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use failure::{Cause, Failure};
+pub use failure::{Failure, FailureKind};
 pub use remote::{Remote, RemoteError};
 
 use crate::cache::{Description, History};
@@ -42,7 +42,7 @@ pub struct Runner {
 }
 
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct Finished {
     pub output: ActionOutput,
     pub origin: Origin,
     names: Names,
@@ -64,7 +64,7 @@ impl Origin {
     }
 }
 
-impl Outcome {
+impl Finished {
     /// The tool's warnings, each indented on a new line. The rest of what it prints is chatter.
     pub fn warnings(&self) -> String {
         let is_warning = |line: &str| {
@@ -124,7 +124,7 @@ impl Runner {
     }
 
     /// Does one action on this thread. A [`crate::Graph`] does many at once.
-    pub fn run(&self, action: &Action) -> Result<Outcome, Failure> {
+    pub fn run(&self, action: &Action) -> Result<Finished, Failure> {
         match self.look_up(action) {
             Some(found) => Ok(found),
             None => self.run_remotely(action).unwrap_or_else(|| self.run_locally(action)),
@@ -227,15 +227,15 @@ impl Runner {
         let messages = match local::run(&action, None, false) {
             Ok(run) => run.output.messages,
             Err(failure) => match failure.cause {
-                Cause::Exit(status) if status.code().is_some() => failure.messages,
-                Cause::NoOutput => failure.messages,
+                FailureKind::Exit(status) if status.code().is_some() => failure.messages,
+                FailureKind::NoOutput => failure.messages,
                 _ => return None,
             },
         };
         Some(String::from_utf8_lossy(&messages.naming(&action.names()).concat()).into_owned())
     }
 
-    pub(crate) fn look_up(&self, action: &Action) -> Option<Outcome> {
+    pub(crate) fn look_up(&self, action: &Action) -> Option<Finished> {
         let (start, store) = (Instant::now(), self.store.as_ref()?);
         let key = self.key(action)?;
         let output = ActionOutput::from_payload(store.get(&key)?).filter(|it| is_whole(action, it));
@@ -252,7 +252,7 @@ impl Runner {
     }
 
     /// Asks the remote cache, then the executor. `None` if the action is left to be run here.
-    pub fn run_remotely(&self, action: &Action) -> Option<Result<Outcome, Failure>> {
+    pub fn run_remotely(&self, action: &Action) -> Option<Result<Finished, Failure>> {
         let (start, remote, key) = (Instant::now(), self.remote_for(action)?, self.key(action)?);
         let fetch = || {
             if let Some(found) = remote.look_up(&key)?.filter(|it| is_whole(action, it)) {
@@ -268,11 +268,11 @@ impl Runner {
                 self.save(&key, &output);
                 Ok(self.finish(action, start, output, origin, Usage::default()))
             }
-            Err(error) => Err(Failure::new(action, Cause::Remote(error))),
+            Err(error) => Err(Failure::new(action, FailureKind::Remote(error))),
         })
     }
 
-    pub(crate) fn run_locally(&self, action: &Action) -> Result<Outcome, Failure> {
+    pub(crate) fn run_locally(&self, action: &Action) -> Result<Finished, Failure> {
         let start = Instant::now();
         let run =
             local::run(action, self.description_for_run(action).as_deref(), self.keeps_failed_runs);
@@ -307,12 +307,12 @@ impl Runner {
         output: ActionOutput,
         origin: Origin,
         usage: Usage,
-    ) -> Outcome {
+    ) -> Finished {
         let misses = if origin.is_hit() { Vec::new() } else { self.explain(action) };
         let work = Work { origin: Some(origin), usage, misses, ..work(action) };
         self.timeline.record(&action.label, start, work);
         let output = ActionOutput { file: self.spool.keep(output.file), ..output };
-        Outcome { output, origin, names: action.names(), usage }
+        Finished { output, origin, names: action.names(), usage }
     }
 
     fn explain(&self, action: &Action) -> Vec<Miss> {

@@ -24,7 +24,7 @@ static IS_OWN_PROGRAM: LazyLock<bool> =
     LazyLock::new(|| crate::stock::is_fatlink(OWN_PROGRAM.as_ref()));
 
 /// The tool's wait status and what it took, or the number of the error that kept it from starting.
-type Report = Result<(i32, Usage), i32>;
+type ExitNotice = Result<(i32, Usage), i32>;
 
 /// Does a starter's work, if `arguments` are a starter's. Only a program that calls this first of
 /// all gets starters; any other forks.
@@ -40,7 +40,7 @@ pub fn serve(arguments: &[OsString]) -> Option<ExitCode> {
     }
     let mut command = Command::new(tool);
     let child = children::dying_with_caller(command.args(words).stdin(Stdio::null())).spawn();
-    let report: Report = match child.and_then(|child| children::wait_for(child.id() as i32)) {
+    let report: ExitNotice = match child.and_then(|child| children::wait_for(child.id() as i32)) {
         Ok((status, usage)) => Ok((status.into_raw(), usage)),
         Err(error) => Err(error.raw_os_error().unwrap_or(libc::EINVAL)),
     };
@@ -71,7 +71,7 @@ pub(super) fn run(tool: &mut Command) -> io::Result<(Output, Usage)> {
     if !output.status.success() {
         return Ok((output, usage));
     }
-    let report: Report = serde_json::from_slice(&children::read_from_start(report)?)?;
+    let report: ExitNotice = serde_json::from_slice(&children::read_from_start(report)?)?;
     let (status, usage) = report.map_err(io::Error::from_raw_os_error)?;
     Ok((Output { status: ExitStatus::from_raw(status), ..output }, usage))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Origin, Outcome, Runner, Usage, local};
+use super::{Finished, Origin, Runner, Usage, local};
 use crate::ocloc::batch;
 use crate::{Action, ActionOutput, Failure, Messages};
 
@@ -15,14 +15,14 @@ impl Action {
 impl Runner {
     /// For actions that can run with the first. If the joint run is not plainly good, each runs
     /// alone, and so fails in its own words.
-    pub(crate) fn run_together(&self, actions: &[Action]) -> Vec<Result<Outcome, Failure>> {
+    pub(crate) fn run_together(&self, actions: &[Action]) -> Vec<Result<Finished, Failure>> {
         match self.try_together(actions) {
             Some(outcomes) => outcomes.into_iter().map(Ok).collect(),
             None => actions.iter().map(|action| self.run_locally(action)).collect(),
         }
     }
 
-    fn try_together(&self, actions: &[Action]) -> Option<Vec<Outcome>> {
+    fn try_together(&self, actions: &[Action]) -> Option<Vec<Finished>> {
         let [first, _, ..] = actions else { return None };
         let (start, commands) =
             (Instant::now(), Vec::from_iter(actions.iter().map(|action| &action.command)));

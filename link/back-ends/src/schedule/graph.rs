@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::Slots;
 use super::scheduler::Scheduler;
 use crate::children::Interrupted;
-use crate::{Action, Blob, CommandLine, Failure, Outcome, Runner};
+use crate::{Action, Blob, CommandLine, Failure, Finished, Runner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ActionId(pub(super) usize);
@@ -26,7 +26,7 @@ pub(super) struct Node {
     /// The size of the image that it works on, or what that [weighs](Graph::weigh).
     pub bytes: usize,
     /// Stays empty if an action before it failed.
-    pub result: Option<Result<Outcome, Failure>>,
+    pub result: Option<Result<Finished, Failure>>,
 }
 
 /// It may be filled and executed any number of times.
@@ -89,7 +89,7 @@ impl Graph {
     }
 
     /// `None` if the action is pending, or one before it failed.
-    pub fn result(&self, action: ActionId) -> Option<&Result<Outcome, Failure>> {
+    pub fn result(&self, action: ActionId) -> Option<&Result<Finished, Failure>> {
         self.nodes[action.0].result.as_ref()
     }
 

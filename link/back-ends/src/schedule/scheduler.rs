@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::memory::Memory;
 use super::{ActionId, Graph, Input, Share, Slots};
 use crate::children::{self, Interrupted};
-use crate::{Action, Failure, Outcome, Runner};
+use crate::{Action, Failure, Finished, Runner};
 
 /// The bitcode that the actions of one run may add up to, which takes `ocloc` about two seconds.
 const BATCH_BYTES: usize = 128 << 10;
@@ -25,8 +25,8 @@ type Queue = BTreeMap<(u64, Reverse<ActionId>), Action>;
 enum Event {
     Token(std::io::Result<Acquired>),
     /// One run, which may have done several actions.
-    Ran(Vec<ActionId>, Vec<Result<Outcome, Failure>>),
-    RemoteAnswered(ActionId, Box<Action>, Option<Result<Outcome, Failure>>),
+    Ran(Vec<ActionId>, Vec<Result<Finished, Failure>>),
+    RemoteAnswered(ActionId, Box<Action>, Option<Result<Finished, Failure>>),
     Panicked(Box<dyn std::any::Any + Send>),
 }
 
@@ -234,7 +234,7 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         }
     }
 
-    fn finish(&mut self, id: ActionId, result: Option<Result<Outcome, Failure>>) {
+    fn finish(&mut self, id: ActionId, result: Option<Result<Finished, Failure>>) {
         self.graph.nodes[id.0].result = result;
         (self.finished)(self.graph.label(id));
         for &reader in &self.readers[id.0] {

@@ -31,7 +31,7 @@ pub struct Ended {
     pub dependencies: PathBuf,
 }
 
-type Report = (Task, io::Result<(Output, Usage)>);
+type Completion = (Task, io::Result<(Output, Usage)>);
 
 pub struct Processes<'a> {
     folder: &'a Path,
@@ -40,7 +40,7 @@ pub struct Processes<'a> {
     /// How many passes the memory has room for.
     fitting: u64,
     running: Vec<(Task, Handle, Phase<'a>)>,
-    reports: (Sender<Report>, Receiver<Report>),
+    reports: (Sender<Completion>, Receiver<Completion>),
     largest_peak: u64,
 }
 

@@ -15,7 +15,7 @@ use super::fallback::jit_options;
 use super::fat::Container;
 use super::{Listing, PlannedCode, PlannedImage, TargetImages};
 use crate::flags::wrap::Description;
-use crate::left_out::{self, Allowances, ImageEntries, Judge, Report, Ruling};
+use crate::left_out::{self, Allowances, ImageEntries, Judge, LinkFindings, Ruling};
 use crate::link::Linker;
 use crate::messages::name_kernels;
 use crate::split::IrImage;
@@ -132,7 +132,7 @@ impl<'a> Compilation<'a> {
         images: &[&IrImage],
         linker: &Linker,
         graph: &mut Graph,
-        report: &mut Report,
+        report: &mut LinkFindings,
     ) -> Result<TargetImages<'_>> {
         let (mut planned, mut kinds) = (Vec::new(), HashMap::new());
         for image in images {
@@ -142,7 +142,7 @@ impl<'a> Compilation<'a> {
                 Entry::Vacant(new) => new.insert(self.commands(level, emulates, linker)?),
             };
             // The general image of the same kernels is reported.
-            let mut unreported = Report::default();
+            let mut unreported = LinkFindings::default();
             let report = if image.is_baked { &mut unreported } else { &mut *report };
             let (actions, code) = self.plan_code(image, commands, linker, graph, report);
             let is_placeholder = matches!(code, PlannedCode::Placeholder(_));
@@ -175,7 +175,7 @@ impl<'a> Compilation<'a> {
         Commands { recipe, list }: &Commands,
         linker: &Linker,
         graph: &mut Graph,
-        report: &mut Report,
+        report: &mut LinkFindings,
     ) -> (Vec<(ActionId, String)>, PlannedCode) {
         let entries = ImageEntries::new(&image.symbols, &image.properties);
         let mut keeps = |name: &str, judge: Option<Judge>| {

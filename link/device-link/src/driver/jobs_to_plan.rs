@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::job::{Job, strip_prefix};
-use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, TargetPlan};
+use super::plan::{DeviceInput, Modules, NotUnderstood, ObjectPlan, Stage, StepPlan, TargetPlan};
 use super::stand_ins::{StandIn, StandIns};
 use super::{known_flags, members};
 use crate::flags::{post_link, wrap};
@@ -118,7 +118,7 @@ impl Reader<'_> {
             None if file.as_bytes().starts_with(b"@") => None,
             None => {
                 let source_file = self.source_files.get(Path::new(file)).cloned();
-                let sources = vec![Source { source_file, ..Source::new(file, None) }];
+                let sources = vec![DeviceInput { source_file, ..DeviceInput::new(file, None) }];
                 Some(Modules { sources, ..Modules::default() })
             }
         }
@@ -153,7 +153,7 @@ impl Reader<'_> {
         for (id, output) in ids.zip(job.values("-output=")) {
             let value = match id.split_once('-')? {
                 ("sycl", target) => {
-                    let source = |path: &PathBuf| Source::new(path, [target.to_owned()]);
+                    let source = |path: &PathBuf| DeviceInput::new(path, [target.to_owned()]);
                     let sources = files.iter().map(source).collect();
                     Value::Modules(Modules { sources, ..Modules::default() })
                 }

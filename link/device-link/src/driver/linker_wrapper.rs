@@ -13,7 +13,9 @@ use memchr::memmem;
 
 use super::host_inputs::input_files;
 use super::job::Job;
-use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, Stage, StepPlan, Stop, TargetPlan};
+use super::plan::{
+    DeviceInput, Modules, NotUnderstood, ObjectPlan, Stage, StepPlan, Stop, TargetPlan,
+};
 use crate::flags::wrap;
 use crate::input::{self, Part};
 
@@ -305,7 +307,7 @@ impl Group {
         let architecture = Triple::parse(&first.target).architecture;
         let names: IndexSet<_> =
             files.named_by(&self.modules).map(|it| it.target.clone()).collect();
-        let source = |(path, _): &(PathBuf, _)| Source::new(path, names.iter().cloned());
+        let source = |(path, _): &(PathBuf, _)| DeviceInput::new(path, names.iter().cloned());
         let triple = first.target.splitn(4, '-').take(3).collect::<Vec<_>>().join("-");
         let library = |file: &OsString| library(job, file, &triple, scratch);
         let modules = Modules {
@@ -339,15 +341,15 @@ impl Group {
 }
 
 /// The library that the dry run's `file` is, or was taken out of.
-fn library(job: &Job, file: &OsStr, triple: &str, scratch: &Path) -> Option<Source> {
+fn library(job: &Job, file: &OsStr, triple: &str, scratch: &Path) -> Option<DeviceInput> {
     let Ok(name) = Path::new(file).strip_prefix(scratch) else {
-        return Some(Source::new(file, None));
+        return Some(DeviceInput::new(file, None));
     };
     let (stem, _) = name.to_str()?.split_once(&format!("-{triple}"))?;
     let folder = Path::new(values(job, "sycl-device-library-location").last()?);
     let mut names = values(job, "sycl-device-libraries").flat_map(|list| list.split(','));
     let name = names.find(|name| Path::new(name).file_stem().is_some_and(|it| it == stem))?;
-    Some(Source::new(folder.join(name), [triple.to_owned()]))
+    Some(DeviceInput::new(folder.join(name), [triple.to_owned()]))
 }
 
 /// Each command reads the image or what an earlier one wrote, and names one new temporary file.

@@ -14,7 +14,8 @@ use anyhow::Result;
 use memchr::memmem;
 
 use super::plan::NotUnderstood;
-use crate::input::{self, Member, Object, Role, SYMBOL_LIST};
+use crate::input::{self, Member, Object, Role};
+use fatlink_image_format::symbol_list::SECTION as SYMBOL_LIST;
 
 /// An input of the host link, as linkers name it. Paths are canonical.
 #[derive(Clone, PartialEq, Eq, Hash)]

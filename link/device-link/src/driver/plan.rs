@@ -58,9 +58,9 @@ pub struct TargetPlan {
 /// The inputs of one target.
 #[derive(Clone, Default)]
 pub struct Modules {
-    pub sources: Vec<Source>,
+    pub sources: Vec<DeviceInput>,
     /// They supply only what the sources need.
-    pub libraries: Vec<Source>,
+    pub libraries: Vec<DeviceInput>,
     /// A program that the host linker made of the same inputs, to show which members it takes.
     /// Its map lies beside it.
     pub host_link: Option<PathBuf>,
@@ -69,7 +69,7 @@ pub struct Modules {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Source {
+pub struct DeviceInput {
     pub path: PathBuf,
     /// The parts of an object or archive to take; none for a bare module.
     pub targets: Vec<String>,
@@ -87,7 +87,7 @@ pub struct StepPlan {
     pub output: OsString,
 }
 
-impl Source {
+impl DeviceInput {
     pub fn new(path: impl Into<PathBuf>, targets: impl IntoIterator<Item = String>) -> Self {
         Self { path: path.into(), targets: targets.into_iter().collect(), source_file: None }
     }

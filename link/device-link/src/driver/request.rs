@@ -15,7 +15,7 @@ use super::host_inputs::input_files;
 use super::job::Job;
 use super::known_flags::post_link_flags;
 use super::members::HostLink;
-use super::plan::{Modules, NotUnderstood, ObjectPlan, Source, StepPlan, Stop, TargetPlan};
+use super::plan::{DeviceInput, Modules, NotUnderstood, ObjectPlan, StepPlan, Stop, TargetPlan};
 use crate::build::Compilation;
 use crate::input::{self, DeviceModule, Object, Part, Role};
 use crate::left_out::Judge;
@@ -96,11 +96,11 @@ impl<'p> Files<'p> {
     /// The modules for the sources' targets, and one of each object that has none for them.
     fn modules(
         &self,
-        sources: &[Source],
+        sources: &[DeviceInput],
         host_link: Option<&Path>,
     ) -> Result<[Vec<DeviceModule>; 2], NotUnderstood> {
         let (mut modules, mut absent) = (Vec::new(), Vec::new());
-        for Source { path, targets, source_file } in IndexSet::<_>::from_iter(sources) {
+        for DeviceInput { path, targets, source_file } in IndexSet::<_>::from_iter(sources) {
             let objects = &self.objects[&**path];
             let roles = match host_link {
                 Some(program) => self.host_links[program].roles(path, objects)?,

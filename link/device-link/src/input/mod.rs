@@ -11,13 +11,12 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use fatlink_back_ends::Blob;
 use fatlink_image_format::layout::sections;
-use object::read::archive::ArchiveFile;
+use fatlink_image_format::offload_bundle::{self, Bundle};
+use fatlink_image_format::symbol_list;
 use object::{Object as _, ObjectSection, archive};
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
-/// Lists `sycl-TARGET.SYMBOL` for each device symbol, and outlasts a host link.
-pub(crate) const SYMBOL_LIST: &str = ".tgtsym";
 const EMBEDDED_OBJECT: &[u8] = b"llvm.embedded.object";
 const SYCL_PREFIX: &str = "sycl-";
 const HOST_PREFIX: &str = "host-";
@@ -127,13 +126,12 @@ pub fn read(path: &Path) -> Result<Vec<Object>> {
 
 fn members(path: &Path, bytes: &Bytes) -> Result<Vec<Object>> {
     let mut objects = Vec::new();
-    for member in ArchiveFile::parse(&**bytes)?.members() {
-        let member = member?;
-        let own_name = Path::new(OsStr::from_bytes(member.name()));
-        let file = member.is_thin().then(|| path.with_file_name(own_name));
+    for member in fatlink_image_format::archive::members(bytes)? {
+        let own_name = Path::new(OsStr::from_bytes(member.name));
+        let file = member.bytes.is_none().then(|| path.with_file_name(own_name));
         let contents = match &file {
             Some(file) => Bytes::from_owner(fatlink_files::read(file)?),
-            None => bytes.slice_ref(member.data(&**bytes)?),
+            None => bytes.slice_ref(member.bytes.unwrap_or_default()),
         };
         let object = Object::parse(format!("{}({})", path.display(), own_name.display()), contents);
         let mut object = object.with_context(|| format!("member {}", own_name.display()))?;
@@ -149,8 +147,9 @@ impl Object {
         let mut object = Self { name, ..Self::default() };
         if bytes.starts_with(ELF_MAGIC) {
             object.add_sections(&bytes)?;
-        } else if bytes.starts_with(containers::BUNDLE_MAGIC.as_bytes()) {
-            for (id, code) in containers::bundle_entries(&bytes)? {
+        } else if bytes.starts_with(offload_bundle::MAGIC) {
+            for offload_bundle::Entry { id, range } in Bundle::parse(&bytes)?.entries {
+                let code = bytes.slice(range);
                 object.host = object.host.or(id.starts_with(HOST_PREFIX).then(|| code.clone()));
                 object.add_bundled(&id, code);
             }
@@ -166,7 +165,7 @@ impl Object {
         for section in object::File::parse(&**bytes)?.sections() {
             let data = || section.data().map(|data| bytes.slice_ref(data));
             match section.name()? {
-                SYMBOL_LIST => self.symbol_list = data()?,
+                symbol_list::SECTION => self.symbol_list = data()?,
                 sections::UNLINKED_OFFLOADING => {
                     for part in containers::offload_binaries(&data()?)? {
                         self.has_other_offloading |= part.is_none();
@@ -174,8 +173,8 @@ impl Object {
                     }
                 }
                 name => {
-                    if let Some(id) = name.strip_prefix(containers::BUNDLE_MAGIC) {
-                        self.add_bundled(id, data()?);
+                    if name.as_bytes().starts_with(offload_bundle::MAGIC) {
+                        self.add_bundled(&name[offload_bundle::MAGIC.len()..], data()?);
                     }
                 }
             }
@@ -195,8 +194,7 @@ impl Object {
     /// Its device symbols, each after its target. A linked program lists those of every object that
     /// went into it.
     pub fn listed_symbols(&self) -> impl Iterator<Item = &[u8]> {
-        let lines = self.symbol_list.split(|&byte| byte == 0);
-        lines.filter_map(|line| line.strip_prefix(SYCL_PREFIX.as_bytes()))
+        symbol_list::lines(&self.symbol_list).map(|line| line.name)
     }
 
     pub fn module(&self, part: &Part, role: Role) -> DeviceModule {

@@ -10,7 +10,7 @@ use fatlink_image_format::Requirements;
 use fatlink_image_format::words::join;
 use indexmap::IndexSet;
 
-use super::{Allowances, Judge, Report};
+use super::{Allowances, Judge, LinkFindings};
 use crate::messages::{Level, name_kernels};
 
 pub struct Narrowed {
@@ -86,7 +86,7 @@ pub fn narrow(
 }
 
 impl Narrowed {
-    pub fn add_to(&self, report: &mut Report, kernels: &[impl AsRef<str>]) {
+    pub fn add_to(&self, report: &mut LinkFindings, kernels: &[impl AsRef<str>]) {
         let (devices, needs) = (join(&self.left_out, ", "), join(&self.unmet, " and "));
         let rest = if self.command.is_none() {
             "; no listed device is left, so the image is empty"

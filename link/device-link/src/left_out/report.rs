@@ -64,7 +64,7 @@ struct TargetReport {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct LinkFindings {
     targets: IndexMap<String, TargetReport>,
     /// By kind and name, with the kernels that reach each.
     undefined: IndexMap<String, IndexSet<String>>,
@@ -81,7 +81,7 @@ pub struct Report {
     pub split: SplitMode,
 }
 
-impl Report {
+impl LinkFindings {
     /// Once for each image and device.
     pub fn add(&mut self, target: &str, entries: &ImageEntries, ruling: &Ruling) {
         if ruling.keeps_code() && !ruling.at_launch.is_empty() {

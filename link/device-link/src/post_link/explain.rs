@@ -5,7 +5,7 @@ use std::fmt::Write;
 use fatlink_device_config::{all_aspects, aspect_by_name, aspect_label};
 use fatlink_image_format::AspectId;
 use fatlink_image_format::words::{join, nearest, short_name};
-use fatlink_post_link::{Cause, Explanation, Program};
+use fatlink_post_link::{AspectOrigin, Explanation, Program};
 
 use crate::UsageError;
 use crate::messages::{Level, Observer};
@@ -64,14 +64,14 @@ fn text(Explanation { aspect, chain, cause }: &Explanation) -> String {
         }
     }
     match cause {
-        Cause::Declared => line(format_args!("declared with [[sycl::device_has]]")),
-        Cause::Marked => line(format_args!(
+        AspectOrigin::Declared => line(format_args!("declared with [[sycl::device_has]]")),
+        AspectOrigin::Marked => line(format_args!(
             "marked by the compiler, for a type or built-in that the source uses"
         )),
-        Cause::Code(places) if places.is_empty() => {
+        AspectOrigin::Code(places) if places.is_empty() => {
             line(format_args!("used in its code; compile with -g for the line"))
         }
-        Cause::Code(places) => {
+        AspectOrigin::Code(places) => {
             for (depth, place) in places.iter().enumerate() {
                 line(format_args!(
                     "{} {}:{}",

@@ -6,7 +6,7 @@ use fatlink_post_link::{Program, SplitMode, placeholder_for};
 
 use super::PostLink;
 use super::publish::{self, Publisher};
-use crate::left_out::{Report, argument_limits};
+use crate::left_out::{LinkFindings, argument_limits};
 use crate::messages::Level;
 use crate::shims::Caller;
 use crate::split::largest_arguments;
@@ -28,7 +28,7 @@ impl PostLink<'_> {
         let (flags, survey, caller) = (self.flags, Program::survey(self.input), Caller::default());
         let judges = self.judges(survey.as_ref().and_then(Program::target), &caller)?;
         let limits = argument_limits(judges.iter().copied());
-        let (mut words, mut report) = (flags.for_stock.clone(), Report::default());
+        let (mut words, mut report) = (flags.for_stock.clone(), LinkFindings::default());
         report.split = flags.options.split;
         if !flags.ir_only && survey.as_ref().is_some_and(|it| it.needs_split_by_kernel(&limits)) {
             report.split = SplitMode::Kernel;

@@ -11,7 +11,7 @@ use fatlink_post_link::{Error, Options, Program, SplitImage};
 pub use explain::Wanted;
 
 use crate::flags::post_link::{Flags, Output};
-use crate::left_out::{Judge, Report, absent_aspects, argument_limits};
+use crate::left_out::{Judge, LinkFindings, absent_aspects, argument_limits};
 use crate::messages::{Level, Observer};
 use crate::shims::Caller;
 use crate::split::{bfloat16_libraries, largest_arguments};
@@ -135,7 +135,7 @@ impl<'a> PostLink<'a> {
                 })?)
             })?;
 
-        let mut report = Report::default();
+        let mut report = LinkFindings::default();
         split.undefined().iter().for_each(|undefined| report.add_undefined(undefined));
         split.sharings().iter().for_each(|sharing| report.add_sharing(sharing));
         split.exported_state().iter().for_each(|state| report.add_exported_state(state));

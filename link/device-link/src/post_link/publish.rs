@@ -11,7 +11,7 @@ use fatlink_image_format::{FileTable, PropertySets, Requirements, names};
 use fatlink_post_link::SpecConstantMode;
 
 use crate::flags::post_link::Flags;
-use crate::left_out::{ImageEntries, Judge, Report, Ruling};
+use crate::left_out::{ImageEntries, Judge, LinkFindings, Ruling};
 use crate::shims::Caller;
 use crate::split::IrImage;
 
@@ -97,7 +97,7 @@ impl<'a> Publisher<'a> {
         )?)
     }
 
-    pub fn report(&self, written: &[Written], caller: &Caller, report: &mut Report) {
+    pub fn report(&self, written: &[Written], caller: &Caller, report: &mut LinkFindings) {
         let is_jit = self.flags.options.spec_constants == Some(SpecConstantMode::Native);
         for (table, judge) in self.judges.iter().enumerate() {
             let Some(Judge { device, .. }) = judge else { continue };

@@ -8,18 +8,18 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use fatlink_back_ends::{
-    Action, Argument, Blob, Cause, CommandLine, Failure, Folder, LinkMarks, Outcome, Request,
-    Runner, Tool, later_inputs, spare_processors,
+    Action, Argument, Blob, CommandLine, Failure, FailureKind, Finished, Folder, LinkMarks,
+    Request, Runner, Tool, later_inputs, spare_processors,
 };
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{AspectId, empty_spirv_module, spirv_kernels};
 use fatlink_store::{Counter, KeyBuilder};
 
 use super::Caller;
-use crate::left_out::{Allowances, Narrowed, Report, narrow};
+use crate::left_out::{Allowances, LinkFindings, Narrowed, narrow};
 use crate::messages::Observer;
 
-type Ended = Result<Outcome, Failure>;
+type Ended = Result<Finished, Failure>;
 
 pub enum Served {
     /// The output file is written if the status is success and the tool made one.
@@ -40,7 +40,7 @@ pub fn serve(
     let asked = CommandLine::new(tool, request.arguments.clone(), Folder::Current);
     let shim = Shim { runner, asked, devices };
     let conclude = |narrowed: &Narrowed, kernels: &[String]| {
-        let mut report = Report::default();
+        let mut report = LinkFindings::default();
         narrowed.add_to(&mut report, kernels);
         report.conclude(Caller::default().is_strict(), observer)
     };
@@ -53,8 +53,8 @@ pub fn serve(
             (ExitStatus::default(), done.output.messages)
         }
         Err(failure) => match failure.cause {
-            Cause::Exit(status) => (status, failure.messages),
-            Cause::NoOutput => (ExitStatus::from_raw(0), failure.messages),
+            FailureKind::Exit(status) => (status, failure.messages),
+            FailureKind::NoOutput => (ExitStatus::from_raw(0), failure.messages),
             _ => bail!(failure),
         },
     };
@@ -165,7 +165,7 @@ impl Shim<'_> {
         // Post-link may have kept this image on the word of a configuration that we were not
         // given. So `ocloc` has the last word before all of the code is dropped.
         match self.run(&as_asked(input), later) {
-            Err(Failure { cause: Cause::Exit(_), .. }) => {}
+            Err(Failure { cause: FailureKind::Exit(_), .. }) => {}
             ended => return Ok(ended),
         }
         conclude(&narrowed, &kernels)?;

@@ -11,7 +11,7 @@ use fatlink_post_link::ModuleSummary;
 use crate::driver::{Job, asks_for_jit};
 use crate::flags::syntax;
 use crate::input;
-use crate::left_out::{Allowances, Report};
+use crate::left_out::{Allowances, LinkFindings};
 use crate::resolve::is_kernel;
 
 /// Empty if no compiler started this process. It is read when it is first asked.
@@ -72,7 +72,7 @@ impl Caller {
     }
 
     /// For a target that got no kernel at all: reports those that the link's objects have.
-    pub fn report_absent(&self, target: &str, is_jit: bool, report: &mut Report) {
+    pub fn report_absent(&self, target: &str, is_jit: bool, report: &mut LinkFindings) {
         let command = self.command();
         // The driver then splits each object by itself.
         if command.has("-fno-sycl-rdc")

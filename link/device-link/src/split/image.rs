@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::SplitSettings;
 use super::kept::{as_bytes, as_text};
 use super::stock::StockRun;
-use crate::left_out::Report;
+use crate::left_out::LinkFindings;
 use crate::messages::{Level, Observer};
 
 /// No device takes fewer bytes of arguments, so smaller kernels never need explaining.
@@ -125,7 +125,7 @@ impl UnitImages {
         })
     }
 
-    pub fn add_findings_to(&self, report: &mut Report) {
+    pub fn add_findings_to(&self, report: &mut LinkFindings) {
         self.undefined.iter().for_each(|undefined| report.add_undefined(undefined));
         self.sharings.iter().for_each(|sharing| report.add_sharing(sharing));
         self.exported_state.iter().for_each(|state| report.add_exported_state(state));
@@ -150,7 +150,7 @@ pub fn largest_arguments(program: &Program) -> BTreeMap<String, String> {
 }
 
 /// The images from which the runtime links bfloat16 conversions into those that import them.
-pub fn bfloat16_libraries(folder: &Path, report: &mut Report) -> Result<Vec<IrImage>> {
+pub fn bfloat16_libraries(folder: &Path, report: &mut LinkFindings) -> Result<Vec<IrImage>> {
     let mut images = Vec::new();
     for library in Bfloat16Library::ALL {
         let path = folder.join(library.file_name());

@@ -25,7 +25,7 @@ pub(crate) struct Dispatcher {
     program: OnceLock<Result<Blob>>,
 }
 
-pub(crate) enum Report {
+pub(crate) enum WorkerReply {
     Done(Blob, Origin),
     /// The tool itself refused its input, as it will presumably do here.
     ToolFailed,
@@ -68,12 +68,12 @@ impl Dispatcher {
         services: &Services,
         action: &ActionBlobs,
         policy: CachePolicy,
-    ) -> Result<Report> {
+    ) -> Result<WorkerReply> {
         let run = async |server: Arc<Server>| {
             let response = server.execute(action, policy).await?;
             let was_cached = response.cached_result;
             match self.report(&server, response).await {
-                done @ Ok(Report::Done(..)) => done,
+                done @ Ok(WorkerReply::Done(..)) => done,
                 // A server may keep a bad worker's failure, or a result whose output it has lost.
                 Ok(_) | Err(Fault::Refused(_) | Fault::Missing | Fault::Damaged) if was_cached => {
                     self.report(&server, server.execute(action, CachePolicy::Skip).await?).await
@@ -84,13 +84,17 @@ impl Dispatcher {
         services.runtime().block_on(services.call(Service::Execution, run))
     }
 
-    async fn report(&self, server: &Arc<Server>, response: api::ExecuteResponse) -> Result<Report> {
+    async fn report(
+        &self,
+        server: &Arc<Server>,
+        response: api::ExecuteResponse,
+    ) -> Result<WorkerReply> {
         let result = response.result.ok_or_else(|| Fault::Refused("sent no result".to_owned()))?;
         let origin = if response.cached_result { Origin::RemoteHit } else { Origin::RemoteRun };
         match u8::try_from(result.exit_code) {
-            Ok(0) => Ok(Report::Done(server.download_output(result).await?, origin)),
-            Ok(TOOL_FAILED) => Ok(Report::ToolFailed),
-            Ok(NOT_REUSABLE) => Ok(Report::NotReusable),
+            Ok(0) => Ok(WorkerReply::Done(server.download_output(result).await?, origin)),
+            Ok(TOOL_FAILED) => Ok(WorkerReply::ToolFailed),
+            Ok(NOT_REUSABLE) => Ok(WorkerReply::NotReusable),
             _ => {
                 let said = match result.stderr_digest {
                     Some(digest) => server.download(digest, result.stderr_raw).await?.bytes,

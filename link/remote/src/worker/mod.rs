@@ -11,7 +11,7 @@ use fatlink_back_ends::ActionOutput;
 use fatlink_store::Key;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use dispatch::{Dispatcher, Report};
+pub(crate) use dispatch::{Dispatcher, WorkerReply};
 pub use serve::{Refusal, serve};
 
 use crate::protocol::{Blob, Fault, Result};

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs};
 
-use fatlink_back_ends::{Action, Argument, Cause, CommandLine, Folder, Runner, Slot, Tool};
+use fatlink_back_ends::{Action, Argument, CommandLine, FailureKind, Folder, Runner, Slot, Tool};
 
 use super::{NOT_REUSABLE, REQUEST_FILE, Request, TOOL_FAILED, Word, Work};
 use crate::protocol::OUTPUT;
@@ -51,7 +51,7 @@ pub fn serve() -> Result<(), Refusal> {
         )));
     };
     let output = runner.run_uncached(&action).map_err(|failure| match failure.cause {
-        Cause::Exit(status) if status.code().is_some() => {
+        FailureKind::Exit(status) if status.code().is_some() => {
             Refusal { exit_status: TOOL_FAILED, ..refusal(failure) }
         }
         _ => refusal(failure),

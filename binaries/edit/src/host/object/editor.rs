@@ -12,7 +12,7 @@ use object::read::elf::{FileHeader, SectionHeader, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex};
 use rustc_hash::FxHashMap;
 
-use crate::error::{Cause, Result, damaged, unsafe_layout};
+use crate::error::{FileError, Result, damaged, unsafe_layout};
 use crate::output::{Extent, Extents};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -165,7 +165,7 @@ impl<'f, 'a> Editor<'f, 'a> {
                 _ => continue,
             };
         }
-        self.lay_out().ok_or_else(|| Cause::Layout("parts of its device code overlap".into()))
+        self.lay_out().ok_or_else(|| FileError::Layout("parts of its device code overlap".into()))
     }
 
     fn updated_relocations(&self, table: &EditedSection) -> Result<Vec<u8>> {

@@ -11,17 +11,15 @@ use fatlink_image_format::elf::{ElfLayout, MAX_ALIGNMENT};
 use fatlink_image_format::layout::{
     ImageLayout, POINTER_BYTES, descriptor, image, image_record, property_set, sections,
 };
+use fatlink_image_format::symbol_list;
 use object::elf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::editor::{Editor, Place};
 use super::{Edit, notes, record_layout};
 use crate::code::{Blob, BlobId, Stored};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::output::{Extent, Extents};
-
-/// Lists `sycl-TRIPLE.SYMBOL` for each symbol of unlinked device code.
-const DEVICE_SYMBOLS: &str = ".tgtsym";
 
 /// The runtime's record of one image.
 struct Record<'i> {
@@ -46,7 +44,7 @@ pub fn edit<'a>(
 ) -> Result<Extents<'a>> {
     let mut editor = Editor::new(file)?;
     edit_images(&mut editor, edit.blobs, images, stored).ok_or_else(|| {
-        Cause::Layout("the records of its images are not where they belong".into())
+        FileError::Layout("the records of its images are not where they belong".into())
     })?;
     drop_unlinked(&mut editor, edit.keeps_unlinked);
     editor.finish()
@@ -191,15 +189,9 @@ fn drop_unlinked(editor: &mut Editor, keeps: &mut dyn FnMut(&str) -> bool) {
             editor.remove(index);
         }
     }
-    for (index, section) in editor.file.named(DEVICE_SYMBOLS) {
-        let mut start = 0;
-        for symbol in section.data.split_inclusive(|&byte| byte == 0) {
-            let end = start + symbol.len() as u64;
-            let name = symbol.strip_prefix(b"sycl-").unwrap_or_default();
-            if name.split(|&byte| byte == b'.').next().is_some_and(|own| dropped.contains(own)) {
-                editor.cut(index, start..end);
-            }
-            start = end;
+    for (index, section) in editor.file.named(symbol_list::SECTION) {
+        for line in symbol_list::lines(section.data).filter(|line| dropped.contains(line.triple)) {
+            editor.cut(index, line.place);
         }
     }
 }

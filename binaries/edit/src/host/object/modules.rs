@@ -3,7 +3,7 @@
 use fatlink_image_format::elf::{ElfLayout, MAX_ALIGNMENT};
 
 use super::editor::{Editor, Place};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::modules::Repacked;
 use crate::output::{Extent, Extents};
 
@@ -22,7 +22,7 @@ pub fn edit<'a>(object: &'a [u8], start: u64, modules: &[Repacked<'_, 'a>]) -> R
     for Repacked { module, content, .. } in changed {
         let place = Place::of(&file, module.offset - start);
         let place =
-            place.ok_or_else(|| Cause::Layout("its device code is in no section".into()))?;
+            place.ok_or_else(|| FileError::Layout("its device code is in no section".into()))?;
         let (length, mut new) = (module.bytes().len() as u64, content.clone());
         let section = &file.sections[place.section];
         // What follows must stay aligned.

@@ -1,6 +1,7 @@
 //! SPIR-V: the one walk over a module's instructions, and what a module declares at its start.
 
 mod calls;
+mod debug_info;
 mod decorations;
 mod fingerprint;
 mod link;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use spirv::{Capability, Op};
 
 pub(super) use calls::CallGraph;
+pub use debug_info::spirv_without_debug_info;
 pub use decorations::{spirv_constant_ids, spirv_undefined_symbols};
 pub use fingerprint::{spirv_fingerprints, spirv_fingerprints_with};
 pub use link::spirv_link;

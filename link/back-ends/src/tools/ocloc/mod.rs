@@ -8,7 +8,6 @@ use std::path::Path;
 
 use fatlink_device_config::IpVersion;
 use fatlink_tool_identity::{Installation, Libraries, intel};
-use object::read::archive::ArchiveFile;
 
 pub use devices::{DeviceBuild, DeviceList};
 
@@ -138,9 +137,8 @@ pub fn ip_versions(runner: &Runner, tool: &Tool, name: &str) -> Vec<IpVersion> {
 /// Without the members that only align the next one. `None` if the archive is damaged.
 fn archive_members(archive: &[u8]) -> Option<Vec<(String, &[u8])>> {
     let mut members = Vec::new();
-    for member in ArchiveFile::parse(archive).ok()?.members() {
-        let member = member.ok()?;
-        members.push((String::from_utf8(member.name().into()).ok()?, member.data(archive).ok()?));
+    for member in fatlink_image_format::archive::members(archive).ok()? {
+        members.push((String::from_utf8(member.name.into()).ok()?, member.bytes?));
     }
     members.retain(|(name, _)| !name.starts_with("pad_"));
     Some(members)

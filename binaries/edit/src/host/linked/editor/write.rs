@@ -11,7 +11,7 @@ use object::read::elf::{Dyn, FileHeader};
 use super::parts::{self, Origin, Part};
 use super::segments::Plan;
 use super::{ADDED_ALIGNMENT, Editor, pointers};
-use crate::error::{Cause, Result};
+use crate::error::{FileError, Result};
 use crate::output::{Extent, Extents};
 
 struct Numbering {
@@ -27,7 +27,7 @@ struct Numbering {
 
 pub fn file<'a>(editor: &Editor<'_, 'a>, plan: Plan) -> Result<Extents<'a>> {
     let file = editor.file;
-    let overlap = || Cause::Layout("its tables, sections and device code overlap".into());
+    let overlap = || FileError::Layout("its tables, sections and device code overlap".into());
     let names = file.header.shstrndx(LE, file.bytes).map_err(|_| overlap())? as usize;
     let numbering = Numbering::new(editor, &plan, names);
     let content = |index: usize| section_content(editor, &numbering, index);

@@ -1,10 +1,10 @@
-//! The modules of this crate import in one direction.
+//! The files of the crates that read binaries import in one direction.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each may import from those before it.
+/// Those of `image-selector`. Each may import from those before it.
 const LAYERS: &str = "choice fallback messages device process drivers load selector interpose ffi";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
@@ -24,7 +24,7 @@ fn first_word(text: &str) -> &str {
 }
 
 fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
+    fatlink_tests::repository().join("image-selector/src")
 }
 
 #[test]
@@ -41,15 +41,19 @@ fn a_layer_imports_only_from_those_before_it() {
     }
 }
 
-/// The files that `file` imports from within its layer. A re-export is no import.
-fn imports(file: &Path) -> Vec<PathBuf> {
+/// The files that `file` imports from within its crate. A folder stands for all that it exports.
+fn imports(file: &Path, root: &Path) -> Vec<PathBuf> {
     let code = code(file);
-    let paths = code.lines().filter_map(|line| line.strip_prefix("use "));
+    let paths =
+        code.lines().filter_map(|line| line.strip_prefix("use ").or(line.strip_prefix("pub use ")));
     let resolve = |mut path: &str| {
         let mut module = match file.ends_with("mod.rs") {
             true => file.parent()?.to_owned(),
             false => file.with_extension(""),
         };
+        if let Some(rest) = path.strip_prefix("crate::") {
+            (module, path) = (root.to_owned(), rest);
+        }
         let is_relative = path.starts_with("super::");
         while let Some(rest) = path.strip_prefix("super::") {
             module.pop();
@@ -68,9 +72,15 @@ fn imports(file: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn no_files_import_each_other_in_a_ring() {
-    let files = sources(&root()).into_iter();
-    let mut left: BTreeMap<_, _> = files.map(|file| (file.clone(), imports(&file))).collect();
-    assert!(left.values().flatten().count() > 20, "the imports were not found");
+    let mut left = BTreeMap::new();
+    for name in ["image-selector", "binaries/catalog", "binaries/report", "binaries/inspect"] {
+        let root = fatlink_tests::repository().join(name).join("src");
+        let files = sources(&root)
+            .into_iter()
+            .filter(|file| file.extension().is_some_and(|kind| kind == "rs"));
+        left.extend(files.map(|file| (file.clone(), imports(&file, &root))));
+    }
+    assert!(left.values().flatten().count() > 100, "the imports were not found");
     while let Some((leaf, _)) =
         left.iter().find(|it| it.1.iter().all(|file| !left.contains_key(file)))
     {
