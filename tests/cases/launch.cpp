@@ -38,7 +38,12 @@ class Largest;
 class Task;
 class Attributed;
 
-void check(const char *what, bool holds) { std::printf("%s: %s\n", what, holds ? "ok" : "WRONG"); }
+bool all_hold = true;
+
+void check(const char *what, bool holds) {
+  std::printf("%s: %s\n", what, holds ? "ok" : "WRONG");
+  all_hold &= holds;
+}
 
 int main() {
   sycl::queue queue;
@@ -95,4 +100,5 @@ int main() {
   }).wait();
   check("reduction", *out == 63 * 32);
   queue.wait();
+  std::puts(all_hold ? "all checks hold" : "some checks fail");
 }
