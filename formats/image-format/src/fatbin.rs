@@ -15,6 +15,8 @@ const HEADER_BYTES: u64 = 16;
 pub const ALIGNMENT: u64 = 8;
 /// No byte of an LZ4 block stands for more than this many.
 const LZ4_MAX_RATIO: u64 = 255;
+/// A quarter smaller than the fast mode, which makes up for what many small members lose to one big one.
+const LZ4_MODE: lz4::block::CompressionMode = lz4::block::CompressionMode::HIGHCOMPRESSION(4);
 
 /// The fields of a member's header.
 mod field {
@@ -253,7 +255,7 @@ impl<'a> Member<'a> {
             return None;
         }
         let (packed, flag) = match packing {
-            Packing::Lz4 => (lz4_flex::block::compress(code), flag::LZ4),
+            Packing::Lz4 => (lz4::block::compress(code, Some(LZ4_MODE), false).ok()?, flag::LZ4),
             Packing::Zstd => (zstd::bulk::compress(code, level).ok()?, flag::ZSTD),
             Packing::Opaque => return None,
         };
@@ -272,7 +274,7 @@ fn expand_lz4(block: &[u8], size: u64) -> Result<Vec<u8>> {
         return Err(refuse("the block is too short for that"));
     }
     let mut code = vec![0; size as usize];
-    match lz4_flex::block::decompress_into(block, &mut code) {
+    match lz4::block::decompress_to_buffer(block, i32::try_from(size).ok(), &mut code) {
         Ok(length) if length == code.len() => Ok(code),
         Ok(length) => Err(refuse(&format!("there are {length}"))),
         Err(error) => Err(refuse(&error.to_string())),

@@ -13,6 +13,8 @@ pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// Of a bundle in a host file, and of each entry in it.
 pub const ALIGNMENT: u64 = 4096;
+/// The most that the wrapper gives an image.
+const PACKED_ALIGNMENT: usize = 16;
 const METHOD_ZSTD: u16 = 1;
 const HASH_BYTES: usize = 8;
 /// Its offset, its length and the length of its id.
@@ -160,11 +162,20 @@ fn entries(list: &[u8], size: u64) -> Result<(Vec<Entry>, usize)> {
 
 /// A plain bundle of these ids and their code. The host's entry is among them, with no code.
 pub fn write(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    write_aligned(entries, ALIGNMENT as usize)
+}
+
+/// As [`write`], for a SYCL image. That starts at no page, so its entries need not either.
+pub fn write_packed(entries: &[(&str, &[u8])]) -> Vec<u8> {
+    write_aligned(entries, PACKED_ALIGNMENT)
+}
+
+fn write_aligned(entries: &[(&str, &[u8])], alignment: usize) -> Vec<u8> {
     let list: usize = entries.iter().map(|(id, _)| ENTRY_BYTES as usize + id.len()).sum();
     let mut bundle = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
     let mut end = bundle.len() + list;
     for (id, code) in entries {
-        let start = end.next_multiple_of(ALIGNMENT as usize);
+        let start = end.next_multiple_of(alignment);
         bundle.extend(
             [start, code.len(), id.len()].map(|field| (field as u64).to_le_bytes()).concat(),
         );
@@ -172,7 +183,7 @@ pub fn write(entries: &[(&str, &[u8])]) -> Vec<u8> {
         end = start + code.len();
     }
     for (_, code) in entries {
-        bundle.resize(bundle.len().next_multiple_of(ALIGNMENT as usize), 0);
+        bundle.resize(bundle.len().next_multiple_of(alignment), 0);
         bundle.extend(*code);
     }
     bundle

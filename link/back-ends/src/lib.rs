@@ -38,4 +38,4 @@ pub use schedule::{
 };
 pub use spool::Spool;
 pub use toolchain::Toolchain;
-pub use tools::{Kind, Request, Tool, llvm_link, llvm_spirv, ocloc};
+pub use tools::{Kind, Request, Tool, lld, llvm_link, llvm_spirv, ocloc};

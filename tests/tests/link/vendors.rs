@@ -72,7 +72,9 @@ fn amd_targets_share_one_bundle_that_the_stock_bundler_reads() {
     let mut bundler = scratch.stock("clang-offload-bundler");
     bundler.words("-type=o -unbundle -input=k.bundle -output=k.hsaco");
     bundler.arg("-targets=hipv4-amdgcn-amd-amdhsa--gfx90a").succeeds();
-    assert!(scratch.read("k.hsaco").starts_with(b"\x7fELF"));
+    let symbols = scratch.command("readelf").words("-sW k.hsaco").succeeds().stdout;
+    assert!(symbols.contains("_ZTS3One.kd") && !symbols.contains("num_vgpr"), "{symbols}");
+    assert!(scratch.read("k.bundle").len() < 2 * scratch.read("k.hsaco").len() + 2048);
 
     link(&scratch, flags).words("-fsycl-link -fPIC k.o -o both.o").succeeds();
     scratch.fatlink().words("prune both.o -o one.o --targets amd_gpu_gfx90a").succeeds();

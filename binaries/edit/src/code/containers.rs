@@ -46,7 +46,7 @@ pub fn trim(code: &[u8], kept: &BTreeSet<usize>) -> Result<Option<Vec<u8>>, Read
     if left.len() == bundle.entries.len() {
         return Ok(None);
     }
-    let trimmed = offload_bundle::write(&left);
+    let trimmed = offload_bundle::write_packed(&left);
     let compressed = bundle
         .compressed
         .and_then(|old| offload_bundle::compress(&trimmed, old.version, BUNDLE_LEVEL));

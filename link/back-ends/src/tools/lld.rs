@@ -1,7 +1,7 @@
 //! `lld`, which compiles and links bitcode into a code object for one AMD GPU.
 
 use super::{BackEnd, Cost, whole};
-use crate::{Action, Argument};
+use crate::{Action, Argument, CommandLine, Kind};
 
 pub(super) struct Lld;
 
@@ -40,4 +40,14 @@ pub fn arguments(processor: &str, level: u8) -> Vec<Argument> {
         "-flavor gnu -m elf64_amdgpu --no-undefined -shared -plugin-opt=-amdgpu-internalize-symbols \
          -plugin-opt=mcpu={processor} -plugin-opt=O{level} -o {{output}} {{input}}"
     ))
+}
+
+/// Has `lld` leave out the local symbols, with which AMD's compiler counts each function's registers.
+/// They take as much as shards cost in copied code. An option of the user's comes later, and wins.
+pub fn discard_local_symbols(command: &mut CommandLine) {
+    if command.tool.kind() == Kind::Lld
+        && let Some(at) = command.arguments.iter().position(|word| word.is("elf64_amdgpu"))
+    {
+        command.arguments.insert(at + 1, Argument::text("--discard-all"));
+    }
 }

@@ -2,7 +2,7 @@
 
 mod clang;
 mod fatbinary;
-mod lld;
+pub mod lld;
 pub mod llvm_link;
 pub mod llvm_spirv;
 pub mod ocloc;

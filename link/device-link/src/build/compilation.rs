@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use fatlink_back_ends::ocloc::{DeviceBuild, DeviceList};
-use fatlink_back_ends::{ActionId, Argument, Graph, Input, Kind, Recipe};
+use fatlink_back_ends::{ActionId, Argument, Graph, Input, Kind, Recipe, lld};
 use fatlink_device_config::{Architecture, Family, Triple};
 use fatlink_image_format::{AspectId, Requirements, empty_spirv_module};
 use fatlink_post_link::ArgumentLimits;
@@ -108,7 +108,9 @@ impl<'a> Compilation<'a> {
 
     fn commands(&self, level: Option<u32>, emulates: bool, linker: &Linker) -> Result<Commands> {
         if !self.takes_spirv() {
-            return Ok(Commands { recipe: (self.recipe_for)(level)?, list: None });
+            let mut recipe = (self.recipe_for)(level)?;
+            recipe.commands.iter_mut().for_each(lld::discard_local_symbols);
+            return Ok(Commands { recipe, list: None });
         }
         // The driver knows only the level of the link; a compiler at run time gets the image's.
         let options =

@@ -176,7 +176,7 @@ fn join_bundles(parts: &[Cow<[u8]>]) -> Result<Vec<u8>, ReadError> {
     // Each part has an entry for the host, which has no code and comes first.
     entries.sort_by_key(|&(id, code)| (!code.is_empty(), id));
     entries.dedup_by_key(|&mut (id, _)| id);
-    let joined = offload_bundle::write(&entries);
+    let joined = offload_bundle::write_packed(&entries);
     let compressed = bundles.iter().find_map(|bundle| bundle.compressed);
     let compressed =
         compressed.and_then(|old| offload_bundle::compress(&joined, old.version, LEVEL));
