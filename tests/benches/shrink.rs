@@ -59,7 +59,7 @@ fn main() -> ExitCode {
     let (mut code, mut seconds) = ([0.0; 4], [0.0; 2]);
     for (number, file) in files.iter().enumerate() {
         let [[before, lossless], [_, one_gpu], [_, native]] =
-            ["", ONE_GPU, &format!("{ONE_GPU} --native-only")]
+            ["", ONE_GPU, &format!("{ONE_GPU} --native-only --drop-spirv")]
                 .map(|flags| code_sizes(&scratch, file, flags));
         let sizes = [before, lossless, one_gpu, native];
         let costs = costs(&scratch, file, &format!("{number}.so"));
