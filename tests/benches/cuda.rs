@@ -7,7 +7,7 @@
 use std::process::{Command, ExitCode};
 
 use fatlink_tests::cuda::nvidia_tool;
-use fatlink_tests::{Cost, Run, Scratch};
+use fatlink_tests::{Cost, Goals, Run, Scratch};
 
 const ROUNDS: usize = 3;
 const MIB: f64 = (1 << 20) as f64;
@@ -51,20 +51,11 @@ fn main() -> ExitCode {
     };
     let peaks = ["check --device H100", "audit", "shrink --device H100 --dry-run"].map(peak);
 
-    // What, the figure, the goal and the floor.
-    let at_least = [
-        ("times as fast at listing", stock / listing, 3.0, 3.0),
-        ("times as fast at coverage", stock / coverage, 10.0, 7.0),
-        ("times less device code", before / after, 5.5, 5.5),
-    ];
-    let at_most = [
-        ("times the time of cp", shrink / copy, 5.0, 7.0),
-        ("MiB at the peak", peaks.into_iter().fold(0.0, f64::max), 1024.0, 1024.0),
-    ];
-    for (what, figure, goal, floor) in at_least.iter().chain(&at_most) {
-        println!("{figure:.1} {what} (goal {goal}, floor {floor})");
-    }
-    let is_healthy = at_least.iter().all(|(_, figure, _, floor)| figure >= floor)
-        && at_most.iter().all(|(_, figure, _, floor)| figure <= floor);
-    if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let mut goals = Goals::default();
+    goals.at_least("Listing, times as fast as cuobjdump", stock / listing, 3.0, 3.0);
+    goals.at_least("Coverage, times as fast as cuobjdump", stock / coverage, 10.0, 7.0);
+    goals.at_least("Device code, times smaller", before / after, 5.5, 5.5);
+    goals.at_most("Shrinking, times the time of cp", shrink / copy, 5.0, 7.0);
+    goals.at_most("Peak memory, MiB", peaks.into_iter().fold(0.0, f64::max), 1024.0, 1024.0);
+    goals.finish()
 }

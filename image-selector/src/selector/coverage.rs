@@ -53,7 +53,7 @@ impl Coverage {
     /// Of this program and the libraries that it has loaded. `device` is as in [`Self::of_file`].
     pub fn of_process(device: Option<&Device>) -> Result<Self> {
         let device = given_or_default(device)?;
-        Ok(LibrarySet::process(Purpose::Verdicts, shared_table()?).with(|snapshot| {
+        Ok(LibrarySet::process(Purpose::Running, shared_table()?).with(|snapshot| {
             let coverage = Self::of(snapshot.libraries.clone(), &device);
             Self { is_partial: coverage.is_partial || !snapshot.notes.is_empty(), ..coverage }
         }))

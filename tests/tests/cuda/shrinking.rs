@@ -70,10 +70,10 @@ fn objects_and_archives_still_link() {
 
     let [kernels, scaled, _] = separately_compiled("sm_80 compute_80", "sm_80 compute_80", "sm_80");
     scratch.fatlink().words("shrink --device A100 -o kernels.o").arg(kernels).succeeds();
+    scratch.fatlink().words("shrink --device A100 -o scaled.o").arg(scaled).succeeds();
     let mut nvcc = fatlink_tests::cuda::nvidia_tool("nvcc");
     nvcc.current_dir(scratch.root())
-        .words("-dlink -arch=sm_80 -o linked.o kernels.o")
-        .arg(scaled)
+        .words("-dlink -arch=sm_80 -o linked.o kernels.o scaled.o")
         .succeeds();
     assert_eq!(listed(&scratch, "kernels.o"), "sm_80.cubin");
     assert_eq!(fates(&scratch, "linked.o", ["A100"]), [[3, 0, 0]]);

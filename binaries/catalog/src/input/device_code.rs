@@ -35,6 +35,8 @@ pub enum Purpose {
     /// Launches are looked for only where they explain a lack of images.
     Listing,
     Verdicts,
+    /// Verdicts on a library of this process, of whose CUDA and HIP code only what it registers counts.
+    Running,
 }
 
 pub struct DeviceCode<'a> {

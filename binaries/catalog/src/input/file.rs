@@ -121,7 +121,10 @@ impl Input {
             "a thin archive holds no code; open its members"
         );
         let mut modules = Modules::default();
-        if purpose != Purpose::Loading {
+        if purpose == Purpose::Running {
+            modules = Modules::find_quickly(bytes)?;
+            modules.all.retain(|module| !module.records.is_empty());
+        } else if purpose != Purpose::Loading {
             modules = Modules::find(bytes, &binary)?;
             for (path, bytes) in members.iter().filter(|(_, bytes)| Binary::is_host_file(bytes)) {
                 let found = Binary::read(bytes).and_then(|member| Modules::find(bytes, &member));

@@ -14,7 +14,7 @@ use fatlink_catalog::Device;
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::module::Module;
-use fatlink_image_format::{Binary, BinaryKind, Modules};
+use fatlink_image_format::{Binary, BinaryKind, Modules, ReadError};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -98,10 +98,7 @@ impl ModuleShrinker<'_> {
         extents.write(source, spool, &mut *output)?;
 
         let copy = Source::of(output)?;
-        let read = || {
-            let binary = Binary::read(&copy)?;
-            Modules::find(&copy, &binary).map(|modules| (binary, modules))
-        };
+        let read = || Ok::<_, ReadError>((Binary::read(&copy)?, Modules::find_quickly(&copy)?));
         let unreadable = |error| FileError::Mismatch(format!("it cannot be read: {error}"));
         let (copied, found) = copy.releasing(read).map_err(unreadable)?;
         verify::copy(

@@ -70,13 +70,21 @@ impl<'a> Plan<'a> {
             }
             let worst = if options.native_only { Outcome::Native } else { Outcome::Jit };
             let is_served = plan.outcomes(device, |_| true).any(|(outcome, _)| outcome <= worst);
+            // Functions and variables for other objects are worth keeping too.
+            let is_served = is_served
+                || plan.groups.is_empty()
+                    && !needed(&plan.images, device.description(), |_| false).is_empty();
             let family = device.description().entry.family();
             let mut platforms = modules.all.iter().map(|module| module.platform());
             if let Some(platform) = platforms.find(|&platform| family_of(platform) == family) {
                 *is_any_served.entry(platform).or_default() |= is_served;
                 unserved.extend((!is_served).then(|| device.target()));
             }
-            plan.report.served.extend(is_served.then(|| device.target().to_owned()));
+            let may_be_served = plan.groups.is_empty()
+                && modules.unread.iter().any(|code| family_of(code.platform) == family);
+            plan.report
+                .served
+                .extend((is_served || may_be_served).then(|| device.target().to_owned()));
         }
         if !unserved.is_empty() && !plan.groups.is_empty() {
             plan.report.warnings.push(format!("it has nothing for {}", join(unserved, " or ")));

@@ -43,19 +43,31 @@ pub struct Modules<'a> {
 }
 
 impl<'a> Modules<'a> {
-    /// Reads headers alone. `binary` is what [`Binary::read`] made of `bytes`.
+    /// Decompresses no code. `binary` is what [`Binary::read`] made of `bytes`.
     pub fn find(bytes: &'a [u8], binary: &Binary) -> Result<Self> {
         let mut sycl = Vec::from_iter(binary.images.iter().map(|image| image.offset));
         sycl.sort_unstable();
+        let is_vendors =
+            |name: &Cow<str>| name.starts_with("libcuda") || name.starts_with("libamdhip");
+        let is_only_sycl = !sycl.is_empty() && !binary.needed.iter().any(is_vendors);
+        Self::read(bytes, &Search { always: !is_only_sycl, beside_modules: true, sycl })
+    }
+
+    /// As [`Self::find`], without looking through the host's data, which takes far longer.
+    pub fn find_quickly(bytes: &'a [u8]) -> Result<Self> {
+        Self::read(bytes, &Search::default())
+    }
+
+    fn read(bytes: &'a [u8], search: &Search) -> Result<Self> {
         let mut modules = Self::default();
         if bytes.starts_with(elf::MAGIC) {
-            modules = Self::of_elf(bytes, 0, &sycl)?;
+            modules = Self::of_elf(bytes, 0, search)?;
         } else if bytes.starts_with(archive::MAGIC) {
             for member in archive::members(bytes)? {
                 let object = member.bytes.unwrap_or_default();
                 if object.starts_with(elf::MAGIC) && Binary::is_host_file(object) {
                     let name = text(member.name);
-                    let found = Self::of_elf(object, member.offset, &sycl).map_err(
+                    let found = Self::of_elf(object, member.offset, search).map_err(
                         |ReadError { offset, cause }| {
                             ReadError::at(offset, format!("in {name}: {cause}"))
                                 .within(member.offset)
@@ -76,18 +88,20 @@ impl<'a> Modules<'a> {
         self.all.extend(other.all.into_iter().map(named));
     }
 
-    /// `bytes` is an ELF file at `start`, and `sycl` has the offsets of SYCL images.
-    fn of_elf(bytes: &'a [u8], start: u64, sycl: &[u64]) -> Result<Self> {
+    /// `bytes` is an ELF file at `start`.
+    fn of_elf(bytes: &'a [u8], start: u64, search: &Search) -> Result<Self> {
         let file = Elf::parse(bytes)?;
         let mut finder = Finder { file: &file, modules: BTreeMap::new(), unread: Vec::new() };
         finder.walk_sections()?;
         finder.follow_records()?;
         finder.settle_roles();
-        finder.search_data(|first, data| {
-            let first = first.saturating_add(start);
-            let next = sycl.get(sycl.partition_point(|&offset| offset < first));
-            next.is_some_and(|offset| offset - first < data.len() as u64)
-        })?;
+        if search.always || search.beside_modules && !finder.modules.is_empty() {
+            finder.search_data(|first, data| {
+                let (first, sycl) = (first.saturating_add(start), &search.sycl);
+                let next = sycl.get(sycl.partition_point(|&offset| offset < first));
+                next.is_some_and(|offset| offset - first < data.len() as u64)
+            })?;
+        }
         finder.look_for_ir()?;
 
         let placed = |module: Module<'a>| Module {
@@ -97,6 +111,15 @@ impl<'a> Modules<'a> {
         };
         Ok(Self { all: finder.modules.into_values().map(placed).collect(), unread: finder.unread })
     }
+}
+
+/// When an ELF file's data is searched for device code.
+#[derive(Default)]
+struct Search {
+    always: bool,
+    beside_modules: bool,
+    /// The offsets of SYCL images, ascending. Their sections are left out.
+    sycl: Vec<u64>,
 }
 
 struct Finder<'f, 'a> {
