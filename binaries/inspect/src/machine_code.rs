@@ -20,6 +20,8 @@ pub struct KernelResources {
     pub name: String,
     pub registers: u32,
     pub spilled_bytes: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_bytes: Option<u32>,
 }
 
 impl ImageTable<'_> {
@@ -68,6 +70,7 @@ impl MachineCode {
                 name: kernel.name.clone(),
                 registers: resources.registers,
                 spilled_bytes: resources.spilled_bytes,
+                local_bytes: resources.local_bytes,
             })
         };
         Self {

@@ -94,6 +94,41 @@ fn extract_writes_the_code_that_the_vendors_tools_extract() {
 }
 
 #[test]
+fn registers_and_memory_are_those_that_the_vendors_tools_show() {
+    let scratch = Scratch::default();
+    let ours = |target: &str| {
+        let report =
+            json(&scratch, &format!("inspect lib.so --images --kernel step --target {target}"));
+        let mut kernels = items(&report["images"][0]["machine_code"][0]["kernels"]);
+        let step = kernels.find(|kernel| kernel["name"] == "step").unwrap();
+        ["registers", "spilled_bytes", "local_bytes"].map(|key| step[key].as_u64().unwrap())
+    };
+    let number_after = |text: &str, key: &str| -> u64 {
+        text.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    library(&scratch, "lib.so", &[cuda_object(CODES, PLAIN), hip_object("--offload-compress")]);
+    for target in ["sm_75", "sm_90a", "sm_100f"] {
+        let usage = cuobjdump(&scratch, "-res-usage", "lib.so");
+        let usage = usage
+            .split_once(&format!("arch = {target}"))
+            .unwrap()
+            .1
+            .split_once("Function step:")
+            .unwrap()
+            .1;
+        let theirs = ["REG:", "STACK:", "SHARED:"].map(|key| number_after(usage, key));
+        assert!(ours(target) == theirs && !theirs.contains(&0), "{target}: {theirs:?}");
+    }
+    let code = json(&scratch, "extract lib.so -o amd --target gfx942 --kernel step");
+    let mut readelf = scratch.command("llvm-readelf-22");
+    let notes =
+        readelf.arg("--notes").arg(code["files"][0]["path"].as_str().unwrap()).succeeds().stdout;
+    let step = notes.split("\n  - ").find(|kernel| kernel.contains("step.kd")).unwrap();
+    let keys = [".vgpr_count:", ".private_segment_fixed_size:", ".group_segment_fixed_size:"];
+    assert_eq!(ours("gfx942"), keys.map(|key| number_after(step, key)));
+}
+
+#[test]
 fn code_that_is_not_read_is_named_and_never_passes_for_host_code() {
     let scratch = Scratch::default();
     let source = fixture("kernels.cu");

@@ -43,9 +43,11 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         }
     };
     let quoted = |word: &str| shlex::try_quote(word).map_or_else(|_| "PATH".to_owned(), Into::into);
-    // `shrink` takes one file or wheel.
+    let stored = || build.catalog.libraries().iter().flat_map(|library| library.stored());
+    let is_all_sycl = stored().all(|image| image.is_sycl());
+    // `shrink` takes one file, wheel or folder.
     let input = match &build.paths[..] {
-        [only] if only.is_file() => quoted(&only.display().to_string()),
+        [only] if only.exists() => quoted(&only.display().to_string()),
         _ => "FILE".to_owned(),
     };
     let shrink = |flags: &str| Some(format!("fatlink shrink {input}{flags} -o smaller/"));
@@ -89,7 +91,9 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         "Name each GPU once in the device lists, and link each source once, to save {} of duplicates.",
         bytes(saving)
     );
-    add("remove-duplicates", Some(saving), text, None);
+    if is_all_sycl {
+        add("remove-duplicates", Some(saving), text, None);
+    }
 
     let mut served = all_devices.iter().zip(&audit.devices);
     if let Some((device, first)) = served.find(|(_, own)| own.counts.native > own.counts.jit) {
@@ -103,7 +107,9 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
     }
     let (once, again) = size_of(Kind::DebugInfo);
     let text = format!("Drop device debug info to save {}:", bytes(once + again));
-    add("drop-debug-info", Some(once + again), text, shrink(" --drop-debug-info"));
+    if is_all_sycl {
+        add("drop-debug-info", Some(once + again), text, shrink(" --drop-debug-info"));
+    }
 
     let jit = devices(|it| it.counts.jit > 0);
     if jit.is_empty() {
@@ -126,12 +132,14 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         );
         let first = &unbuilt[..unbuilt.len().min(2)];
         let rest = if unbuilt.len() > first.len() { ",..." } else { "" };
-        add(
-            "build-ahead-of-time",
-            None,
-            text,
-            Some(format!("-fsycl-targets={}{rest}", names(first))),
-        );
+        let flag = if stored().any(|image| image.is_sycl()) {
+            format!("-fsycl-targets={}{rest}", names(first))
+        } else if let Some(number) = first[0].device.strip_prefix("nvidia_gpu_sm_") {
+            format!("-gencode arch=compute_{number},code=sm_{number}")
+        } else {
+            format!("--offload-arch={}", first[0].device.trim_start_matches("amd_gpu_"))
+        };
+        add("build-ahead-of-time", None, text, Some(flag));
     }
     let mut compiling =
         all_devices.iter().zip(&audit.devices).filter(|(_, own)| own.counts.jit > 0);

@@ -155,8 +155,14 @@ pub fn images(page: &mut Page, table: &ImageTable, config: &DeviceConfig) -> Res
                 let (registers, spilled, name) =
                     (kernel.registers, kernel.spilled_bytes, page.name(&kernel.name));
                 let tone = if spilled > 0 { Tone::Attention } else { Tone::Plain };
+                let local = kernel
+                    .local_bytes
+                    .map(|bytes| format!(", {bytes:>5} local"))
+                    .unwrap_or_default();
                 page.line(
-                    format!("    {registers:>3} registers, {spilled:>5} bytes spilled: {name}"),
+                    format!(
+                        "    {registers:>3} registers, {spilled:>5} bytes spilled{local}: {name}"
+                    ),
                     tone,
                 );
             }

@@ -8,7 +8,7 @@ use object::elf;
 use object::read::elf::{SectionHeader, Sym};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{Content, DeviceElf, NvidiaContainer, amd, intel_gpu, spirv, ze_info};
+use super::{Content, DeviceElf, NvidiaContainer, amd, gpu_resources, intel_gpu, spirv, ze_info};
 use crate::elf::Elf;
 use crate::error::{Fields, ReadError, Result, part, range, text};
 use crate::fatbin::{Fatbin, Kind, Member};
@@ -26,11 +26,13 @@ pub struct KernelCode {
 }
 
 /// What the compiler gave each thread of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resources {
     pub registers: u32,
     /// What did not fit in them, and goes to memory.
     pub spilled_bytes: u32,
+    /// What the threads of a work-group share: SYCL's local memory, and CUDA's shared memory.
+    pub local_bytes: Option<u32>,
 }
 
 impl KernelCode {
@@ -127,7 +129,15 @@ pub(super) fn in_elf(code: &[u8]) -> Result<Vec<KernelCode>> {
     };
     match kind {
         DeviceElf::Nvidia | DeviceElf::Amd => {
-            Ok(natives(&file, gpu_kernels(&file, kind)?.into_iter()))
+            let resources = match kind {
+                DeviceElf::Nvidia => gpu_resources::of_cubin(&file)?,
+                _ => gpu_resources::of_amd_object(&file),
+            };
+            let mut kernels = natives(&file, gpu_kernels(&file, kind)?.into_iter());
+            for kernel in &mut kernels {
+                kernel.resources = resources.get(kernel.name.as_bytes()).copied();
+            }
+            Ok(kernels)
         }
         DeviceElf::Cpu => inner(".ocl.obj", in_cpu_object).unwrap_or(Ok(Vec::new())),
         DeviceElf::IntelGpu => {

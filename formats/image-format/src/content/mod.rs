@@ -2,6 +2,7 @@
 
 mod amd;
 mod cpu;
+mod gpu_resources;
 mod intel_gpu;
 mod kernels;
 mod nvidia;

@@ -76,7 +76,7 @@ impl fmt::Display for NvidiaArch {
 }
 
 /// The number and the value of each attribute in a cubin's `.nv.info` or `.nv.compat`.
-fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+pub(super) fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     /// In other formats the value is where this one has its length.
     const SIZED: u8 = 4;
     std::iter::from_fn(move || {

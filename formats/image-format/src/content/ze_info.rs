@@ -35,7 +35,7 @@ fn kernel(item: &[u8]) -> Option<KernelInfo<'_>> {
     let lines = rest.split(|&byte| byte == b'\n');
     let mut lines = lines.skip_while(|line| *line != b"    execution_env:");
     lines.next()?;
-    let resources = Resources { registers: USUAL_REGISTERS, spilled_bytes: 0 };
+    let resources = Resources { registers: USUAL_REGISTERS, ..Resources::default() };
     let mut info = KernelInfo { name: name.trim_ascii(), resources, work_group_size: Vec::new() };
     for line in lines.map_while(|line| str::from_utf8(line.strip_prefix(b"      ")?).ok()) {
         let Some((key, value)) = line.split_once(':') else { continue };
