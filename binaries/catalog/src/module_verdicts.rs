@@ -73,7 +73,7 @@ impl<'a> ModuleVerdicts<'a> {
                 Some(version) => Cause::ModulePtx(self.target(image), version),
                 None => Cause::Spirv(self.target(image)),
             },
-            Fate::Relinked => {
+            Fate::Relinked(_) => {
                 let images = self.choices.loaded().map(|(image, _)| image);
                 let inputs = images.filter(|&image| self.choices.member(image).role != Role::Whole);
                 Cause::Relinked(inputs.filter_map(|image| self.ptx_version(image)).max())

@@ -34,7 +34,7 @@ pub enum Cause {
     Rebuilt(String, Rebuild),
     /// The driver compiles a module's PTX, which is for this target and has this version.
     ModulePtx(String, (u16, u16)),
-    /// The driver links the inputs of a device link anew, with PTX up to this version.
+    /// The driver links the inputs of a device link anew: cubins, or also PTX up to this version.
     Relinked(Option<(u16, u16)>),
     Unmet(Vec<Unmet>),
     NoImage,
@@ -166,13 +166,13 @@ impl Unresolved {
 impl Cause {
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Exact(_) | Self::Compatible(_) => Outcome::Native,
+            Self::Exact(_) | Self::Compatible(_) | Self::Relinked(None) => Outcome::Native,
             Self::Spirv(_)
             | Self::Ptx(_)
             | Self::EmbeddedSpirv(_)
             | Self::Rebuilt(..)
             | Self::ModulePtx(..)
-            | Self::Relinked(_) => Outcome::Jit,
+            | Self::Relinked(Some(_)) => Outcome::Jit,
             Self::Unmet(_) => Outcome::Unsupported,
             Self::NoImage
             | Self::NothingInFile

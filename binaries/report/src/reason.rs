@@ -58,10 +58,8 @@ pub fn cause(cause: &Cause, device: Option<&Device>) -> String {
             format!("JIT from the SPIR-V beside the code for {target}, as {}", rebuild(*why))
         }
         Cause::ModulePtx(target, version) => format!("JIT from PTX for {target}; {}", driver_for_ptx(*version)),
-        Cause::Relinked(version) => {
-            let driver = version.map(|version| format!("; {}", driver_for_ptx(version)));
-            format!("JIT from the inputs of its device link{}", driver.unwrap_or_default())
-        }
+        Cause::Relinked(None) => "native code, which the driver links anew".to_owned(),
+        Cause::Relinked(Some(version)) => format!("JIT from the inputs of its device link; {}", driver_for_ptx(*version)),
         Cause::NothingInFile => format!("is in a file that has nothing for {}", place()),
         Cause::ForOthers => format!("is built only for other GPUs than {}, unlike other kernels of its file", place()),
         Cause::Unmet(unmet) => {

@@ -42,6 +42,8 @@ fn the_driver_links_anew_only_if_every_input_has_code_for_the_gpu() {
     library(&scratch, "all.so", &separately_compiled(portable, portable, "sm_80"));
     library(&scratch, "some.so", &separately_compiled(portable, "sm_80", "sm_80"));
     assert_eq!(fates(&scratch, "all.so", ["T4", "L4", "H100"]), [[0, 0, 3], [3, 0, 0], [0, 3, 0]]);
+    library(&scratch, "cubins.so", &separately_compiled("sm_80 sm_90", "sm_80 sm_90", "sm_80"));
+    assert_eq!(fates(&scratch, "cubins.so", ["H100"]), [[3, 0, 0]]);
     assert_eq!(fates(&scratch, "some.so", ["L4", "H100"]), [[3, 0, 0], [0, 0, 3]]);
 }
 

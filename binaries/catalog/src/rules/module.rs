@@ -36,15 +36,16 @@ pub struct Choices<'i> {
 pub enum Fate {
     /// It is in this image, which the driver takes.
     Taken(Route, usize),
-    Relinked,
+    /// By the worst route of the inputs.
+    Relinked(Route),
     Missing,
 }
 
 impl Fate {
     pub fn outcome(self) -> Outcome {
         match self {
-            Self::Taken(Route::Jit, _) | Self::Relinked => Outcome::Jit,
-            Self::Taken(..) => Outcome::Native,
+            Self::Taken(Route::Jit, _) | Self::Relinked(Route::Jit) => Outcome::Jit,
+            Self::Taken(..) | Self::Relinked(_) => Outcome::Native,
             Self::Missing => Outcome::NoImage,
         }
     }
@@ -137,7 +138,13 @@ impl<'i> Choices<'i> {
         let in_module = |holders: &[u32]| {
             let member = self.images[holders[0] as usize].module_member()?;
             Some(match (member.role, self.taken.get(&member.module)) {
-                (Role::Linked, None) | (Role::LinkInput, _) if self.relinks => Fate::Relinked,
+                (Role::Linked, None) | (Role::LinkInput, _) if self.relinks => {
+                    let inputs = self
+                        .taken
+                        .values()
+                        .filter(|&&(image, _)| is_input(self.member(image).role));
+                    Fate::Relinked(inputs.map(|&(_, route)| route).max()?)
+                }
                 (Role::LinkInput, _) | (_, None) => Fate::Missing,
                 (_, Some(&(image, route))) => {
                     let has_it =

@@ -19,6 +19,10 @@ use crate::error::Result;
 use crate::fatbin::{Fatbin, Kind, Member, Packing};
 
 const FUNCTION_PREFIX: &[u8] = b".text.";
+/// Of the names of sections, and again of the names of symbols, which follow them.
+const TABLE_START: &[u8] = b"\0.shstrtab\0";
+/// A longer run of zeros is no part of either.
+const MAX_PADDING: usize = 4096;
 /// The start of a smaller cubin is most of it.
 const MIN_SKIMMED_BYTES: u64 = 256 << 10;
 
@@ -75,6 +79,7 @@ fn in_fatbin(fatbin: &Fatbin) -> Result<Vec<KernelNames>> {
 impl Functions {
     fn new(mut hashes: Vec<u64>) -> Self {
         hashes.sort_unstable();
+        hashes.dedup();
         Self(hashes)
     }
 
@@ -90,18 +95,22 @@ impl Functions {
             return None;
         }
         let mut cubin = BufReader::with_capacity(64 << 10, member.stream()?.take(member.size()));
-        // The table of names starts with an empty one.
-        let mut start = [0; size_of::<elf::Header>() + 1];
+        let mut start = [0; size_of::<elf::Header>() + TABLE_START.len()];
         cubin.read_exact(&mut start).ok()?;
-        if elf::header(&start).ok()?.e_shstrndx.get(LE).0 != 1 {
+        if elf::header(&start).ok()?.e_shstrndx.get(LE).0 != 1 || !start.ends_with(TABLE_START) {
             return None;
         }
-        let (mut hashes, mut name) = (Vec::new(), Vec::new());
-        while cubin.read_until(0, &mut name).ok()? > 1 {
-            if name.starts_with(FUNCTION_PREFIX) {
-                hashes.push(FxBuildHasher.hash_one(&name[..name.len() - 1]));
-            }
+        let (mut hashes, mut name, mut zeros) = (Vec::new(), Vec::new(), 0);
+        while name != TABLE_START[1..] {
             name.clear();
+            let length = cubin.read_until(0, &mut name).ok()?;
+            zeros = if length == 1 { zeros + 1 } else { 0 };
+            if length == 0 || zeros > MAX_PADDING {
+                return None;
+            }
+            if name.starts_with(FUNCTION_PREFIX) {
+                hashes.push(FxBuildHasher.hash_one(&name[..length - 1]));
+            }
         }
         (!hashes.is_empty()).then(|| Self::new(hashes))
     }
