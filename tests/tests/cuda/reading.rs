@@ -129,6 +129,15 @@ fn registers_and_memory_are_those_that_the_vendors_tools_show() {
 }
 
 #[test]
+fn the_memory_of_a_relocatable_cubin_may_be_larger_than_the_cubin() {
+    let scratch = Scratch::default();
+    let text = "__device__ int all[50000]; __global__ void k(int i) { __shared__ volatile int own[9000]; all[i] = own[i]; }";
+    let object = nvcc("-dc -arch=sm_90", &[&scratch.write("large.cu", text)]);
+    fs::copy(object, scratch.path("large.o")).unwrap();
+    assert_eq!(fates(&scratch, "large.o", ["H100"]), [[1, 0, 0]]);
+}
+
+#[test]
 fn code_that_is_not_read_is_named_and_never_passes_for_host_code() {
     let scratch = Scratch::default();
     let source = fixture("kernels.cu");

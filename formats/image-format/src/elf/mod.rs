@@ -53,6 +53,12 @@ impl<'a> Elf<'a> {
     }
 
     pub fn data(&self, section: &Section) -> Result<&'a [u8]> {
+        /// A relocatable cubin's global, local and shared memory, which takes no room in the file.
+        const CUDA_MEMORY: [u32; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+        if CUDA_MEMORY.contains(&section.sh_type(LE).0) && self.header.e_machine(LE) == elf::EM_CUDA
+        {
+            return Ok(&[]);
+        }
         let (start, length) = section.file_range(LE).unwrap_or_default();
         part(self.bytes, start, length, "a section")
     }
