@@ -41,16 +41,14 @@ fn a_layer_imports_only_from_those_before_it() {
     }
 }
 
-/// The files that `file` imports from within its crate. A folder stands for all that it exports.
+/// The files that `file` imports from within its crate. A re-export is no import.
 fn imports(file: &Path, root: &Path) -> Vec<PathBuf> {
-    let code = code(file);
-    let paths =
-        code.lines().filter_map(|line| line.strip_prefix("use ").or(line.strip_prefix("pub use ")));
-    let resolve = |mut path: &str| {
-        let mut module = match file.ends_with("mod.rs") {
-            true => file.parent()?.to_owned(),
-            false => file.with_extension(""),
-        };
+    let (code, mut found) = (code(file), Vec::new());
+    for mut path in code.lines().filter_map(|line| line.strip_prefix("use ")) {
+        let mut module = file.with_extension("");
+        if file.ends_with("mod.rs") {
+            module.pop();
+        }
         if let Some(rest) = path.strip_prefix("crate::") {
             (module, path) = (root.to_owned(), rest);
         }
@@ -59,15 +57,15 @@ fn imports(file: &Path, root: &Path) -> Vec<PathBuf> {
             module.pop();
             path = rest;
         }
-        assert!(!path.starts_with('{'), "{}: name one module in each `use`", file.display());
-        let child = module.join(first_word(path));
-        let parent = is_relative.then(|| module.join("mod.rs"));
-        [child.with_extension("rs"), child.join("mod.rs")]
-            .into_iter()
-            .find(|it| it.exists())
-            .or(parent)
-    };
-    paths.filter_map(resolve).collect()
+        let names = path.strip_prefix('{').map_or(vec![path], |list| list.split(", ").collect());
+        for name in names.into_iter().map(first_word).filter(|name| !name.is_empty()) {
+            let child = module.join(name);
+            let mut candidates = vec![child.with_extension("rs"), child.join("mod.rs")];
+            candidates.extend(is_relative.then(|| module.join("mod.rs")));
+            found.extend(candidates.into_iter().find(|candidate| candidate.exists()));
+        }
+    }
+    found
 }
 
 #[test]

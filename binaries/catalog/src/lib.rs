@@ -7,6 +7,7 @@
 //!
 //! Internal to fatlink: this interface may change in any release.
 
+mod answer;
 mod catalog;
 pub mod device;
 mod error;
@@ -20,6 +21,7 @@ pub mod rules;
 mod symbols;
 mod verdict;
 
+pub use answer::{UsedCode, Verdict};
 pub use catalog::Catalog;
 pub use device::{Device, shared_table};
 pub use error::{Error, ErrorKind, Result, printable};
@@ -33,4 +35,4 @@ pub use reason::{
     Cause, Damage, Doubt, Hindrance, Misfit, Objection, Reason, Rebuild, Refusal, Unresolved,
 };
 pub use rules::{Runtime, Usability};
-pub use verdict::{Group, UsedCode, Verdict, Verdicts};
+pub use verdict::{Group, Verdicts};

@@ -6,13 +6,13 @@ use fatlink_device_config::Family;
 use fatlink_image_format::module::{MemberCode, Role};
 use fatlink_image_format::{NvidiaCode, NvidiaKind};
 
+use crate::answer::{UsedCode, Verdict};
 use crate::catalog::Catalog;
 use crate::device::Device;
 use crate::library::{GroupId, Library};
 use crate::reason::{Cause, Objection, Reason, Refusal};
 use crate::rules::Route;
 use crate::rules::module::{Choices, Fate};
-use crate::verdict::{UsedCode, Verdict};
 
 /// The modules of one file on one device.
 pub(crate) struct ModuleVerdicts<'a> {

@@ -6,32 +6,14 @@ use std::sync::Arc;
 use fatlink_device_config::Family;
 use rustc_hash::FxHashMap;
 
+use crate::answer::{UsedCode, Verdict};
 use crate::catalog::Catalog;
 use crate::device::Device;
 use crate::library::{Code, Form, GroupId, Library};
 use crate::module_verdicts::ModuleVerdicts;
 use crate::outcome::{Counts, Outcome};
-use crate::reason::{Cause, Doubt, Hindrance, Reason};
+use crate::reason::{Cause, Doubt, Hindrance};
 use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, launches, sycl};
-
-#[derive(Clone, Debug)]
-pub struct Verdict {
-    pub reason: Reason,
-    /// The target of the code that runs.
-    pub target: Option<String>,
-    /// The index of the image that runs, among those of the file.
-    pub image: Option<usize>,
-}
-
-/// Code that the device may be given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UsedCode {
-    pub file: usize,
-    pub image: usize,
-    pub member: usize,
-    /// What the driver compiles when it loads the code; 0 if it is native.
-    pub jit_bytes: u64,
-}
 
 /// Kernels of one file that share their fate.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use fatlink_files::Contents;
 use fatlink_image_format::module::{Platform, Unread, UnreadKind};
 use fatlink_image_format::{
@@ -14,18 +14,6 @@ use rustc_hash::FxHashSet;
 use super::decompression::Decompression;
 use super::environment::Environment;
 use super::modules::module_images;
-
-/// Bytes that one command may decompress, or write, for one file.
-const MAX_TOTAL_BYTES: u64 = 16 << 30;
-
-pub fn check_work(path: &Path, sizes: impl Iterator<Item = u64>) -> Result<()> {
-    let (path, total) = (path.display(), sizes.fold(0, u64::saturating_add));
-    ensure!(
-        total <= MAX_TOTAL_BYTES,
-        "{path}: the images come to {total} bytes; the limit is {MAX_TOTAL_BYTES}"
-    );
-    Ok(())
-}
 
 /// How much of a host file is looked at.
 #[derive(Clone, Copy, PartialEq)]

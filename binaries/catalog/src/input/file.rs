@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use fatlink_files::{self as files, Contents};
 use fatlink_image_format::{Binary, FileTable, Image, Modules, PropertySets, names};
 
-use super::device_code::{DeviceCode, Purpose, check_work, name_kernels};
+use super::device_code::{DeviceCode, Purpose, name_kernels};
 use super::environment::Package;
+use super::limits::check_work;
 use super::wheel;
 
 /// Smaller files are copied, since a process may hold only some 65000 mappings.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fatlink_image_format::module::{KernelNames, Module, Role};
 use fatlink_image_format::{Image, Modules, ReadError};
 
-use super::device_code::check_work;
+use super::limits::check_work;
 
 /// Less code is read sooner than a thread starts.
 const BYTES_FOR_EACH_THREAD: u64 = 4 << 20;

@@ -3,10 +3,13 @@
 use fatlink_device_config::{Architecture, Capability, Family, InstructionSet, IpVersion, Suffix};
 use fatlink_image_format::{AmdCode, AmdFeature, CpuIsa};
 
-use super::intel;
 use crate::device::{CPU_LEVELS, Description, cpu_level};
-use crate::library::{Code, is_one_product};
+use crate::library::{Code, IntelBinary, Lookup, is_one_product};
 use crate::reason::{Doubt, Misfit, Rebuild};
+
+/// The architecture of Panther Lake, Wildcat Lake, and Nova Lake S and U.
+pub(super) const XE3: u32 = 30;
+const NOVA_LAKE_RELEASES: [u32; 2] = [4, 5];
 
 /// The processors that run the code of each generic AMD processor.
 const AMD_GENERIC: [(&str, &str); 9] = [
@@ -57,7 +60,7 @@ fn might_fit(route: Route, distance: u32, doubt: Doubt) -> Result {
 pub fn fit(code: &Code, device: &Description) -> Result {
     match (code, &device.entry.architecture) {
         (Code::Spirv { version }, _) if device.takes_spirv => spirv(*version, device),
-        (Code::IntelGpu(binary), Architecture::IntelGpu) if intel::finds(binary, device) => {
+        (Code::IntelGpu(binary), Architecture::IntelGpu) if finds(binary, device) => {
             intel(device, |own| own == binary.version)
         }
         // A SPIR-V image of its own is nearer, because it was compiled for no particular GPU.
@@ -88,6 +91,18 @@ fn spirv(version: Option<(u8, u8)>, device: &Description) -> Result {
         // Drivers take more versions than they list.
         Some(((major, minor), _)) => might_fit(Route::Jit, 0, Doubt::SpirvVersion(major, minor)),
         None => fits(Route::Jit, 0),
+    }
+}
+
+/// The driver looks up an archive's members by name, and so misses some that it could run.
+fn finds(binary: &IntelBinary, device: &Description) -> bool {
+    let mut versions = device.entry.ip_versions.iter();
+    let is_nova_lake =
+        |own: &IpVersion| own.architecture() == XE3 && NOVA_LAKE_RELEASES.contains(&own.release());
+    match binary.lookup {
+        Lookup::Alone => true,
+        Lookup::ByVersion => versions.any(|own| own.same_product(binary.version)),
+        Lookup::ByFamily => !versions.any(is_nova_lake),
     }
 }
 

@@ -1,18 +1,15 @@
 //! Where Intel's drivers do not take code that is built for their device, and where the SYCL
 //! runtime fails over it. The tests hold each rule against the real one.
 
-use fatlink_device_config::{Family, IpVersion};
+use fatlink_device_config::Family;
 use fatlink_image_format::names;
 
-use super::fit::{Fit, Route};
+use super::fit::{Fit, Route, XE3};
 use super::runtime::Runtime;
 use crate::device::{Description, OpenCl};
-use crate::library::{Code, Image, IntelBinary, Lookup};
+use crate::library::{Code, Image, IntelBinary};
 use crate::reason::{Doubt, Misfit, Rebuild};
 
-/// The architecture of Panther Lake, Wildcat Lake, and Nova Lake S and U.
-const XE3: u32 = 30;
-const NOVA_LAKE_RELEASES: [u32; 2] = [4, 5];
 /// How the options start that only a GPU's compiler or an ahead-of-time tool knows.
 const NOT_FOR_THE_CPU: [&str; 10] = [
     "-ze-",
@@ -26,18 +23,6 @@ const NOT_FOR_THE_CPU: [&str; 10] = [
     "-internal_options",
     "-march=",
 ];
-
-/// The driver looks up an archive's members by name, and so misses some that it could run.
-pub fn finds(binary: &IntelBinary, device: &Description) -> bool {
-    let mut versions = device.entry.ip_versions.iter();
-    let is_nova_lake =
-        |own: &IpVersion| own.architecture() == XE3 && NOVA_LAKE_RELEASES.contains(&own.release());
-    match binary.lookup {
-        Lookup::Alone => true,
-        Lookup::ByVersion => versions.any(|own| own.same_product(binary.version)),
-        Lookup::ByFamily => !versions.any(is_nova_lake),
-    }
-}
 
 /// Why the driver sets aside a binary that it has found, and compiles the SPIR-V beside it.
 pub fn rebuild(binary: &IntelBinary, through_opencl: bool) -> Option<Rebuild> {
