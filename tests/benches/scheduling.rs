@@ -20,7 +20,7 @@ fn small_kernels(scratch: &Scratch, count: usize) -> PathBuf {
     let kernel = |number| {
         let body = format!("for (int i = 0; i < n; ++i) p[i] = p[i] * {number}.5f + p[n];");
         format!(
-            "void runK0000n{number}(float *p, int n) {{ launch<class K0000>([=] {{ {body} }}); }}\n"
+            "void runK0000n{number}(float *p, int n) {{ launch<class K0000n{number}>([=] {{ {body} }}); }}\n"
         )
     };
     let launch =
