@@ -157,18 +157,20 @@ fn drive(command: &Job, run: &RunArgs, config: &ConfigFiles, output: &Output) ->
     // A folder of shims carries its own device configuration.
     let of_shims = command.values("-B").flat_map(|folder| configs_in(folder.as_ref()));
     let config = &ConfigFiles { paths: of_shims.chain(config.paths.clone()).collect() };
-    output.make(|| {
-        let (session, placement) = (session?, placement()?);
-        match session.link(config, |linker| Ok(link.run(&linker, run.strict, placement)?))? {
-            Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
-            Ending::HandOver(reason) => {
-                announce(&reason)?;
-                // The shims keep placeholders and strict mode, and hand over what they must.
-                let mut compiler = Command::new(&command.program);
-                compiler.arg("-B").arg(shims::folder(None, config)?).args(&command.arguments);
-                wait_for(compiler.envs(run.strict.then_some(STRICT)))
+    let (session, placement) = (session?, placement()?);
+    session.link(config, |linker| {
+        output.make(|| {
+            match link.run(&linker, run.strict, placement)? {
+                Ending::Status(status) => Ok(console::exit_as(command.name(), status)),
+                Ending::HandOver(reason) => {
+                    announce(&reason)?;
+                    // The shims keep placeholders and strict mode, and hand over what they must.
+                    let mut compiler = Command::new(&command.program);
+                    compiler.arg("-B").arg(shims::folder(None, config)?).args(&command.arguments);
+                    wait_for(compiler.envs(run.strict.then_some(STRICT)))
+                }
             }
-        }
+        })
     })
 }
 

@@ -88,6 +88,8 @@ fn an_interrupted_link_dies_of_the_signal_and_leaves_nothing() {
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(15));
     assert_eq!(scratch.text("a.out"), "old");
     assert_eq!(fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
+    let mut names = fs::read_dir(scratch.root()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert!(!names.any(|name| name.to_string_lossy().starts_with(".fatlink")));
 }
 
 #[test]
