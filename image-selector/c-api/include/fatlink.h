@@ -169,7 +169,7 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The release of the library, such as "0.1.0".
+ * The release of the library, such as "0.3.0".
  */
 const char *fatlink_version(void);
 

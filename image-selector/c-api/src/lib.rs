@@ -19,7 +19,7 @@ mod selector;
 
 use std::ffi::c_char;
 
-/// The release of the library, such as "0.1.0".
+/// The release of the library, such as "0.3.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn fatlink_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
