@@ -106,7 +106,7 @@ fn registers_and_memory_are_those_that_the_vendors_tools_show() {
     let number_after = |text: &str, key: &str| -> u64 {
         text.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     };
-    library(&scratch, "lib.so", &[cuda_object(CODES, PLAIN), hip_object("--offload-compress")]);
+    library(&scratch, "lib.so", &[cuda_object(CODES, PLAIN)]);
     for target in ["sm_75", "sm_90a", "sm_100f"] {
         let usage = cuobjdump(&scratch, "-res-usage", "lib.so");
         let usage = usage
@@ -119,6 +119,7 @@ fn registers_and_memory_are_those_that_the_vendors_tools_show() {
         let theirs = ["REG:", "STACK:", "SHARED:"].map(|key| number_after(usage, key));
         assert!(ours(target) == theirs && !theirs.contains(&0), "{target}: {theirs:?}");
     }
+    library(&scratch, "lib.so", &[hip_object("--offload-compress")]);
     let code = json(&scratch, "extract lib.so -o amd --target gfx942 --kernel step");
     let mut readelf = scratch.command("llvm-readelf-22");
     let notes =
@@ -131,7 +132,7 @@ fn registers_and_memory_are_those_that_the_vendors_tools_show() {
 #[test]
 fn the_memory_of_a_relocatable_cubin_may_be_larger_than_the_cubin() {
     let scratch = Scratch::default();
-    let text = "__device__ int all[50000]; __global__ void k(int i) { __shared__ volatile int own[9000]; all[i] = own[i]; }";
+    let text = "__device__ int big[50000]; __global__ void k(int i) { __shared__ volatile int own[9000]; big[i] = own[i]; }";
     let object = nvcc("-dc -arch=sm_90", &[&scratch.write("large.cu", text)]);
     fs::copy(object, scratch.path("large.o")).unwrap();
     assert_eq!(fates(&scratch, "large.o", ["H100"]), [[1, 0, 0]]);
