@@ -30,6 +30,11 @@ impl<'a> Speller<'a> {
                 .strip_prefix("distinct !DITemplateValue")
                 .or(text.strip_prefix("!DITemplateValue"))
                 .unwrap_or(text);
+            // Images leave out the checksums of source files.
+            let text = match text.strip_prefix("!DIFile") {
+                Some(file) => file.split(", checksumkind: ").next()?.trim_end_matches(')'),
+                None => text,
+            };
             is_numbered.then_some((name, text))
         };
         Self {

@@ -76,8 +76,9 @@ fn a_thousand_constants_are_baked() {
 #[test]
 fn unused_constants_add_nothing() {
     let (few, many) = (with_constants(2, 2), with_constants(1000, 2));
-    bundle(&few, CPU).words("k.ll --spec 0=5 --spec 1=0x6").succeeds();
-    let ran = bundle(&many, CPU).arg("k.ll").args(settings(1000)).succeeds();
+    bundle(&few, CPU).words("k.ll --dpcpp-release 2025.3 --spec 0=5 --spec 1=0x6").succeeds();
+    let ran =
+        bundle(&many, CPU).words("k.ll --dpcpp-release 2025.3").args(settings(1000)).succeeds();
     assert_eq!(ran.stderr, "fatlink: warning: --spec: no kernel reads c2 or 997 more\n");
     assert!(few.read("device.o") == many.read("device.o"));
 }
