@@ -117,7 +117,7 @@ fn without(images: &BTreeSet<String>, texts: &[&str], instead: &str) -> BTreeSet
 fn outcome(scratch: &Scratch, succeeds: bool) -> Observed {
     let names = fs::read_dir(scratch.root()).unwrap();
     let names = names.map(|entry| entry.unwrap().file_name().display().to_string());
-    let files = names.filter(|name| name != "cache").collect();
+    let files = names.filter(|name| name != "cache" && name != ".slots").collect();
     let bytes = fs::read(scratch.path("out")).unwrap_or_default();
 
     let mut images = BTreeSet::new();

@@ -41,7 +41,8 @@ impl Project {
         let tool = scratch.script(
             "sdk/tool",
             &format!(
-                "#!/bin/sh\nplace=here; grep -q remote-action /proc/$PPID/cmdline && place=worker\n\
+                "#!/bin/sh\nread -r _ _ _ fatlink _ < /proc/$PPID/stat # The parent is its starter.\n\
+                 place=here; grep -q remote-action /proc/$fatlink/cmdline && place=worker\n\
                  echo $place >> {}\n{body}\n",
                 log.display()
             ),

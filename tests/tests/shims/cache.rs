@@ -147,9 +147,8 @@ fn the_cache_command_shows_and_clears_both_parts() {
         "jit": {"entries": 1, "bytes": 3, "hits": 0, "misses": 0, "evictions": 0},
     });
     assert_eq!(cache("--json").json(), expected);
-    assert!(
-        cache("").stdout.contains("back ends        1        92 B        1        1         0")
-    );
+    let words = Vec::from_iter(cache("").stdout.split_whitespace().map(str::to_owned)).join(" ");
+    assert!(words.contains("back ends 1 92 B 1 1 0"), "{words}");
 
     let cleared = cache("--clear --json").json();
     assert_eq!([&cleared["back_ends"]["entries"], &cleared["jit"]["entries"]], [0, 0]);

@@ -76,6 +76,8 @@ fn any_path_and_a_pipe_will_do() {
 fn help_and_verbose_speak() {
     let scratch = inputs();
     assert!(scratch.wrap("--help").succeeds().stdout.contains("-offload-compression-level=N"));
-    let ran = scratch.wrap("-v -o x.o -kind=sycl -target=spir64 -entries=a.sym a").succeeds();
+    let ran = scratch
+        .wrap("-v -dpcpp-release=2025.3 -o x.o -kind=sycl -target=spir64 -entries=a.sym a")
+        .succeeds();
     assert_one_line(&ran, "a: target \"spir64\", 2 symbols");
 }
