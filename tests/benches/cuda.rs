@@ -53,9 +53,9 @@ fn main() -> ExitCode {
 
     let mut goals = Goals::default();
     goals.at_least("Listing, times as fast as cuobjdump", stock / listing, 3.0, 3.0);
-    goals.at_least("Coverage, times as fast as cuobjdump", stock / coverage, 10.0, 3.5);
+    goals.at_least("Coverage, times as fast as cuobjdump", stock / coverage, 10.0, 7.0);
     goals.at_least("Device code, times smaller", before / after, 5.5, 5.5);
-    goals.at_most("Shrinking, times the time of cp", shrink / copy, 5.0, 12.0);
+    goals.at_most("Shrinking, times the time of cp", shrink / copy, 5.0, 8.0);
     goals.at_most("Peak memory, MiB", peaks.into_iter().fold(0.0, f64::max), 1024.0, 1024.0);
     goals.finish()
 }
