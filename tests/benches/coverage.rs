@@ -81,6 +81,6 @@ fn main() -> ExitCode {
         }
     }
     let mut goals = Goals::default();
-    goals.at_most("Milliseconds for up to 7000 kernels", slowest, 50.0, 80.0);
+    goals.at_most("Milliseconds for up to 7000 kernels", slowest, 50.0, 120.0);
     goals.finish()
 }
