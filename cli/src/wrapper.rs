@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use fatlink_back_ends::stock::Program;
 use fatlink_device_link::driver::Job;
 use fatlink_device_link::shims::Compilers;
+use fatlink_tool_identity::paths_in;
 
 use crate::config::ConfigFiles;
 use crate::link::{RunArgs, STRICT};
@@ -68,10 +69,6 @@ fn with_fatlink_underneath(job: &Job, run: &RunArgs, config: &ConfigFiles) -> Re
     command.env(TOOL_PATH, env::join_paths(tool_path)?).env(OPTIONS, serde_json::to_string(run)?);
     command.args(arguments).envs(run.strict.then_some(STRICT));
     Ok(command)
-}
-
-fn paths_in(variable: &str) -> Vec<PathBuf> {
-    env::var_os(variable).iter().flat_map(env::split_paths).collect()
 }
 
 /// The position of a driver's path that starts a command, as in `ccache /opt/bin/icpx -c a.cpp`.
