@@ -47,6 +47,19 @@ impl Scratch {
         path
     }
 
+    /// In `tree`, all that the wheel `demo-1.0` needs but its libraries and its `RECORD`.
+    pub fn write_demo_package(&self) {
+        self.write("tree/demo/__init__.py", "");
+        self.write(
+            "tree/demo-1.0.dist-info/METADATA",
+            "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
+        );
+        self.write(
+            "tree/demo-1.0.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
+        );
+    }
+
     pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
         let path = self.path(name);
         fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))

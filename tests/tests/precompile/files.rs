@@ -71,15 +71,7 @@ fn every_linkers_layout_takes_more_images() {
 
 fn with_tree() -> Scratch {
     let scratch = with_library("-O2");
-    scratch.write("tree/demo/__init__.py", "");
-    scratch.write(
-        "tree/demo-1.0.dist-info/METADATA",
-        "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
-    );
-    scratch.write(
-        "tree/demo-1.0.dist-info/WHEEL",
-        "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
-    );
+    scratch.write_demo_package();
     shell(
         &scratch,
         "cp lib.so tree/demo/one.so; cp lib.so tree/demo/two.so; cp /bin/true tree/demo/host",

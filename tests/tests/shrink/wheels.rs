@@ -13,15 +13,7 @@ fn tool(scratch: &Scratch, line: &str) -> String {
 
 fn with_wheel() -> Scratch {
     let scratch = with_images();
-    scratch.write("tree/demo/__init__.py", "");
-    scratch.write(
-        "tree/demo-1.0.dist-info/METADATA",
-        "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
-    );
-    scratch.write(
-        "tree/demo-1.0.dist-info/WHEEL",
-        "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
-    );
+    scratch.write_demo_package();
     scratch.write("tree/demo-1.0.dist-info/RECORD.jws", "{}");
     let link = |flags, name: &str| {
         scratch.command("cc").words(flags).arg("-o").arg(format!("tree/{name}")).succeeds()
