@@ -111,7 +111,7 @@ pub fn bundle(args: BundleArgs, config: &ConfigFiles) -> CommandResult {
             build.write_object(&build.targets, options, built_for, &args.output)
         });
         if args.json {
-            console::print_json(&serde_json::json!({ "targets": build.summaries() }))?;
+            console::print_json_list("targets", &build.summaries())?;
         } else if !args.run.quiet {
             console::print(table(&build.summaries()))?;
         }

@@ -41,6 +41,11 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     print(serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// An object with one key, so that others can join it later.
+pub fn print_json_list(key: &str, items: &[impl serde::Serialize]) -> anyhow::Result<()> {
+    print_json(&std::collections::BTreeMap::from([(key, items)]))
+}
+
 /// Ends as `tool` did, in a shell's terms.
 pub fn exit_as(tool: &str, status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {

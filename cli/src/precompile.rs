@@ -85,7 +85,7 @@ pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> CommandResult {
         Ok(report?)
     })?;
     let text = if args.run.quiet { String::new() } else { report.to_text() };
-    print(&report.warnings, args.json.then(|| serde_json::json!(report)), text)
+    print(&report.warnings, args.json.then_some(&report), text)
 }
 
 fn devices(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, Error> {
@@ -104,7 +104,7 @@ fn devices(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, Error
     if names.is_empty() {
         let live = fatlink_image_selector::Device::probe_with(config)?;
         found.extend(live.iter().map(|device| device.facts().clone()).filter(can_precompile_for));
-        // Code for this CPU would stop the copy from running on older ones.
+        // Those who have a GPU seldom want to wait for CPU code as well.
         if !found.iter().all(is_cpu) {
             found.retain(|device| !is_cpu(device));
         }

@@ -136,7 +136,11 @@ pub fn output_path(output: &Path) -> Result<&Path, UsageError> {
     Ok(output)
 }
 
-pub fn print(warnings: &[String], json: Option<serde_json::Value>, text: String) -> CommandResult {
+pub fn print(
+    warnings: &[String],
+    json: Option<impl serde::Serialize>,
+    text: String,
+) -> CommandResult {
     warnings.iter().for_each(console::warning);
     json.map_or_else(|| console::print(text), |json| console::print_json(&json))?;
     Ok(ExitCode::SUCCESS)

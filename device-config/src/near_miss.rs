@@ -4,6 +4,8 @@
 //! silence. New products have names close to old ones too, so the more an entry looks like the
 //! definition of a product, the plainer the slip must be.
 
+use fatlink_image_format::words::slips;
+
 use crate::config::lookup_key;
 use crate::entry::NamedEntry;
 use crate::resolve::is_group;
@@ -28,10 +30,11 @@ pub(crate) fn intended_name<'a>(
         if known.len().abs_diff(name.len()) > 2 {
             return None;
         }
-        let edits = strsim::osa_distance(&known, &name);
+        let edits = slips(&known, &name);
         let letters = |text: &str| text.replace(|it: char| it.is_ascii_digit(), "");
         let is_renumbered = letters(&known) == letters(&name);
-        let is_swapped = edits == 1 && strsim::levenshtein(&known, &name) == 2;
+        let changed = known.chars().zip(name.chars()).filter(|(own, typed)| own != typed).count();
+        let is_swapped = edits == 1 && known.len() == name.len() && changed == 2;
         let is_slip = match (is_derived, entry.aspects.is_some()) {
             (true, _) => is_swapped && !is_renumbered,
             (false, true) => edits == 1 && !is_renumbered,

@@ -2,6 +2,7 @@
 
 use fatlink_catalog::rules::{Choice, Plan, Question};
 use fatlink_catalog::{Cause, Error, ErrorKind, Reason};
+use fatlink_device_config::Unmet;
 use fatlink_image_format::demangle;
 use fatlink_report::reason::{device_name, full, requirement};
 
@@ -23,7 +24,16 @@ pub fn no_image(question: Question, targets_present: Vec<String>, notes: &str) -
 }
 
 pub fn refusal(question: Question, plan: &Plan) -> Error {
-    let reason = question.reason(plan, None);
+    refused_for(question, question.reason(plan, None))
+}
+
+/// For a kernel whose image loads.
+pub fn unlaunchable(question: Question, plan: &Plan, unmet: &[Unmet]) -> Error {
+    let cause = Cause::Unmet(unmet.to_vec());
+    refused_for(question, Reason { cause, ..question.reason(plan, None) })
+}
+
+fn refused_for(question: Question, reason: Reason) -> Error {
     let (kind, unmet) = match &reason.cause {
         Cause::RefusedByDriver => (ErrorKind::Driver, Vec::new()),
         Cause::Unmet(unmet) => (ErrorKind::Unsupported, unmet.iter().map(requirement).collect()),

@@ -139,7 +139,7 @@ impl Checkout {
         let mut command = self.0.fatlink();
         command.words("link --trace trace.json icpx -fsycl app.o").arg(TARGETS);
         command.env("FATLINK_REMOTE_CACHE", farm.address()).env("FATLINK_REMOTE_FALLBACK", "off");
-        command.env_remove("FATLINK_INTERNAL_SURVEY_DIR");
+
         command
     }
 

@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Dpcpp, Run, fatlink_binary};
+use crate::{Dpcpp, Run, fatlink_binary, repository};
 
 pub struct Scratch {
     folder: tempfile::TempDir,
@@ -79,6 +80,16 @@ impl Scratch {
         command
     }
 
+    /// Gives the cache what other tests have learned of the tools, which are slow to read.
+    pub fn knowing_the_tools(&self) -> &Self {
+        let shared = repository().join("target/tmp/surveys");
+        fs::create_dir_all(&shared).unwrap();
+        fs::create_dir_all(self.path("cache")).unwrap();
+        // It may be there already.
+        let _ = symlink(shared, self.path("cache/tools"));
+        self
+    }
+
     /// A program that was built in this folder.
     pub fn program(&self, name: &str) -> Command {
         self.command(self.path(name))
@@ -102,7 +113,7 @@ impl Scratch {
 
     /// `fatlink link OPTIONS icpx -fsycl`.
     pub fn link(&self, options: &str) -> Command {
-        let mut command = self.fatlink();
+        let mut command = self.knowing_the_tools().fatlink();
         command.arg("link").words(options).words("icpx -fsycl");
         command.env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
         command
@@ -110,7 +121,7 @@ impl Scratch {
 
     /// `icpx -fsycl -B "$(fatlink shims)"`.
     pub fn icpx_with_fatlink(&self) -> Command {
-        let shims = self.fatlink().arg("shims").succeeds().stdout;
+        let shims = self.knowing_the_tools().fatlink().arg("shims").succeeds().stdout;
         let mut command = self.icpx();
         command.arg("-B").arg(shims.trim_end());
         command

@@ -106,7 +106,7 @@ impl Dpcpp {
         let path = env::join_paths(own.into_iter().chain(env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(program);
         command.env("PATH", path).env("LD_LIBRARY_PATH", root.join("lib"));
-        command.env("FATLINK_INTERNAL_SURVEY_DIR", repository().join("target/tmp/surveys"));
+
         command.env("OCL_ICD_VENDORS", root.join("etc/OpenCL/vendors"));
         command
     }

@@ -100,7 +100,7 @@ fn other_links(program: &Program) -> Vec<Trial> {
 
 fn precompiled(program: &Program, build: &Build) -> Result<(), Failed> {
     let scratch = Scratch::with(build.dpcpp);
-    let mut precompile = scratch.fatlink();
+    let mut precompile = scratch.knowing_the_tools().fatlink();
     precompile.words("precompile -o a.out --json --device spir64_x86_64");
     let report = precompile.arg(build.stock_program()).succeeds().json();
     assert_eq!(scratch.program("a.out").succeeds().stdout, build.stock_output(""));

@@ -27,7 +27,7 @@ pub use device::{Device, shared_table};
 pub use error::{Error, ErrorKind, Result, printable};
 pub use input::{
     Decompression, DeviceCode, Input, Inputs, Launch, Purpose, check_work, is_linked_at_run_time,
-    module_images, never_linked, wheel,
+    module_images, never_linked,
 };
 pub use library::Library;
 pub use outcome::{Counts, Outcome};

@@ -2,8 +2,11 @@
 //! coverage call all rest on this.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 use fatlink_device_config::Family;
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use crate::answer::{UsedCode, Verdict};
@@ -13,7 +16,7 @@ use crate::library::{Code, Form, GroupId, Library};
 use crate::module_verdicts::ModuleVerdicts;
 use crate::outcome::{Counts, Outcome};
 use crate::reason::{Cause, Doubt, Hindrance};
-use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, launches, sycl};
+use crate::rules::{Imports, Loadable, Plan, Question, Route, Runtime, Setting, sycl};
 
 /// Kernels of one file that share their fate.
 #[derive(Debug)]
@@ -188,6 +191,9 @@ impl Catalog {
         let mut importers = Form::ALL.map(|_| Vec::new());
         let modules = ModuleVerdicts::new(library, setting.device);
         used.extend(modules.iter().flat_map(|modules| modules.used(file)));
+        if modules.is_none() {
+            read_ahead(library, setting);
+        }
         for (group, mut kernels) in library.kernels.by_group() {
             if let Some(modules) = &modules
                 && let Some(fate) = modules.fate(group)
@@ -204,17 +210,16 @@ impl Catalog {
                     let absent = kernels.extract_if(.., |kernel| image.lacks(*member, kernel));
                     groups.extend(failure(file, absent.collect(), Cause::LeftOut));
                 }
-                if let Some(launches) = launches(main, setting.device.description()) {
-                    for (name, unmet) in launches.unmet_by_kernel {
-                        let stopped = kernels.extract_if(.., |kernel| *kernel == name);
-                        groups.extend(failure(file, stopped.collect(), Cause::Unmet(unmet)));
-                    }
-                    if !launches.unmet_by_all.is_empty() {
-                        groups.extend(failure(
-                            file,
-                            std::mem::take(&mut kernels),
-                            Cause::Unmet(launches.unmet_by_all),
-                        ));
+                if let Some(launches) = &choice.0.launches {
+                    let mut stopped = IndexMap::<_, Vec<_>>::new();
+                    kernels.retain(|&kernel| {
+                        let unmet = launches.unmet(Some(kernel));
+                        unmet
+                            .inspect(|&unmet| stopped.entry(unmet).or_default().push(kernel))
+                            .is_none()
+                    });
+                    for (unmet, names) in stopped {
+                        groups.extend(failure(file, names, Cause::Unmet(unmet.clone())));
                     }
                     own.meets_needs = Some(launches.is_certain && own.meets_needs != Some(false));
                 }
@@ -250,6 +255,40 @@ impl Catalog {
             );
         }
     }
+}
+
+/// Reads the code that the device would get on several threads, where there is much of it. The
+/// threads are its own, since a pool's would be missing in a child after `fork`.
+fn read_ahead(library: &Arc<Library>, setting: Setting) {
+    const GROUPS_FOR_A_THREAD: usize = 512;
+    const GROUPS_AT_A_TIME: usize = 64;
+    let count = library.kernels.group_count();
+    if count < 2 * GROUPS_FOR_A_THREAD || setting.runtime != Runtime::Sycl || library.is_summary() {
+        return;
+    }
+    let next = AtomicUsize::new(0);
+    let read = || {
+        loop {
+            let start = next.fetch_add(GROUPS_AT_A_TIME, Ordering::Relaxed);
+            if start >= count {
+                break;
+            }
+            for group in start..count.min(start + GROUPS_AT_A_TIME) {
+                let images = library.images_in(GroupId(group as u32));
+                for image in sycl::picks(images, setting.device.description()) {
+                    image.members();
+                }
+            }
+        }
+    };
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        for _ in 1..processors.min(count / GROUPS_FOR_A_THREAD) {
+            // This thread does the work of one that cannot start.
+            let _ = thread::Builder::new().spawn_scoped(scope, read);
+        }
+        read();
+    });
 }
 
 /// `None` for no kernels.

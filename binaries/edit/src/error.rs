@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fatlink_image_format::ReadError;
+use fatlink_image_format::wheel::WheelError;
 use fatlink_image_format::words::join;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,13 +35,19 @@ pub enum FileError {
     Interrupted(#[from] fatlink_back_ends::children::Interrupted),
     #[error("cannot write the copy")]
     Write(#[from] io::Error),
-    #[error("not a readable wheel")]
-    Zip(#[from] zip::result::ZipError),
+    #[error(transparent)]
+    Wheel(#[from] WheelError),
     #[error("in {0}")]
     Member(String, #[source] Box<FileError>),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, FileError>;
+
+impl From<zip::result::ZipError> for FileError {
+    fn from(error: zip::result::ZipError) -> Self {
+        Self::Wheel(error.into())
+    }
+}
 
 impl FileError {
     pub(crate) fn in_file(self, path: &Path) -> Error {

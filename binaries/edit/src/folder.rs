@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use fatlink_catalog::wheel::is_wheel;
+use fatlink_image_format::wheel::is_wheel;
 use fatlink_image_format::{Binary, Modules};
 use indexmap::IndexSet;
 use walkdir::{DirEntry, WalkDir};

@@ -7,7 +7,7 @@ use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::sections;
 use fatlink_image_format::words::{bytes, count, escape, join, readable};
 use fatlink_image_format::{Binary, BinaryKind};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::code::Compression;
 use crate::error::{Error, FileError, Result};
@@ -83,17 +83,36 @@ fn has_new_driver_code(bytes: &[u8], binary: &Binary) -> bool {
     objects(bytes, binary.kind).iter().any(has)
 }
 
+#[derive(Serialize)]
+struct PrunedJson<'a> {
+    size_before: u64,
+    size_after: u64,
+    targets: Vec<TargetJson<'a>>,
+    lost_kernels: &'a [String],
+}
+
+#[derive(Serialize)]
+struct TargetJson<'a> {
+    target: &'a str,
+    kept: bool,
+    images: usize,
+    unlinked: usize,
+}
+
 impl Pruned {
-    pub fn to_json(&self) -> Value {
-        let targets = self.targets.iter().map(|((target, kept), counts)| {
-            json!({"target": target, "kept": kept, "images": counts.images, "unlinked": counts.unlinked})
+    pub fn to_json(&self) -> impl Serialize {
+        let targets = self.targets.iter().map(|((target, kept), counts)| TargetJson {
+            target,
+            kept: *kept,
+            images: counts.images,
+            unlinked: counts.unlinked,
         });
-        json!({
-            "size_before": self.tally.size_before,
-            "size_after": self.tally.size_after,
-            "targets": targets.collect::<Vec<_>>(),
-            "lost_kernels": self.lost_kernels,
-        })
+        PrunedJson {
+            size_before: self.tally.size_before,
+            size_after: self.tally.size_after,
+            targets: targets.collect(),
+            lost_kernels: &self.lost_kernels,
+        }
     }
 
     /// Without the warnings.

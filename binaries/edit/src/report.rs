@@ -1,5 +1,6 @@
 //! What shrinking did, as values, text and JSON.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -7,12 +8,12 @@ use std::path::PathBuf;
 use fatlink_catalog::Outcome;
 use fatlink_image_format::words::{bytes, count, escape, join};
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 /// More devices than this with the same loss are counted, not named.
 const MAX_DEVICES_NAMED: usize = 6;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Tally {
     pub size_before: u64,
     pub size_after: u64,
@@ -65,6 +66,31 @@ pub struct Report {
     pub(crate) served: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct ReportJson<'a> {
+    #[serde(flatten)]
+    total: Tally,
+    output: Option<Cow<'a, str>>,
+    members: Vec<MemberJson<'a>>,
+    losses: Vec<LossJson<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct MemberJson<'a> {
+    #[serde(flatten)]
+    tally: &'a Tally,
+    name: &'a str,
+}
+
+#[derive(Serialize)]
+struct LossJson<'a> {
+    device: &'a str,
+    native_lost: usize,
+    native_to_jit: usize,
+    jit_lost: usize,
+}
+
 impl Report {
     pub(crate) fn add_member(&mut self, name: &str, mut member: Self) {
         if member.total.images > 0 {
@@ -95,27 +121,23 @@ impl Report {
         self.served.extend(member.served);
     }
 
-    pub fn to_json(&self) -> Value {
-        let member = |(name, tally): &(String, Tally)| {
-            let mut member = json!(tally);
-            member["name"] = json!(name);
-            member
-        };
-        let loss = |(device, changes): (&String, &BTreeMap<Change, usize>)| {
+    pub fn to_json(&self) -> impl Serialize {
+        let losses = self.losses.iter().map(|(device, changes)| {
             let kernels = |change| changes.get(&change).copied().unwrap_or(0);
-            json!({
-                "device": device,
-                "native_lost": kernels(Change::NativeLost),
-                "native_to_jit": kernels(Change::NativeToJit),
-                "jit_lost": kernels(Change::JitLost),
-            })
-        };
-        let mut report = json!(self.total);
-        report["output"] = json!(self.output.as_ref().map(|path| path.to_string_lossy()));
-        report["members"] = self.members.iter().map(member).collect();
-        report["losses"] = self.losses.iter().map(loss).collect();
-        report["warnings"] = json!(self.warnings);
-        report
+            LossJson {
+                device,
+                native_lost: kernels(Change::NativeLost),
+                native_to_jit: kernels(Change::NativeToJit),
+                jit_lost: kernels(Change::JitLost),
+            }
+        });
+        ReportJson {
+            total: self.total,
+            output: self.output.as_ref().map(|path| path.to_string_lossy()),
+            members: self.members.iter().map(|(name, tally)| MemberJson { tally, name }).collect(),
+            losses: losses.collect(),
+            warnings: &self.warnings,
+        }
     }
 
     /// Without the warnings.

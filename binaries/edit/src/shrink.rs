@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use fatlink_catalog::wheel::is_wheel;
 use fatlink_catalog::{Device, Rebuild};
 use fatlink_device_config::DeviceConfig;
+use fatlink_image_format::wheel::is_wheel;
 use fatlink_image_format::words::{bytes, count, join};
 use fatlink_image_format::{Binary, BinaryKind, Image, Modules};
 

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use fatlink_catalog::library::{target_name, target_names};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
-    Content, Image, PropertySets, ReadError, SpecConstant, SpecConstants, SpirvModule,
-    intel_gpu_members, kernel_code,
+    Content, Image, PropertySets, ReadError, SpecConstant, SpirvModule, intel_gpu_members,
+    kernel_code,
 };
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
@@ -305,9 +305,12 @@ impl<'a> ImageTable<'a> {
         module.with_context(|| self.place(entry.index, entry.image))
     }
 
-    pub fn spec_constants(&self, entry: &Entry, sets: &PropertySets) -> Result<Vec<SpecConstant>> {
-        let all = SpecConstants::from_properties(sets);
-        Ok(all.with_context(|| self.place(entry.index, entry.image))?.constants)
+    pub fn spec_constants(&self, entry: &Entry) -> Result<Vec<SpecConstant>> {
+        Ok(entry
+            .image
+            .spec_constants()
+            .with_context(|| self.place(entry.index, entry.image))?
+            .constants)
     }
 
     /// One item for each kernel and image, the largest first.

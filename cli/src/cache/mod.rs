@@ -12,7 +12,7 @@ use fatlink_report::Align::{Left, Right};
 use fatlink_report::Cell;
 use fatlink_store::{Area, Counter, Statistics, Store};
 use indicatif::BinaryBytes;
-use serde_json::json;
+use serde::Serialize;
 
 pub use remote::serve_as_worker;
 
@@ -30,6 +30,23 @@ pub struct CacheArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Serialize)]
+struct CacheJson<'a> {
+    folder: &'a str,
+    enabled: bool,
+    size_limit: u64,
+    back_ends: BackEndsJson,
+    jit: Statistics,
+}
+
+#[derive(Serialize)]
+struct BackEndsJson {
+    #[serde(flatten)]
+    local: Statistics,
+    remote_hits: u64,
+    remote_runs: u64,
 }
 
 /// The runner of every command that runs back ends. Dropping it waits for its uploads.
@@ -66,17 +83,13 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> CommandResult {
     let enabled = fatlink_store::is_enabled();
 
     if args.json {
-        let area = |Statistics { entries, bytes, hits, misses, evictions }| json!({"entries": entries, "bytes": bytes, "hits": hits, "misses": misses, "evictions": evictions});
-        let mut back_ends = area(back_ends);
-        (back_ends["remote_hits"], back_ends["remote_runs"]) =
-            (remote_hits.into(), remote_runs.into());
-        console::print_json(&json!({
-            "folder": folder.to_string_lossy(),
-            "enabled": enabled,
-            "size_limit": limit,
-            "back_ends": back_ends,
-            "jit": area(jit),
-        }))?;
+        console::print_json(&CacheJson {
+            folder: &folder.to_string_lossy(),
+            enabled,
+            size_limit: limit,
+            back_ends: BackEndsJson { local: back_ends, remote_hits, remote_runs },
+            jit,
+        })?;
     } else {
         let row = |name, Statistics { entries, bytes, hits, misses, evictions }| {
             vec![

@@ -3,18 +3,29 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use fatlink_remote::{Check, Settings, test_connection, worker};
-use serde_json::json;
+use fatlink_remote::{Settings, test_connection, worker};
+use serde::Serialize;
 
 use crate::{CommandResult, console};
+
+#[derive(Serialize)]
+struct CheckJson<'a> {
+    name: &'a str,
+    fault: Option<&'a str>,
+    seconds: f64,
+}
 
 pub fn test(as_json: bool) -> CommandResult {
     let settings = Settings::from_environment()?
         .context("neither FATLINK_REMOTE_CACHE nor FATLINK_REMOTE_EXECUTOR is set")?;
     let checks = test_connection(settings);
     if as_json {
-        let check = |it: &Check| json!({"name": it.name, "fault": it.fault, "seconds": it.duration.as_secs_f64()});
-        console::print_json(&json!({"checks": Vec::from_iter(checks.iter().map(check))}))?;
+        let checks = checks.iter().map(|check| CheckJson {
+            name: &check.name,
+            fault: check.fault.as_deref(),
+            seconds: check.duration.as_secs_f64(),
+        });
+        console::print_json_list("checks", &Vec::from_iter(checks))?;
     } else {
         console::print(String::from_iter(checks.iter().map(|check| format!("{check}\n"))))?;
     }

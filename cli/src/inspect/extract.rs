@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use fatlink_catalog::{Input, Purpose};
 use fatlink_inspect::ImageTable;
 use fatlink_inspect::extract::{self, Extracted};
-use serde_json::json;
 
 use super::{Kernels, Targets};
 use crate::config::ConfigFiles;
@@ -42,7 +41,7 @@ pub fn extract(args: ExtractArgs, config: &ConfigFiles) -> CommandResult {
     });
     let files = extract::extract(&table, &folder)?;
     if args.json {
-        console::print_json(&json!({"files": files}))?;
+        console::print_json_list("files", &files)?;
     } else {
         let line = |file: &Extracted| console::escape(&file.path) + "\n";
         console::print(files.iter().map(line).collect::<String>())?;

@@ -82,7 +82,7 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
     if args.json {
         let answers =
             reports.flat_map(|(device, all)| all.iter().map(|it| answer(it.0, device, it.1)));
-        console::print_json(&serde_json::json!({"kernels": Vec::from_iter(answers)}))?;
+        console::print_json_list("kernels", &Vec::from_iter(answers))?;
     } else {
         console::print(Vec::from_iter(reports.map(|(device, all)| page(device, all))).join("\n"))?;
     }

@@ -1,5 +1,7 @@
 //! GPUs under the names that their owners know.
 
+use fatlink_image_format::words::slips;
+
 use crate::{Device, DeviceConfig, UnknownTarget};
 
 /// Case and the kind of separator do not tell names apart.
@@ -44,7 +46,7 @@ impl DeviceConfig {
         });
         let (edits, nearest) = forms
             .filter(|(_, form)| form.len().abs_diff(typed.len()) < 3)
-            .map(|(product, form)| (strsim::osa_distance(&typed, &form.to_lowercase()), product))
+            .map(|(product, form)| (slips(&typed, &form.to_lowercase()), product))
             .min_by_key(|(edits, _)| *edits)?;
         (edits * 4 <= typed.len()).then_some(nearest)
     }

@@ -1,6 +1,15 @@
 //! Compressed images: one zstd frame that states the size of its content.
 
+use std::cell::Cell;
+
+use zstd::zstd_safe::DCtx;
+
 use crate::error::{ReadError, Result};
+
+thread_local! {
+    /// Making one takes longer than decompressing a small image.
+    static CONTEXT: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
+}
 
 /// No image is decompressed to more than this.
 pub const MAX_DECOMPRESSED_BYTES: u64 = 1 << 30;
@@ -34,8 +43,11 @@ pub(crate) fn decompress_to(frame: &[u8], size: u64) -> Result<Vec<u8>> {
     let refuse = |cause| ReadError::at(0, format!("cannot decompress {size} bytes: {cause}"));
     let mut content = Vec::new();
     content.try_reserve_exact(size as usize).map_err(|error| refuse(error.to_string()))?;
-    zstd::zstd_safe::decompress(&mut content, frame)
-        .map_err(|code| refuse(zstd::zstd_safe::get_error_name(code).to_lowercase()))?;
+    // A program's exit handlers run after the thread's variables are gone.
+    let mut context = CONTEXT.try_with(Cell::take).ok().flatten().unwrap_or_else(DCtx::create);
+    let done = context.decompress(&mut content, frame);
+    let _ = CONTEXT.try_with(|kept| kept.set(Some(context)));
+    done.map_err(|code| refuse(zstd::zstd_safe::get_error_name(code).to_lowercase()))?;
     if content.len() as u64 != size {
         return Err(refuse(format!("there are {}", content.len())));
     }

@@ -6,7 +6,10 @@ use crate::error::Result;
 use crate::layout::ImageFormat;
 use crate::module::ModuleMember;
 use crate::sycl_record::{Properties, SyclRecord};
-use crate::{AspectId, Content, PropertySets, PropertyValue, Release, Releases, Requirements};
+use crate::{
+    AspectId, Content, PropertySets, PropertyValue, Release, Releases, Requirements,
+    SpecConstantError, SpecConstants,
+};
 use crate::{compression, names};
 
 /// Device code that a host file hands to a runtime as one piece.
@@ -160,6 +163,14 @@ impl<'a> Image<'a> {
     /// The keys and values of one set, at no cost for the others.
     pub fn property_set(&self, set: &str) -> Vec<(Cow<'_, str>, PropertyValue)> {
         self.sycl().properties.set(set)
+    }
+
+    pub fn spec_constants(&self) -> std::result::Result<SpecConstants, SpecConstantError> {
+        // Most images have none, and so need no copy of their properties.
+        if self.property_set(names::SPEC_CONSTANTS).is_empty() {
+            return Ok(SpecConstants::default());
+        }
+        SpecConstants::from_properties(&self.properties())
     }
 
     /// The releases of DPC++ that it may be written for.

@@ -25,6 +25,7 @@ mod sycl_record;
 mod syclbin;
 pub mod symbol_list;
 mod table;
+pub mod wheel;
 pub mod words;
 
 pub use archive::write_intel_gpu_archive;

@@ -52,6 +52,8 @@ pub const IMAGE_FACTS: &str = "fatlink/image";
 pub const TARGET: &str = "target";
 /// In [`IMAGE_FACTS`]: 1 if the code is the empty module, not the listed kernels.
 pub const PLACEHOLDER: &str = "placeholder";
+/// In [`IMAGE_FACTS`]: 1 if its file hides this CPU image from a processor that cannot run it.
+pub const GUARDED: &str = "guarded";
 /// In [`IMAGE_FACTS`], until the image is wrapped: the GPUs that a family's name stands for, joined
 /// by commas. The wrapper lists the image once for each, with that [`COMPILE_TARGET`].
 pub const MEMBERS: &str = "members";

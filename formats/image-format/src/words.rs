@@ -70,15 +70,20 @@ pub fn join<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) ->
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// How many characters were added, left out, mistyped or swapped to make one text of the other.
+pub fn slips(one: &str, other: &str) -> usize {
+    strsim::osa_distance(one, other)
+}
+
 /// The candidate that `typed` most likely meant: `pvc` finds `intel_gpu_pvc`, as `intel_gpu_pcv` does.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const COMPARED_CHARACTERS: usize = 80;
     let typed: String = typed.to_ascii_lowercase().chars().take(COMPARED_CHARACTERS).collect();
     let distance = |candidate: &&str| {
         let candidate = &candidate.to_ascii_lowercase();
-        let whole = strsim::osa_distance(&typed, candidate);
+        let whole = slips(&typed, candidate);
         let tails = candidate.match_indices(['_', '-']).map(|(at, _)| &candidate[at + 1..]);
-        let tail = tails.map(|tail| strsim::osa_distance(&typed, tail)).min();
+        let tail = tails.map(|tail| slips(&typed, tail)).min();
         // A tail counts only when it is close: short words are a few edits from anything.
         let tail = tail.filter(|&edits| edits * 3 <= typed.len());
         let shared = typed.bytes().zip(candidate.bytes()).take_while(|(a, b)| a == b).count();
@@ -93,8 +98,7 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 pub fn likely<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let is_close = |candidate: &&str| {
         candidate.len().abs_diff(typed.len()) * 2 <= typed.len()
-            && strsim::osa_distance(&typed.to_lowercase(), &candidate.to_lowercase()) * 2
-                <= typed.len()
+            && slips(&typed.to_lowercase(), &candidate.to_lowercase()) * 2 <= typed.len()
     };
     nearest(typed, candidates.into_iter().filter(is_close))
 }

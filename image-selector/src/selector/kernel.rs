@@ -37,8 +37,9 @@ impl Kernel {
     #[inline]
     pub fn is_compatible(&self, device: &Device, constants: Option<&Constants>) -> bool {
         self.selector.0.source.with(|snapshot| {
-            let runs =
-                |library| self.selector.runs(snapshot, (library, self.group), device, constants);
+            let runs = |library| {
+                self.selector.runs(snapshot, (library, self.group), &self.name, device, constants)
+            };
             snapshot.position(&self.library).is_some_and(runs)
         })
     }

@@ -37,7 +37,7 @@ impl Selector {
     ) -> bool {
         self.0.source.with(|snapshot| {
             self.find(snapshot, kernel)
-                .is_ok_and(|place| self.runs(snapshot, place, device, constants))
+                .is_ok_and(|place| self.runs(snapshot, place, kernel, device, constants))
         })
     }
 
@@ -63,7 +63,8 @@ impl Selector {
         constants: Option<&Constants>,
     ) -> bool {
         self.0.source.with(|snapshot| {
-            let execution = |plan: &Plan| Execution::of(plan, snapshot.setting(device), constants);
+            let execution =
+                |plan: &Plan| Execution::of(plan, snapshot.setting(device), None, constants);
             let afresh =
                 || execution(&Plan::new([image.clone()], device.description(), Runtime::Fatlink));
             self.allows(snapshot.plan_of_image(image, device).map_or_else(afresh, execution))
@@ -85,6 +86,7 @@ impl Selector {
                 && let Some((candidate, choice)) =
                     Plan::best_among(plans.flatten(), setting, constants)
                 && !self.forbids(candidate)
+                && choice.unmet(None).is_none()
                 && !(self.0.fallback.level(choice.route()).is_some() && candidate.claim_report())
             {
                 return Ok(Choice(choice.clone()));
@@ -205,15 +207,16 @@ impl Selector {
         &self,
         snapshot: &Snapshot,
         (library, group): Place,
+        kernel: &str,
         device: &Device,
         constants: Option<&Constants>,
     ) -> bool {
         let plan = || (snapshot.plan(library, group, device), snapshot.setting(device));
         if snapshot.libraries[library].has_refusals.load(Ordering::Relaxed) {
             let (plan, setting) = plan();
-            return self.allows(Execution::of(plan, setting, constants));
+            return self.allows(Execution::of(plan, setting, Some(kernel), constants));
         }
-        self.allows(snapshot.plans(library, device).execution(group, constants, plan))
+        self.allows(snapshot.plans(library, device).execution((group, kernel), constants, plan))
     }
 
     #[inline]
@@ -230,6 +233,7 @@ impl Selector {
             && !snapshot.libraries[library].has_refusals.load(Ordering::Relaxed)
             && let Some(choice) = plan.at_defaults(setting)
             && self.0.fallback.accepts_in_silence(choice.route())
+            && choice.unmet(Some(kernel)).is_none()
         {
             return Ok(Choice(choice.clone()));
         }
@@ -248,6 +252,9 @@ impl Selector {
         let admits = |it: &Candidate| it.condition.holds(question.constants) && !has_failed(it);
         let (candidate, choice) =
             plan.best_where(setting, admits).ok_or_else(|| messages::refusal(question, plan))?;
+        if let Some(unmet) = choice.unmet(question.kernel) {
+            return Err(messages::unlaunchable(question, plan, unmet));
+        }
         if self.forbids(candidate) {
             return Err(messages::forbidden(question, plan, choice));
         }

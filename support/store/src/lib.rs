@@ -31,7 +31,7 @@ pub struct Store {
     size_limit: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Statistics {
     pub entries: u64,
     pub bytes: u64,

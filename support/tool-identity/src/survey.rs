@@ -1,9 +1,8 @@
 //! What one file holds. A large file is read once; the result is kept under its inode and times.
 
-use std::env;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +11,6 @@ use memchr::memmem;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, SectionKind, elf};
 
-/// Lets tests that each have an empty cache share their surveys.
-const SHARED_FOLDER: &str = "FATLINK_INTERNAL_SURVEY_DIR";
 /// A file up to this size is cheaper to read than to look up.
 const SMALL_BYTES: u64 = 16 << 10;
 /// A file above this size is hashed on a second thread while its strings are read.
@@ -52,11 +49,8 @@ impl Survey {
         if facts.len() <= SMALL_BYTES {
             return Some(Self::of_bytes(&fs::read(path).ok()?));
         }
-        let shared = env::var_os(SHARED_FOLDER).map(PathBuf::from);
-        let given = shared
-            .as_deref()
-            .or(cache_folder)
-            .map(|it| Store::new(it.join(Area::Tools.subfolder()), DEFAULT_SIZE_LIMIT));
+        let given = cache_folder
+            .map(|folder| Store::new(folder.join(Area::Tools.subfolder()), DEFAULT_SIZE_LIMIT));
         let (store, key) =
             (given.or_else(|| Store::from_environment(Area::Tools)), version(&facts));
         if let Some(known) = store.as_ref().and_then(|store| Self::decode(&store.peek(&key)?)) {

@@ -47,7 +47,7 @@ fn holds(code: &[u8], part: &[u8]) -> bool {
 /// Writes `device.o`, and its temporary files in `tmp`.
 fn bundle(scratch: &Scratch, flags: &str) -> Command {
     std::fs::create_dir_all(scratch.path("tmp")).unwrap();
-    let mut command = scratch.fatlink();
+    let mut command = scratch.knowing_the_tools().fatlink();
     command.words("bundle -o device.o").words(flags).env("TMPDIR", scratch.path("tmp"));
     command.env_remove("MAKEFLAGS").env_remove("CARGO_MAKEFLAGS");
     command

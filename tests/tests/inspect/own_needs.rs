@@ -1,5 +1,6 @@
 //! What only a kernel's code tells: its own sizes, and the symbols that it lacks.
 
+use fatlink_image_selector::{Device, ErrorKind, Selector};
 use fatlink_tests::{Run, Scratch};
 
 use crate::support::*;
@@ -22,6 +23,17 @@ fn a_kernel_of_an_unsplit_image_is_judged_by_its_own_work_group() {
         );
     }
     assert_eq!(findings(&scratch, "stock.so --device intel_gpu_pvc"), NONE);
+
+    // The library agrees, also once it has remembered its answer for the other kernel.
+    let [dg1, pvc] = ["intel_gpu_dg1", "intel_gpu_pvc"].map(|name| Device::named(name).unwrap());
+    for file in ["stock.so", "ours.o"] {
+        let selector = Selector::open(scratch.path(file)).unwrap();
+        let runs = |kernel| selector.is_compatible(kernel, &dg1, None);
+        assert_eq!(["plain", "wide", "plain"].map(runs), [true, false, true], "{file}");
+        assert!(selector.select("plain", &dg1, None).is_ok());
+        assert_eq!(selector.select("wide", &dg1, None).unwrap_err().kind(), ErrorKind::Unsupported);
+        assert!(selector.is_compatible("wide", &pvc, None));
+    }
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn the_fallback_builds_on_the_cpu_though_a_bare_option_names_a_gpu() {
 fn bundle_makes_no_fallback_unasked_of_code_for_one_device() {
     let scratch = Scratch::default();
     let bundle = |flags: &str| {
-        let mut command = scratch.fatlink();
+        let mut command = scratch.knowing_the_tools().fatlink();
         command.words("bundle -o device.o").words(flags).succeeds()
     };
     compile_kernels(&scratch, "-fsycl-targets=spir64_x86_64");

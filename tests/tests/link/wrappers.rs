@@ -45,7 +45,7 @@ fn a_wrapper_runs_once_and_what_it_sets_reaches_the_back_ends() {
         assert!(scratch.read("after") == scratch.read("a.out"));
         assert_says(&String::from_utf8_lossy(&scratch.read("a.out")), &["grf_count:       256"]);
         assert!(misses(&scratch) > 0);
-        scratch.fatlink().words("cache --clear").succeeds();
+        let _ = std::fs::remove_dir_all(scratch.path("cache/back-ends"));
     }
 }
 
@@ -138,7 +138,7 @@ fn ccache_works_on_either_side() {
         run(&format!("{compiler} -c k.cpp"));
         assert_eq!(misses(&scratch), 2, "{launcher}");
         fs::remove_file(scratch.path("k.o")).unwrap();
-        scratch.fatlink().words("cache --clear").succeeds();
+        let _ = std::fs::remove_dir_all(scratch.path("cache/back-ends"));
         run(&format!("{compiler} -c k.cpp"));
         assert_eq!(misses(&scratch), 0, "{launcher}: {}", run("ccache -sv"));
         run(&format!("{compiler} -shared k.o"));

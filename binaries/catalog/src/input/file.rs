@@ -11,7 +11,7 @@ use fatlink_image_format::{Binary, FileTable, Image, Modules, PropertySets, name
 use super::device_code::{DeviceCode, Purpose, name_kernels};
 use super::environment::Package;
 use super::limits::check_work;
-use super::wheel;
+use fatlink_image_format::wheel;
 
 /// Smaller files are copied, since a process may hold only some 65000 mappings.
 const MAP_FROM_BYTES: u64 = 1 << 20;

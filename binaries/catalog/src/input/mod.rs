@@ -7,7 +7,6 @@ mod file;
 mod limits;
 mod modules;
 mod walk;
-pub mod wheel;
 
 pub use decompression::{Decompression, is_linked_at_run_time};
 pub use device_code::{DeviceCode, Host, Launch, Purpose, never_linked};

@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 use super::device_code::{DeviceCode, Purpose};
 use super::environment::Package;
 use super::file::{Input, SharedBytes};
-use super::wheel::{self, Member, Wheel};
+use fatlink_image_format::wheel::{self, Member, Wheel};
 
 /// Enough for an ELF header.
 const HEAD_BYTES: u64 = 64;
@@ -42,7 +42,7 @@ enum Origin {
     /// On the command line, with its bytes if it is a pipe.
     Named(Option<SharedBytes>),
     Folder,
-    Wheel(Wheel<SharedBytes>, Member),
+    Wheel(Wheel<std::io::Cursor<SharedBytes>>, Member),
 }
 
 #[derive(Default)]
@@ -278,8 +278,8 @@ impl Finder {
 
     fn wheel(&mut self, path: &Path, bytes: SharedBytes) -> Result<()> {
         let name = || path.display().to_string();
-        let mut wheel = Wheel::open(bytes).with_context(name)?;
-        for member in wheel.members().with_context(name)? {
+        let (mut wheel, members) = Wheel::open(std::io::Cursor::new(bytes)).with_context(name)?;
+        for member in members {
             // Not `join`, which would let a member's name replace the wheel's.
             let inside = PathBuf::from(format!("{}/{}", path.display(), member.name));
             if is_binary(

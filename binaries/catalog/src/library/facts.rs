@@ -2,8 +2,8 @@
 
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::{
-    self as format, Content, IntelGpuMember, ReadError, Requirements, SpecConstants,
-    fatbin_with_only, intel_gpu_members, names, spirv_undefined_symbols, spirv_version,
+    self as format, Content, IntelGpuMember, ReadError, Requirements, fatbin_with_only,
+    intel_gpu_members, names, spirv_undefined_symbols, spirv_version,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,6 +21,8 @@ pub struct Facts {
     pub linkage: Linkage,
     pub stored_bytes: usize,
     pub is_placeholder: bool,
+    /// Its file hides it from a processor that cannot run it.
+    pub is_guarded: bool,
     /// Built for given values of the specialization constants.
     pub is_variant: bool,
     pub constants_damage: Option<String>,
@@ -60,9 +62,7 @@ impl Facts {
     /// Runs for each of thousands of images, so it copies no property set that it does not need.
     pub fn new(image: &format::Image, table: &DeviceConfig) -> Self {
         let compile_target = image.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET);
-        let has = |set| !image.property_set(set).is_empty();
-        let constants =
-            has(names::SPEC_CONSTANTS).then(|| SpecConstants::from_properties(&image.properties()));
+
         Self {
             label: Label::of(image, table),
             compile_target: compile_target.and_then(|value| value.as_str().map(str::to_owned)),
@@ -70,8 +70,9 @@ impl Facts {
             linkage: Linkage::of(image),
             stored_bytes: image.stored.len(),
             is_placeholder: image.is_placeholder(),
-            is_variant: has(names::BAKED_CONSTANTS),
-            constants_damage: constants.and_then(Result::err).map(|error| error.to_string()),
+            is_guarded: image.property(names::IMAGE_FACTS, names::GUARDED).is_some(),
+            is_variant: !image.property_set(names::BAKED_CONSTANTS).is_empty(),
+            constants_damage: image.spec_constants().err().map(|error| error.to_string()),
             refusals: Locked::default(),
             members: Lazy::new(),
             target: Lazy::new(),
@@ -155,8 +156,8 @@ pub fn identify(
         }
         let mut undefined = Vec::new();
         if content == Content::SpirV {
-            undefined = spirv_undefined_symbols(bytes).unwrap_or_default();
-            undefined.retain(|name| !is_reserved(name));
+            let names = spirv_undefined_symbols(bytes).unwrap_or_default().into_iter();
+            undefined.extend(names.filter(|name| !is_reserved(name)).map(String::from));
         }
         Ok(Some(Members {
             absent_kernels,

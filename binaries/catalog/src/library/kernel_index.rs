@@ -20,6 +20,7 @@ pub struct KernelIndex {
     groups: Vec<Box<[u32]>>,
 }
 
+#[inline]
 fn hash(name: &[u8]) -> u64 {
     FxBuildHasher.hash_one(name)
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::fit::Route;
 use super::imports::{Imports, Setting};
+use super::launch::Launches;
 use super::plan::Plan;
 use super::runtime::Runtime;
 use crate::device::{Device, Fingerprint};
@@ -48,8 +49,17 @@ pub enum Execution {
 }
 
 impl Execution {
-    pub fn of(plan: &Plan, setting: Setting, constants: Option<&Constants>) -> Option<Self> {
+    /// With no `kernel`, it is about the plan's images as a whole.
+    pub fn of(
+        plan: &Plan,
+        setting: Setting,
+        kernel: Option<&str>,
+        constants: Option<&Constants>,
+    ) -> Option<Self> {
         let (_, choice) = plan.best(setting, constants)?;
+        if choice.unmet(kernel).is_some() {
+            return None;
+        }
         Some(if choice.route() == Route::Jit { Self::Jit } else { Self::Native })
     }
 }
@@ -113,7 +123,7 @@ impl Plans {
     #[inline]
     pub fn execution<'p>(
         &self,
-        group: GroupId,
+        (group, kernel): (GroupId, &str),
         constants: Option<&Constants>,
         plan: impl FnOnce() -> (&'p Plan, Setting<'p>),
     ) -> Option<Execution> {
@@ -122,18 +132,26 @@ impl Plans {
             answer::NO => None,
             answer::NATIVE => Some(Execution::Native),
             answer::JIT => Some(Execution::Jit),
-            _ => self.learn(group, plan(), constants),
+            _ => self.learn((group, kernel), plan(), constants),
         }
     }
 
     fn learn(
         &self,
-        group: GroupId,
+        (group, kernel): (GroupId, &str),
         (plan, setting): (&Plan, Setting),
         constants: Option<&Constants>,
     ) -> Option<Execution> {
-        let (execution, cell) =
-            (Execution::of(plan, setting, constants), &self.answers[group.0 as usize]);
+        let (execution, cell) = (
+            Execution::of(plan, setting, Some(kernel), constants),
+            &self.answers[group.0 as usize],
+        );
+        // The kernels of such a group do not share their answer.
+        let launches =
+            plan.best(setting, constants).and_then(|(_, choice)| choice.0.launches.as_ref());
+        if launches.is_some_and(Launches::stops_any) {
+            return execution;
+        }
         let is_general = plan.candidates.iter().all(|candidate| candidate.condition.is_always());
         if is_general || constants.is_none() {
             let known = execution.map_or(answer::NO, |execution| {

@@ -22,7 +22,7 @@ pub use assess::{Loadable, assess};
 pub use explain::{Question, targets_of};
 pub use fit::Route;
 pub use imports::{Imports, Setting};
-pub use launch::launches;
+
 pub use memo::{Execution, Memo, Plans};
 pub use plan::{Candidate, Choice, Chosen, Plan};
 pub use runtime::Runtime;

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fatlink_device_config::Family;
+use fatlink_device_config::{Family, Unmet};
 
 use super::assess::{Loadable, assess, best_possible, nearest};
 use super::fit::{Fit, Route};
 use super::imports::Setting;
+use super::launch::Launches;
 use super::runtime::Runtime;
 use crate::device::{Description, Device};
 use crate::fork::Lazy;
@@ -24,6 +25,7 @@ pub struct Choice(pub Arc<Chosen>);
 #[derive(Debug)]
 pub struct Chosen {
     pub main: Loadable,
+    pub(crate) launches: Option<Launches>,
     /// About the image or its imports.
     doubt: Option<Doubt>,
     /// For those who lend out its words.
@@ -46,6 +48,13 @@ impl Choice {
     /// The target of the chosen code: that of the image, or one of its several.
     pub fn target(&self) -> &str {
         &self.0.target
+    }
+
+    /// The needs of `kernel` itself that the device does not meet, though it loads the image.
+    #[doc(hidden)]
+    #[inline]
+    pub fn unmet(&self, kernel: Option<&str>) -> Option<&Vec<Unmet>> {
+        self.0.launches.as_ref()?.unmet(kernel)
     }
 
     /// What is not known about the device or the code, and could still stop the kernel.
@@ -120,7 +129,11 @@ impl Candidate {
             label.name.clone()
         };
         let doubt = doubt.clone().or(doubt_about_imports);
-        Ok((rank, Choice(Arc::new(Chosen { main, doubt, doubt_in_words: Lazy::new(), target }))))
+        let launches = Launches::of(&main, setting.device.description());
+        Ok((
+            rank,
+            Choice(Arc::new(Chosen { main, launches, doubt, doubt_in_words: Lazy::new(), target })),
+        ))
     }
 
     fn ranked(&self, setting: Setting) -> Result<&(Rank, Choice), &Refusal> {

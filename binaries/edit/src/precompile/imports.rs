@@ -65,13 +65,13 @@ impl<'e, 'a> Exporters<'e, 'a> {
         let mut linked = Linked { code: image.code()?, has_bfloat16: false };
         let mut asked_for = Vec::from_iter(image.property_set(names::IMPORTED_SYMBOLS));
         loop {
-            let is_missing = |symbol: &String| {
+            let is_missing = |symbol: &Cow<str>| {
                 asked_for.iter().any(|(asked, _)| asked == symbol)
                     || symbol.starts_with(LIBRARY_PREFIX)
                         && (symbol != ASSERT || family != Family::Cpu)
             };
-            let Some(symbol) = spirv_undefined_symbols(&linked.code)?.into_iter().find(is_missing)
-            else {
+            let missing = spirv_undefined_symbols(&linked.code)?.into_iter().find(is_missing);
+            let Some(symbol) = missing.map(String::from) else {
                 return Ok(Ok(linked));
             };
             let suits = |exporter: &&&Image| {

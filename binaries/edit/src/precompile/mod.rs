@@ -27,9 +27,9 @@ use std::sync::Arc;
 
 use fatlink_back_ends::{Runner, Slots, Toolchain, children};
 use fatlink_catalog::Device;
-use fatlink_catalog::wheel::is_wheel;
 use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_format::Release;
+use fatlink_image_format::wheel::is_wheel;
 use fatlink_image_format::words::{count, join};
 
 use self::builds::Builds;

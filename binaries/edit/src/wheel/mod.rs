@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
-use fatlink_catalog::wheel::check_limits;
 use fatlink_image_format::Binary;
+use fatlink_image_format::wheel::{self as format, Member, WheelError};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use zip::result::ZipError;
@@ -22,8 +22,8 @@ use crate::{Progress, Step};
 type Zip<'a> = ZipArchive<Reader<'a>>;
 
 pub struct Wheel<'a> {
-    zip: Zip<'a>,
-    names: Vec<String>,
+    input: format::Wheel<Reader<'a>>,
+    members: Vec<Member>,
     record: Record,
     /// For temporary files.
     folder: &'a Path,
@@ -39,18 +39,13 @@ pub struct Visited<R> {
 
 impl<'a> Wheel<'a> {
     pub fn open(source: &'a Source, folder: &'a Path, progress: Progress<'a>) -> Result<Self> {
-        let mut zip = ZipArchive::new(source.reader())?;
-        if zip.has_duplicate_names() || zip.has_overlapping_entries()? {
+        let (mut input, members) = format::Wheel::open(source.reader())?;
+        if input.zip.has_duplicate_names() || input.zip.has_overlapping_entries()? {
             let cause = "members of the wheel overlap, or have the same name";
             return Err(FileError::Refused(cause.into()));
         }
-        let names: Vec<_> =
-            zip.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
-        let size = |index| zip.by_index_data(index).map_or(0, |member| member.size());
-        let sizes = names.iter().zip((0..).map(size));
-        check_limits(sizes).map_err(|error| FileError::Refused(error.to_string()))?;
-        let record = Record::read(&mut zip, &names)?;
-        Ok(Self { zip, names, record, folder, progress })
+        let record = Record::read(&mut input, &members)?;
+        Ok(Self { input, members, record, folder, progress })
     }
 
     /// Unpacks the host files, several at a time, and calls `work` with the name and bytes of each.
@@ -58,19 +53,19 @@ impl<'a> Wheel<'a> {
         &self,
         work: impl Fn(&str, &Source) -> Result<R> + Sync,
     ) -> Result<Visited<R>> {
-        let visit = |index: usize| {
-            let Some(source) = self.host_file(index)? else { return Ok(None) };
-            match work(&self.names[index], &source) {
+        let visit = |member: &Member| {
+            let Some(source) = self.host_file(member)? else { return Ok(None) };
+            match work(&member.name, &source) {
                 Err(cause) if cause.is_fatal() => Err(cause),
                 result => Ok(Some(result)),
             }
         };
-        let indices = (0..self.names.len()).par_bridge();
-        let mut results: Vec<_> = indices.map(|index| (index, visit(index))).collect();
+        let members = self.members.iter().par_bridge();
+        let mut results: Vec<_> = members.map(|member| (member.index, visit(member))).collect();
         results.sort_by_key(|(index, _)| *index);
 
         let mut visited = Visited { members: Vec::new(), warnings: Vec::new() };
-        for (name, (_, result)) in self.names.iter().zip(results) {
+        for (Member { name, .. }, (_, result)) in self.members.iter().zip(results) {
             match result {
                 Ok(None) => {}
                 Ok(Some(Ok(made))) => visited.members.push((name.clone(), made)),
@@ -110,14 +105,14 @@ impl<'a> Wheel<'a> {
             }
             members.push((name, made));
         }
-        let Self { mut zip, names, record, .. } = self;
+        let (mut zip, record) = (self.input.zip, self.record);
         warnings.extend(path.and_then(|path| record.doubt_about_name(path)));
 
         let is_changed = !replacements.is_empty();
         let mut writer = ZipWriter::new(BufWriter::with_capacity(CHUNK_BYTES, &mut *output));
         writer.set_raw_comment(zip.comment().into())?;
         let mut copied = Vec::new();
-        for (index, name) in names.iter().enumerate() {
+        for &Member { index, ref name, .. } in &self.members {
             let old = zip.by_index_raw(index)?;
             if is_changed && record.is_signature(name) {
                 warnings.push(format!("{name} is left out, because it signs the old files"));
@@ -136,34 +131,28 @@ impl<'a> Wheel<'a> {
         writer.finish().map_err(unwritten)?.flush()?;
 
         let copy = Source::of(output)?;
-        verify(&zip, &ZipArchive::new(copy.reader())?, &copied, &record)?;
+        verify(&zip, &format::Wheel::open(copy.reader())?.0.zip, &copied, &record)?;
         Ok(Visited { members, warnings })
     }
 
     /// Any other member is only held against its checksum.
-    fn host_file(&self, index: usize) -> Result<Option<Source>> {
-        let mut zip = self.zip.clone();
-        let member = zip.by_index(index)?;
-        let size = member.size();
-        // One byte more reaches the end, where the checksum is compared.
-        let mut member = member.take(size + 1);
-        let mut start = Vec::new();
-        (&mut member)
-            .take(object::archive::MAGIC.len() as u64)
-            .read_to_end(&mut start)
-            .map_err(ZipError::Io)?;
+    fn host_file(&self, member: &Member) -> Result<Option<Source>> {
+        let (mut input, mut start) = (self.input.clone(), Vec::new());
+        let mut content = input.content(member)?;
+        let mut head = (&mut content).take(object::archive::MAGIC.len() as u64);
+        head.read_to_end(&mut start).map_err(WheelError::from)?;
         if !start.starts_with(&object::elf::ELFMAG) && start != object::archive::MAGIC {
-            return unpack(member, io::sink(), |_| {}).map(|()| None);
+            return unpack(content, io::sink(), |_| {}).map(|()| None);
         }
         let mut unpacked = tempfile::tempfile_in(self.folder)?;
-        (self.progress)(Step::Found(size));
-        unpack(start.chain(member), &mut unpacked, |bytes| (self.progress)(Step::Done(bytes)))?;
+        (self.progress)(Step::Found(member.size));
+        unpack(start.chain(content), &mut unpacked, |bytes| (self.progress)(Step::Done(bytes)))?;
         Ok(Some(Source::of(&unpacked)?).filter(|source| Binary::is_host_file(source)))
     }
 
     /// A zip file with just the new member, and that member's digest.
     fn pack(&self, name: &str, content: &Source) -> Result<(File, Digest)> {
-        let options = self.zip.clone().by_name(name)?.options();
+        let options = self.input.zip.clone().by_name(name)?.options();
         let options = options.large_file(content.len() as u64 >= zip::ZIP64_BYTES_THR);
         let file = tempfile::tempfile_in(self.folder)?;
         let mut packed = ZipWriter::new(BufWriter::with_capacity(CHUNK_BYTES, file));
@@ -187,7 +176,7 @@ fn unwritten(error: ZipError) -> FileError {
 fn unpack(mut member: impl Read, mut output: impl Write, done: impl Fn(u64)) -> Result<()> {
     let mut buffer = vec![0; CHUNK_BYTES / 4];
     loop {
-        match member.read(&mut buffer).map_err(ZipError::Io)? {
+        match member.read(&mut buffer).map_err(WheelError::from)? {
             0 => return Ok(()),
             count => output.write_all(&buffer[..count]).map(|()| done(count as u64))?,
         }

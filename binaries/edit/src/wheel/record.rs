@@ -1,16 +1,16 @@
 //! A wheel's `RECORD`, which lists the hash and size of every other member.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use fatlink_image_format::wheel::{Member, Wheel};
 use indexmap::IndexMap;
 use sha2::{Digest as _, Sha256};
-use zip::result::ZipError;
 
-use super::Zip;
 use crate::error::{FileError, Result};
+use crate::source::Reader;
 
 pub const SUFFIX: &str = ".dist-info/RECORD";
 const MAX_BYTES: u64 = 256 << 20;
@@ -55,23 +55,22 @@ pub struct Record {
 }
 
 impl Record {
-    pub(super) fn read(zip: &mut Zip, names: &[String]) -> Result<Self> {
-        let is_record =
-            |name: &&String| name.strip_suffix(SUFFIX).is_some_and(|it| !it.contains('/'));
-        let [name] = names.iter().filter(is_record).collect::<Vec<_>>()[..] else {
+    pub(super) fn read(wheel: &mut Wheel<Reader>, members: &[Member]) -> Result<Self> {
+        let is_record = |member: &&Member| {
+            member.name.strip_suffix(SUFFIX).is_some_and(|folder| !folder.contains('/'))
+        };
+        let [member @ Member { name, .. }] = Vec::from_iter(members.iter().filter(is_record))[..]
+        else {
             return Err(FileError::Refused(format!(
                 "a zip file is a wheel only with exactly one NAME{SUFFIX}"
             )));
         };
-        let member = zip.by_name(name)?;
-        if member.size() > MAX_BYTES {
+        if member.size > MAX_BYTES {
             return Err(FileError::Refused(format!(
                 "{name} is over the limit of {MAX_BYTES} bytes"
             )));
         }
-        let mut text = Vec::new();
-        member.take(MAX_BYTES).read_to_end(&mut text).map_err(ZipError::Io)?;
-        Self::parse(name.clone(), &text)
+        Self::parse(name.clone(), &wheel.read(member)?)
     }
 
     pub fn parse(name: String, text: &[u8]) -> Result<Self> {

@@ -2,10 +2,11 @@
 
 use fatlink_device_config::{IpVersion, aspect_label};
 use fatlink_image_format::{
-    ByteArray, Content, IntelGpuArch, NvidiaContainer, NvidiaKind, PropertySets, PropertyValue,
-    Releases, Requirements, SpecConstant, names,
+    Content, IntelGpuArch, NvidiaContainer, NvidiaKind, PropertySets, PropertyValue, Releases,
+    Requirements, SpecConstant, names,
 };
-use serde_json::{Value, json};
+use indexmap::IndexMap;
+use serde::Serialize;
 
 use fatlink_image_format::words;
 use fatlink_image_format::words::{hex, join};
@@ -129,52 +130,81 @@ pub fn requirement_phrases(needs: &Requirements) -> Vec<String> {
     phrases
 }
 
-pub fn properties_json(sets: &PropertySets, releases: Releases) -> Value {
+/// A property's value, by what its set and key say that it means.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Property {
+    Number(u32),
+    Numbers(Vec<u64>),
+    Names(Vec<String>),
+    Text(String),
+    Leaves(Vec<Leaf>),
+    Bytes { hex: String },
+    ArgumentMask { arguments: usize, removed: Vec<usize> },
+    DeviceGlobal { size: u32, image_scope: bool },
+    Pipe { size: u32 },
+}
+
+#[derive(Serialize)]
+pub struct Leaf {
+    /// `None` for padding.
+    id: Option<u32>,
+    offset: u32,
+    size: u32,
+}
+
+/// By set, and then by key.
+pub type Properties = IndexMap<String, IndexMap<String, Property>>;
+
+pub fn properties(sets: &PropertySets, releases: Releases) -> Properties {
     let set = |(name, set): (&str, &fatlink_image_format::PropertySet)| {
         let keys =
             set.iter().map(|(key, value)| (key.clone(), property(name, key, value, releases)));
-        (name.to_owned(), Value::Object(keys.collect()))
+        (name.to_owned(), keys.collect())
     };
-    Value::Object(sets.iter().map(set).collect())
+    sets.iter().map(set).collect()
 }
 
-fn property(set: &str, key: &str, value: &PropertyValue, releases: Releases) -> Value {
+fn property(set: &str, key: &str, value: &PropertyValue, releases: Releases) -> Property {
     let array = match value {
-        PropertyValue::U32(number) => return json!(number),
+        &PropertyValue::U32(number) => return Property::Number(number),
         PropertyValue::Bytes(array) => array,
     };
-    let numbers = Vec::from_iter(array.u32s());
-    match (set, key, numbers.as_slice()) {
+    let numbers = || Property::Numbers(array.u32s().map(u64::from).collect());
+    let bytes = || Property::Bytes { hex: hex(array.payload()) };
+    match (set, key, &Vec::from_iter(array.u32s())[..]) {
         (names::DEVICE_REQUIREMENTS, "aspects", all) => {
-            all.iter().map(|&number| releases.aspect(number).to_string()).collect()
+            Property::Names(all.iter().map(|&number| releases.aspect(number).to_string()).collect())
         }
-        (names::DEVICE_REQUIREMENTS, "reqd_work_group_size_uint64_t", _) => array.u64s().collect(),
-        (names::DEVICE_REQUIREMENTS, "fixed_target" | "reqd_work_group_size", all) => json!(all),
-        (names::DEVICE_REQUIREMENTS, "reqd_sub_group_size" | "work_group_num_dim", [number]) => {
-            json!(number)
+        (names::DEVICE_REQUIREMENTS, "reqd_work_group_size_uint64_t", _) => {
+            Property::Numbers(array.u64s().collect())
+        }
+        (names::DEVICE_REQUIREMENTS, "fixed_target" | "reqd_work_group_size", _) => numbers(),
+        (names::DEVICE_REQUIREMENTS, "reqd_sub_group_size" | "work_group_num_dim", &[number]) => {
+            Property::Number(number)
         }
         (names::SPEC_CONSTANTS, _, all) => {
-            let leaf = |&[id, offset, size]: &[u32; 3]| json!({"id": Some(id).filter(|&id| id != u32::MAX), "offset": offset, "size": size});
-            all.as_chunks().0.iter().map(leaf).collect()
+            let leaf = |&[id, offset, size]: &[u32; 3]| Leaf {
+                id: (id != u32::MAX).then_some(id),
+                offset,
+                size,
+            };
+            Property::Leaves(all.as_chunks().0.iter().map(leaf).collect())
         }
-        (names::SPEC_CONSTANT_DEFAULTS, ..) => json!({"hex": hex(array.payload())}),
+        (names::SPEC_CONSTANT_DEFAULTS, ..) => bytes(),
         (names::KERNEL_PARAM_OPT, ..) => {
             let removed = array.bits().enumerate().filter(|bit| bit.1).map(|bit| bit.0);
-            json!({"arguments": array.bits().count(), "removed": Vec::from_iter(removed)})
+            Property::ArgumentMask { arguments: array.bits().count(), removed: removed.collect() }
         }
-        ("SYCL/device globals", _, [size, scope]) => {
-            json!({"size": size, "image_scope": *scope != 0})
+        (names::DEVICE_GLOBALS, _, &[size, scope]) => {
+            Property::DeviceGlobal { size, image_scope: scope != 0 }
         }
-        ("SYCL/host pipes", _, [size]) => json!({"size": size}),
-        ("SYCL/program metadata", _, all) if key.ends_with("work_group_size") => json!(all),
-        _ => text_or_hex(array),
-    }
-}
-
-fn text_or_hex(array: &ByteArray) -> Value {
-    match str::from_utf8(array.payload()) {
-        Ok(text) if !text.contains(char::is_control) => json!(text),
-        _ => json!({"hex": hex(array.payload())}),
+        (names::HOST_PIPES, _, &[size]) => Property::Pipe { size },
+        (names::PROGRAM_METADATA, _, _) if key.ends_with("work_group_size") => numbers(),
+        _ => match str::from_utf8(array.payload()) {
+            Ok(text) if !text.contains(char::is_control) => Property::Text(text.to_owned()),
+            _ => bytes(),
+        },
     }
 }
 

@@ -7,7 +7,6 @@ use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::SpecConstant;
 use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::decode::{self, Needs};
 use super::views::Views;
@@ -63,7 +62,7 @@ struct ImageJson<'a> {
     requirements: Needs,
     spec_constants: Vec<Constant>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    properties: Option<Value>,
+    properties: Option<decode::Properties>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dpcpp_release: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -175,7 +174,7 @@ fn image<'a>(
     views: &Views,
     config: &DeviceConfig,
 ) -> Result<ImageJson<'a>> {
-    let (image, properties) = (entry.image, entry.image.properties());
+    let image = entry.image;
     let members = decode::members(&entry.content).into_iter();
     let listed = entry.kernels.iter().map(|&kernel| table.kernels[kernel]);
     let (kernels, absent_kernels) =
@@ -206,16 +205,12 @@ fn image<'a>(
             entry_points: module.entry_points,
         }),
         requirements: image.requirements().into(),
-        spec_constants: table
-            .spec_constants(entry, &properties)?
-            .into_iter()
-            .map(constant)
-            .collect(),
+        spec_constants: table.spec_constants(entry)?.into_iter().map(constant).collect(),
         machine_code: if views.images { Some(table.machine_code(entry, config)?) } else { None },
         dpcpp_release: (views.images && image.is_sycl()).then(|| image.releases().to_string()),
         properties: views
             .properties
-            .then(|| decode::properties_json(&properties, image.releases())),
+            .then(|| decode::properties(&image.properties(), image.releases())),
     })
 }
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use fatlink_device_config::DeviceConfig;
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
-use serde_json::Value;
 
 use super::decode;
 use crate::image_table::{Entry, ImageTable, KernelSize, Presence};
@@ -172,16 +171,12 @@ pub fn images(page: &mut Page, table: &ImageTable, config: &DeviceConfig) -> Res
 }
 
 pub fn properties(page: &mut Page, table: &ImageTable) {
-    fn items(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-        value.as_object().into_iter().flatten()
-    }
     for entry in &table.entries {
         image_heading(page, entry);
-        for (name, set) in
-            items(&decode::properties_json(&entry.image.properties(), entry.image.releases()))
-        {
+        for (name, set) in decode::properties(&entry.image.properties(), entry.image.releases()) {
             page.line(format!("  [{name}]"), Tone::Faint);
-            for (key, value) in items(set) {
+            for (key, value) in &set {
+                let value = serde_json::to_string(value).unwrap_or_default();
                 page.line(format!("    {} = {value}", page.name(key)), Tone::Plain);
             }
         }
@@ -191,7 +186,7 @@ pub fn properties(page: &mut Page, table: &ImageTable) {
 pub fn spec_constants(page: &mut Page, table: &ImageTable, mangled: bool) -> Result<()> {
     let mut rows = Vec::new();
     for entry in &table.entries {
-        for constant in table.spec_constants(entry, &entry.image.properties())? {
+        for constant in table.spec_constants(entry)? {
             rows.push(vec![
                 entry.index.into(),
                 entry.label().into(),

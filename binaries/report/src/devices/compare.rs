@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use fatlink_device_config::Device;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
-use super::{answer, as_json, columns, with_json_keys};
+use super::{DevicesJson, answer, as_json, columns, with_json_keys};
 
 /// A fact, and its value for each device. Null is unknown.
 struct Difference {
@@ -24,7 +25,7 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
         pair.iter().flat_map(|device| device.aspects.present.iter().chain(&device.aspects.absent));
     let aspects = stated.copied().collect::<BTreeSet<_>>().into_iter().map(|aspect| Difference {
         subject: Subject::Aspect(aspect.to_string()),
-        values: pair.map(|device| json!(device.aspects.has(aspect))),
+        values: pair.map(|device| device.aspects.has(aspect).into()),
     });
     let facts = first.facts().into_iter().zip(second.facts());
     let others = facts
@@ -41,15 +42,31 @@ fn differences(first: &Device, second: &Device) -> Vec<Difference> {
         .collect()
 }
 
-pub fn comparison_as_json(first: &Device, second: &Device) -> Value {
-    let entry = |Difference { subject, values }| match subject {
-        Subject::Aspect(name) => json!({"key": "aspects", "aspect": name, "values": values}),
-        Subject::Key(key) => json!({"key": key.replace('-', "_"), "values": values}),
+#[derive(Serialize)]
+struct ComparisonJson {
+    #[serde(flatten)]
+    devices: DevicesJson,
+    differences: Vec<DifferenceJson>,
+}
+
+#[derive(Serialize)]
+struct DifferenceJson {
+    key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    aspect: Option<String>,
+    values: [Value; 2],
+}
+
+pub fn comparison_as_json(first: &Device, second: &Device) -> impl Serialize {
+    let entry = |Difference { subject, values }| {
+        let (key, aspect) = match subject {
+            Subject::Aspect(name) => ("aspects", Some(name)),
+            Subject::Key(key) => (key, None),
+        };
+        DifferenceJson { key: key.replace('-', "_"), aspect, values: values.map(with_json_keys) }
     };
-    let mut report = as_json([first, second]);
-    report["differences"] =
-        with_json_keys(differences(first, second).into_iter().map(entry).collect());
-    report
+    let differences = differences(first, second).into_iter().map(entry).collect();
+    ComparisonJson { devices: as_json([first, second]), differences }
 }
 
 pub fn comparison(first: &Device, second: &Device) -> String {

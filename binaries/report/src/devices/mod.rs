@@ -4,18 +4,25 @@ mod compare;
 
 use fatlink_device_config::{Device, to_yaml};
 use fatlink_image_format::AspectId;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 pub use compare::{comparison, comparison_as_json};
 
 use crate::page::{Align, Cell, table};
 
-pub fn as_json<'a>(devices: impl IntoIterator<Item = &'a Device>) -> Value {
+#[derive(Serialize)]
+pub struct DevicesJson {
+    /// The keys are those of the YAML file.
+    devices: Vec<Value>,
+}
+
+pub fn as_json<'a>(devices: impl IntoIterator<Item = &'a Device>) -> DevicesJson {
     let entry = |device: &Device| {
-        let facts = std::iter::once(("name", json!(device.name))).chain(device.facts());
+        let facts = std::iter::once(("name", device.name.as_str().into())).chain(device.facts());
         with_json_keys(facts.collect())
     };
-    json!({"devices": devices.into_iter().map(entry).collect::<Value>()})
+    DevicesJson { devices: devices.into_iter().map(entry).collect() }
 }
 
 /// JSON keys have `_` where the YAML file has `-`.

@@ -8,6 +8,7 @@ mod scheduler;
 mod seats;
 mod slots;
 mod timeline;
+mod trace;
 
 pub use graph::{ActionId, Graph, Input};
 pub use link_marks::LinkMarks;

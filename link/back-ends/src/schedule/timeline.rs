@@ -1,17 +1,15 @@
-//! Where the time went: the caller's phases and each action, as values, as text and as a trace.
+//! Where the time went: the caller's phases and each action, as values and as text.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use serde_json::json;
 
 use crate::children::Usage;
 use crate::{Miss, Origin};
 
-const ORIGINS: [(Option<Origin>, &str); 5] = [
+pub(super) const ORIGINS: [(Option<Origin>, &str); 5] = [
     (Some(Origin::LocalHit), "Local hits"),
     (Some(Origin::RemoteHit), "Remote hits"),
     (Some(Origin::RemoteRun), "Remote runs"),
@@ -141,39 +139,6 @@ impl Timeline {
         lines
     }
 
-    /// In the Trace Event format, which Perfetto and `chrome://tracing` open.
-    pub fn chrome_trace(&self) -> String {
-        // A row shows one thing at a time. These are the times from which each row is free.
-        let mut rows = BTreeMap::<u8, Vec<Duration>>::new();
-        let name = |group, name| json!({"ph": "M", "name": "process_name", "pid": group, "args": {"name": name}});
-        let mut events = vec![name(1, "phases"), name(2, "actions")];
-        for span in self.spans() {
-            let group = if span.work.is_none() { 1 } else { 2 };
-            let rows = rows.entry(group).or_default();
-            let row = rows.iter().position(|&free| free <= span.start).unwrap_or(rows.len());
-            rows.resize(rows.len().max(row + 1), Duration::ZERO);
-            rows[row] = span.start + span.duration;
-            let mut event = json!({
-                "ph": "X", "name": span.name, "cat": "phase", "pid": group, "tid": row + 1,
-                "ts": span.start.as_micros(), "dur": span.duration.as_micros(),
-            });
-            if let Some(subject) = &span.subject {
-                event["args"] = json!({"on": subject});
-            }
-            if let Some(work) = &span.work {
-                event["name"] = format!("{}: {}", work.tool, span.name).into();
-                event["cat"] = ORIGINS.iter().find(|it| it.0 == work.origin).map(|it| it.1).into();
-                event["args"] = json!({
-                    "cpu_seconds": work.usage.processor_time.as_secs_f64(),
-                    "peak_bytes": work.usage.peak_bytes,
-                    "miss": reasons(work),
-                });
-            }
-            events.push(event);
-        }
-        json!({"traceEvents": events, "displayTimeUnit": "ms"}).to_string()
-    }
-
     pub(crate) fn record(&self, name: &str, start: Instant, work: Work) {
         self.add(name, None, start, Some(work));
     }
@@ -188,6 +153,6 @@ impl Timeline {
     }
 }
 
-fn reasons(work: &Work) -> String {
+pub(super) fn reasons(work: &Work) -> String {
     work.misses.iter().map(Miss::to_string).collect::<Vec<_>>().join("; ")
 }

@@ -42,7 +42,7 @@ impl<'a> CallGraph<'a> {
         graph.lacks_types = code.u32_at(12) > MAX_IDS_WITHOUT_TYPES;
         for instruction in all {
             let it = instruction?;
-            match (it.op, &mut current) {
+            match (it.op(), &mut current) {
                 (Some(Op::TypeVoid | Op::TypeBool | Op::TypeInt | Op::TypeFloat), _) => {
                     graph.lacks_types = false
                 }

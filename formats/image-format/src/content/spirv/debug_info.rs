@@ -27,12 +27,12 @@ impl Instruction<'_> {
 pub fn spirv_without_debug_info(module: &[u8]) -> Option<Vec<u8>> {
     let all = instructions(module).ok()?.collect::<Result<Vec<_>, _>>().ok()?;
 
-    let imports = all.iter().filter(|own| own.op == Some(Op::ExtInstImport));
+    let imports = all.iter().filter(|own| own.op() == Some(Op::ExtInstImport));
     let sets = imports.filter(|import| DEBUG_SETS.iter().any(|name| import.says(name)));
     let sets: FxHashSet<_> = sets.map(|import| import.operand(0)).collect();
     let is_extended =
-        |own: &Instruction| matches!(own.op, Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR));
-    let (debug, mut kept): (Vec<_>, Vec<_>) = all.into_iter().partition(|own| match own.op {
+        |own: &Instruction| matches!(own.op(), Some(Op::ExtInst | Op::ExtInstWithForwardRefsKHR));
+    let (debug, mut kept): (Vec<_>, Vec<_>) = all.into_iter().partition(|own| match own.op() {
         Some(Op::Line | Op::NoLine | Op::ModuleProcessed) => true,
         Some(Op::ExtInstImport) => sets.contains(&own.operand(0)),
         _ => is_extended(own) && sets.contains(&own.operand(2)),
@@ -43,11 +43,11 @@ pub fn spirv_without_debug_info(module: &[u8]) -> Option<Vec<u8>> {
 
     let results: FxHashSet<_> =
         debug.iter().filter(|own| is_extended(own)).map(|own| own.operand(1)).collect();
-    let string_users = kept.iter().filter(|own| is_extended(own) || own.op == Some(Op::Source));
+    let string_users = kept.iter().filter(|own| is_extended(own) || own.op() == Some(Op::Source));
     let in_use: FxHashSet<_> = string_users.flat_map(|instruction| instruction.words()).collect();
     let for_debugging: FxHashSet<_> =
         debug.iter().flat_map(|instruction| instruction.words()).collect();
-    kept.retain(|own| match (own.op, own.operand(0)) {
+    kept.retain(|own| match (own.op(), own.operand(0)) {
         (Some(Op::String), id) => {
             in_use.contains(&id) || !for_debugging.contains(&id) || own.says(ARGUMENT_STRING)
         }

@@ -1,5 +1,7 @@
 //! What a SPIR-V module's decorations tell. They precede its types, so no code is read.
 
+use std::borrow::Cow;
+
 use spirv::{Decoration, LinkageType, Op};
 
 use super::{Instruction, instructions};
@@ -9,10 +11,11 @@ fn decorations(code: &[u8], kind: Decoration) -> Result<Vec<Instruction<'_>>> {
     let mut found = Vec::new();
     for instruction in instructions(code)? {
         let instruction = instruction?;
-        match instruction.op {
-            Some(Op::Decorate) if instruction.word(1)? == kind as u32 => found.push(instruction),
-            Some(Op::TypeVoid | Op::TypeInt | Op::Function) => break,
-            _ => {}
+        if instruction.is(Op::Decorate) && instruction.word(1)? == kind as u32 {
+            found.push(instruction);
+        } else if [Op::TypeVoid, Op::TypeInt, Op::Function].into_iter().any(|op| instruction.is(op))
+        {
+            break;
         }
     }
     Ok(found)
@@ -25,10 +28,10 @@ pub fn spirv_constant_ids(code: &[u8]) -> Result<Vec<u32>> {
 
 /// The functions and variables that the module declares and does not define, the driver's
 /// built-ins among them.
-pub fn spirv_undefined_symbols(code: &[u8]) -> Result<Vec<String>> {
+pub fn spirv_undefined_symbols(code: &[u8]) -> Result<Vec<Cow<'_, str>>> {
     let linked = decorations(code, Decoration::LinkageAttributes)?;
     let is_import = |decoration: &&Instruction| {
         decoration.words().next_back() == Some(LinkageType::Import as u32)
     };
-    linked.iter().filter(is_import).map(|import| Ok(import.string(2)?.into_owned())).collect()
+    linked.iter().filter(is_import).map(|import| import.string(2)).collect()
 }

@@ -63,7 +63,7 @@ pub fn spirv_fingerprints_with(
         module.constants.extend(constant.leaves.iter().map(|leaf| (leaf.id, name(leaf.offset))));
     }
     let mut entry_points = Vec::new();
-    for entry in all.iter().filter(|instruction| instruction.op == Some(Op::EntryPoint)) {
+    for entry in all.iter().filter(|instruction| instruction.op() == Some(Op::EntryPoint)) {
         entry_points.push((entry.string(2)?.into_owned(), entry.word(1)?));
     }
     module.add_all(&all)?;
@@ -89,7 +89,7 @@ pub(super) struct Module {
 impl Module {
     pub fn add_all(&mut self, all: &[Instruction]) -> Result<()> {
         for instruction in all {
-            match instruction.op {
+            match instruction.op() {
                 Some(Op::Label) => self.labels.extend([instruction.word(0)?]),
                 Some(Op::ExtInstImport) if is_debug_set(&instruction.string(1)?) => {
                     self.debug_sets.insert(instruction.word(0)?);
@@ -118,7 +118,7 @@ impl Module {
     }
 
     fn add(&mut self, instruction: &Instruction, function: &mut Option<u32>) {
-        let Some(op) = instruction.op else {
+        let Some(op) = instruction.op() else {
             if let Some(function) = function {
                 self.words.entry(*function).or_default().push(Word::Opaque);
             }

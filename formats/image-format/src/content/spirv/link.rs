@@ -90,7 +90,7 @@ fn result_place(op: Op) -> Option<usize> {
 }
 
 fn result(instruction: &Instruction) -> Option<u32> {
-    instruction.word(result_place(instruction.op?)? - 1).ok()
+    instruction.word(result_place(instruction.op()?)? - 1).ok()
 }
 
 impl Item<'_> {
@@ -109,27 +109,27 @@ impl<'a> Module<'a> {
         for instruction in instructions(code).ok()? {
             let instruction = instruction.ok()?;
             if is_in_function {
-                is_in_function = instruction.op != Some(Op::FunctionEnd);
+                is_in_function = instruction.op() != Some(Op::FunctionEnd);
                 let function = module.items.last_mut()?;
-                if instruction.op == Some(Op::Label) {
+                if instruction.op() == Some(Op::Label) {
                     function.section = Section::Definitions;
                 }
                 function.instructions.push(instruction);
                 continue;
             }
-            section = section.max(match instruction.op {
+            section = section.max(match instruction.op() {
                 Some(Op::Extension) => Section::Extensions,
                 Some(Op::ExtInstImport) => Section::InstructionSets,
                 Some(Op::MemoryModel) => Section::Annotations,
                 Some(op) if op.is_type() || op == Op::TypeForwardPointer => Section::Globals,
                 _ => section,
             });
-            match instruction.op {
+            match instruction.op() {
                 Some(Op::Decorate | Op::MemberDecorate) => module.decorate(&instruction)?,
                 Some(Op::DecorationGroup) => return None,
                 _ => {}
             }
-            is_in_function = instruction.op == Some(Op::Function);
+            is_in_function = instruction.op() == Some(Op::Function);
             let section = if is_in_function { Section::Declarations } else { section };
             module.items.push(Item { section, instructions: vec![instruction] });
         }
@@ -138,7 +138,7 @@ impl<'a> Module<'a> {
 
     fn decorate(&mut self, instruction: &Instruction) -> Option<()> {
         let (target, kind) = (instruction.word(0).ok()?, instruction.word(1).ok()?);
-        if instruction.op == Some(Op::Decorate) && kind == Decoration::LinkageAttributes as u32 {
+        if instruction.op() == Some(Op::Decorate) && kind == Decoration::LinkageAttributes as u32 {
             let is_import = instruction.words().next_back() == Some(LinkageType::Import as u32);
             self.linked.insert(target, (instruction.string(2).ok()?.into(), is_import));
         }
@@ -162,7 +162,7 @@ impl<'a> Module<'a> {
         let numbered = self.items.iter().enumerate();
         let by_id: FxHashMap<_, _> =
             numbered.filter_map(|(number, item)| Some((item.id()?, number))).collect();
-        let is_debug_info = |instruction: &Instruction| match instruction.op {
+        let is_debug_info = |instruction: &Instruction| match instruction.op() {
             Some(Op::ExtInst) => {
                 let set = instruction.word(2).ok().and_then(|set| by_id.get(&set));
                 let name = set.and_then(|&set| self.items[set].instructions[0].string(1).ok());
@@ -180,7 +180,7 @@ impl<'a> Module<'a> {
             let item = &self.items[number];
             let all = &item.instructions
                 [..if shared.contains_key(&id) { 1 } else { item.instructions.len() }];
-            let labels = all.iter().filter(|own| own.op == Some(Op::Label)).filter_map(result);
+            let labels = all.iter().filter(|own| own.op() == Some(Op::Label)).filter_map(result);
             let labels = labels.collect();
             let kept = all.iter().filter(|instruction| !is_debug_info(instruction));
             let copy: Vec<_> =
@@ -201,7 +201,7 @@ struct Renumberable {
 
 impl Renumberable {
     fn of(instruction: &Instruction, labels: &FxHashSet<u32>) -> Option<Self> {
-        let (op, mut words, mut ids) = (instruction.op?, words(instruction), Vec::new());
+        let (op, mut words, mut ids) = (instruction.op()?, words(instruction), Vec::new());
         let grammar = operands(op);
         let mut has_open_end = false;
         for (at, operand) in (1..words.len()).zip(grammar) {
@@ -309,7 +309,7 @@ impl<'m, 'a> Linker<'m, 'a> {
         let (mut known, mut heads) = (FxHashMap::default(), FxHashMap::default());
         for item in &module.items {
             let first = &item.instructions[0];
-            let Some((id, op)) = item.id().zip(first.op) else { continue };
+            let Some((id, op)) = item.id().zip(first.op()) else { continue };
             if let Some(identity) = identity(op, &words(first), module.decorations.get(&id)) {
                 known.entry(identity).or_insert(id);
             } else if module.linked.contains_key(&id) {
@@ -405,7 +405,7 @@ impl<'m, 'a> Linker<'m, 'a> {
         // The type and the id of the result, and then of each parameter.
         let signature = |item: &Item| {
             let is_head =
-                |own: &&Instruction| matches!(own.op, Some(Op::Function | Op::FunctionParameter));
+                |own: &&Instruction| matches!(own.op(), Some(Op::Function | Op::FunctionParameter));
             let head = item.instructions.iter().filter(is_head);
             head.map(|own| own.word(0).ok().zip(own.word(1).ok())).collect::<Option<Vec<_>>>()
         };

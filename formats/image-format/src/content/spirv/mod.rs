@@ -52,14 +52,22 @@ pub fn spirv_version(code: &[u8]) -> Option<(u8, u8)> {
 }
 
 struct Instruction<'a> {
-    /// `None` if the specification has not registered it.
-    op: Option<Op>,
     opcode: u16,
     offset: u64,
     operands: &'a [u8],
 }
 
 impl<'a> Instruction<'a> {
+    /// `None` if the specification has not registered it.
+    fn op(&self) -> Option<Op> {
+        Op::from_u32(self.opcode.into())
+    }
+
+    /// Much cheaper than [`Self::op`].
+    fn is(&self, op: Op) -> bool {
+        u32::from(self.opcode) == op as u32
+    }
+
     fn damaged(&self) -> ReadError {
         ReadError::at(self.offset, "a SPIR-V instruction has a damaged operand")
     }
@@ -87,21 +95,30 @@ fn is_debug_set(name: &str) -> bool {
 
 /// Steps from one instruction to the next by their lengths, since DPC++ uses unregistered opcodes.
 fn instructions(code: &[u8]) -> Result<impl Iterator<Item = Result<Instruction<'_>>>> {
-    let mut next = part(code, 0, HEADER_BYTES, "the SPIR-V header")?.len() as u64;
+    let mut rest = &code[part(code, 0, HEADER_BYTES, "the SPIR-V header")?.len()..];
     Ok(std::iter::from_fn(move || {
-        let offset = std::mem::replace(&mut next, u64::MAX);
-        let mut read = || {
-            let first = part(code, offset, 4, "a SPIR-V instruction")?;
-            let length = 4 * u64::from(first.u16_at(2));
-            let operands = part(code, offset, length, "a SPIR-V instruction")?.get(4..);
-            let operands =
-                operands.ok_or_else(|| ReadError::at(offset, "no SPIR-V instruction"))?;
-            next = offset + length;
-            let opcode = first.u16_at(0);
-            Ok(Instruction { op: Op::from_u32(opcode.into()), opcode, offset, operands })
-        };
-        (offset < code.len() as u64).then(&mut read)
+        let here = std::mem::take(&mut rest);
+        let offset = (code.len() - here.len()) as u64;
+        let length = here.get(..4).map_or(4, |first| 4 * usize::from(first.u16_at(2)));
+        match here.split_at_checked(length) {
+            Some(([low, high, _, _, operands @ ..], after)) => {
+                rest = after;
+                Some(Ok(Instruction {
+                    opcode: u16::from_le_bytes([*low, *high]),
+                    offset,
+                    operands,
+                }))
+            }
+            _ if here.is_empty() => None,
+            _ => Some(Err(cut_short(code, offset, length))),
+        }
     }))
+}
+
+#[cold]
+fn cut_short(code: &[u8], offset: u64, length: usize) -> ReadError {
+    let past_the_end = part(code, offset, length as u64, "a SPIR-V instruction").err();
+    past_the_end.unwrap_or_else(|| ReadError::at(offset, "no SPIR-V instruction"))
 }
 
 impl SpirvModule {
@@ -116,7 +133,7 @@ impl SpirvModule {
             Self { version: spirv_version(code).unwrap_or_default(), ..Self::default() };
         for instruction in instructions(code)? {
             let instruction = instruction?;
-            match instruction.op {
+            match instruction.op() {
                 Some(Op::Capability) => {
                     let number = instruction.word(0)?;
                     let name = Capability::from_u32(number).map(|known| format!("{known:?}"));

@@ -12,7 +12,7 @@ pub(in crate::content) fn execution_modes(code: &[u8]) -> Result<Vec<StatedSizes
     let mut kernels = IndexMap::<u32, StatedSizes, FxBuildHasher>::default();
     for instruction in instructions(code)? {
         let instruction = instruction?;
-        match instruction.op {
+        match instruction.op() {
             Some(Op::EntryPoint) => {
                 let sizes =
                     StatedSizes { kernel: instruction.string(2)?, ..StatedSizes::default() };

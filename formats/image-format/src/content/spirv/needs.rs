@@ -60,14 +60,14 @@ pub fn spirv_kernels(module: &[u8]) -> Result<Vec<SpirvKernel>> {
     let (mut survey, mut operands) = (Survey::default(), Vec::new());
     for instruction in instructions(module)? {
         let instruction = instruction?;
-        if instruction.op == Some(Op::EntryPoint) {
+        if instruction.op() == Some(Op::EntryPoint) {
             let (id, name) = (instruction.word(1)?, instruction.string(2)?.into());
             survey.kernels.insert(id, SpirvKernel { name, ..SpirvKernel::default() });
             survey.order.push(id);
         }
         operands.clear();
         operands.extend(instruction.words());
-        survey.visit(instruction.op, &operands);
+        survey.visit(instruction.op(), &operands);
     }
     let aspects = Vec::from_iter(survey.aspects);
     let kernels = survey

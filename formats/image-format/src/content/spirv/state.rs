@@ -20,7 +20,7 @@ pub fn spirv_export_uses(code: &[u8], function: &str) -> Result<Option<ExportUse
     let (mut names, mut root) = (FxHashMap::default(), None);
     let [mut imported, mut constant, mut global] = [(); 3].map(|()| FxHashSet::default());
     for instruction in &all {
-        match (instruction.op, instruction.word(1).ok()) {
+        match (instruction.op(), instruction.word(1).ok()) {
             (Some(Op::Name), _) => _ = names.insert(instruction.word(0)?, instruction.string(1)?),
             (Some(Op::Decorate), Some(kind)) if kind == Decoration::LinkageAttributes as u32 => {
                 let (id, name) = (instruction.word(0)?, instruction.string(2)?);
