@@ -2,6 +2,7 @@
 //! The programs that run on the CPU are in `differential`.
 
 mod command;
+mod cpu;
 mod files;
 mod intel_gpu;
 mod nvidia;
@@ -36,7 +37,7 @@ fn with_library(flags: &str) -> Scratch {
 }
 
 fn precompile(scratch: &Scratch, line: &str) -> Command {
-    let mut command = scratch.fatlink();
+    let mut command = scratch.knowing_the_tools().fatlink();
     command.arg("precompile").words(line);
     command
 }

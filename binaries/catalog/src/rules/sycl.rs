@@ -4,9 +4,10 @@
 use fatlink_device_config::Family;
 use fatlink_image_format::CpuIsa;
 
-use super::fit::serves;
+use super::fit::{fit, serves};
 use crate::device::Description;
 use crate::library::{Condition, Image};
+use crate::reason::Misfit;
 
 /// The family that the runtime takes the image for, if that serves the device.
 pub fn family_on(image: &Image, device: &Description) -> Option<Family> {
@@ -32,6 +33,18 @@ pub fn runtime_accepts(image: &Image, device: &Description) -> bool {
     };
     family_on(image, device).is_some()
         && image.facts().compile_target.as_ref().is_none_or(is_device)
+        && !is_hidden(image, device)
+}
+
+fn is_hidden(image: &Image, device: &Description) -> bool {
+    let lacks_instructions = |code| matches!(fit(code, device), Err(Misfit::InstructionSet { .. }));
+    image.facts().is_guarded
+        && image
+            .members()
+            .iter()
+            .flatten()
+            .flat_map(|members| &members.codes)
+            .any(lacks_instructions)
 }
 
 /// The images of one kernel that the runtime may pick, of which link order decides.

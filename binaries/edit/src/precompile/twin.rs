@@ -52,7 +52,11 @@ pub fn gpus_of(image: &Image, config: &DeviceConfig) -> Result<Option<Vec<Device
 
 /// The twin of `image` neither imports nor exports. With `only_for`, other devices pass it over
 /// when they launch a kernel.
-pub fn properties(image: &Image, only_for: Option<&config::Device>) -> PropertySets {
+pub fn properties(
+    image: &Image,
+    only_for: Option<&config::Device>,
+    is_guarded: bool,
+) -> PropertySets {
     let mut sets = PropertySets::default();
     let links = [names::IMPORTED_SYMBOLS, names::EXPORTED_SYMBOLS];
     for (name, set) in image.properties().iter().filter(|(name, _)| !links.contains(name)) {
@@ -60,6 +64,9 @@ pub fn properties(image: &Image, only_for: Option<&config::Device>) -> PropertyS
     }
     if sets.set(names::IMAGE_FACTS).is_some() {
         sets.set_mut(names::IMAGE_FACTS).shift_remove(names::TARGET);
+    }
+    if is_guarded {
+        sets.insert(names::IMAGE_FACTS, names::GUARDED, PropertyValue::U32(1));
     }
     if has_constants(image) {
         sets.insert(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED, PropertyValue::U32(1));

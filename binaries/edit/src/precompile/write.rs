@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use fatlink_catalog::{Decompression, Usability};
-use fatlink_device_config::Family;
+
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageFormat, target_strings};
 use fatlink_image_format::{Binary, Content, CpuIsa, Image, Modules};
@@ -93,11 +93,6 @@ impl Writer<'_> {
                 .for_each(|(wanted, flaw)| wanted.count(&mut report, flaw));
             new.extend(code.map(|code| (site, change, code)));
         }
-        if let Some(march) = new.iter().find_map(|(_, _, code)| code.instruction_set?.march()) {
-            report.warnings.push(format!(
-                "the copy needs a CPU with -march={march}, since the runtime takes native code on any CPU"
-            ));
-        }
         if !new.is_empty() {
             self.edit(input, &new, output)?;
         }
@@ -126,7 +121,8 @@ impl Writer<'_> {
         // Without the code for a device that was not named, that device would fare worse.
         let all = || change.wanted.iter().zip(&outputs);
         let fatal = all()
-            .find_map(|(wanted, output)| output.as_ref().err().filter(|_| wanted.serves.is_none()));
+            .filter(|(wanted, _)| wanted.serves.is_none())
+            .find_map(|(_, output)| output.as_ref().err());
         let flaws: Flaws =
             outputs.iter().map(|output| output.as_ref().err().or(fatal).cloned()).collect();
         let built =
@@ -225,9 +221,12 @@ impl Writer<'_> {
                     } else {
                         vec![None]
                     };
+                    // Every processor that the driver supports has SSE 4.2.
+                    let guard = code.instruction_set.filter(|&isa| isa > CpuIsa::Sse42);
                     for only_for in listings {
-                        let properties = twin::properties(&images[model], only_for);
-                        additions.push(Addition { model, target, blob, format, properties });
+                        let properties =
+                            twin::properties(&images[model], only_for, guard.is_some());
+                        additions.push(Addition { model, target, blob, format, properties, guard });
                         added.push(code);
                     }
                 }
@@ -304,12 +303,7 @@ impl Writer<'_> {
             };
             ensure(expected.code.is_none_or(serves), || format!("the new code of image {number} is for another device"))
         })?;
-        // The CPUs that lose have been warned of.
-        let mut families = IndexSet::<_>::from_iter(devices.iter().map(super::family));
-        families.shift_remove(&Family::Cpu);
-        if families.is_empty() {
-            return Ok(());
-        }
+        let families = IndexSet::<_>::from_iter(devices.iter().map(super::family));
         let before = JudgedFile::of(input, config)?;
         match families.into_iter().find_map(|family| before.loser(coverage, family, config)) {
             Some(device) => Err(FileError::Mismatch(format!("kernels fare worse on {device}"))),

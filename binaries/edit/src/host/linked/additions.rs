@@ -1,15 +1,17 @@
 //! Adds SYCL images to a linked file. A descriptor that gains some is led to a new, longer list of
 //! records, and the new records share all that they can with those of the images that they stem from.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::ops::Range;
 
 use fatlink_image_format::layout::{
     EntryLayout, ImageFormat, POINTER_BYTES, descriptor, image, property, property_set,
 };
-use fatlink_image_format::{Image, PropertySet, PropertySets, PropertyValue};
+use fatlink_image_format::{CpuIsa, Image, PropertySet, PropertySets, PropertyValue};
 use rustc_hash::FxHashMap;
 
+use super::cpu_guard;
 use super::editor::{Editor, Pointers, Word};
 use super::records::pointer_fields;
 use super::regions::{self, Places};
@@ -18,6 +20,7 @@ use crate::error::{Result, unsafe_layout};
 use crate::host::record_layout;
 
 const TABLE_SECTION: &str = ".data.fatlink";
+const GUARD_SECTION: &str = ".text.fatlink";
 const WORD: u64 = POINTER_BYTES as u64;
 const NULL: Word = Word::Number(0);
 
@@ -28,6 +31,8 @@ pub struct Addition {
     pub blob: BlobId,
     pub format: ImageFormat,
     pub properties: PropertySets,
+    /// The instruction set without which a processor is not to see it.
+    pub guard: Option<CpuIsa>,
 }
 
 /// `additions` are in the order of their models.
@@ -44,8 +49,12 @@ pub fn add_images<'a>(
     let wanted = additions.iter().map(|addition| (addition.target.to_owned(), addition.blob));
     regions::append(editor, wanted, blobs, &mut places);
 
-    let mut table =
-        Table { start: editor.next_table(), words: Vec::new(), texts: FxHashMap::default() };
+    let mut table = Table {
+        start: editor.next_table(),
+        words: Vec::new(),
+        texts: FxHashMap::default(),
+        guarded: BTreeMap::new(),
+    };
     let descriptor_of = |image: &Image| image.sycl().descriptor_offset;
     let mut rest = additions;
     for old in images.chunk_by(|a, b| descriptor_of(a) == descriptor_of(b)) {
@@ -70,7 +79,14 @@ pub fn add_images<'a>(
         pointers.set(offset + descriptor::IMAGES as u64, table.push(&list));
         super::records::set_image_count(pointers, offset, count);
     }
+    let unread = table.push(&[NULL]);
     editor.append_table(TABLE_SECTION, &table.words);
+    for (isa, target) in table.guarded {
+        let Some(code) = cpu_guard::code(isa, editor.next_code(), target) else {
+            return unsafe_layout("the new records are too large");
+        };
+        editor.append_resolver(GUARD_SECTION, code, cpu_guard::ENTRY, unread)?;
+    }
     Ok(())
 }
 
@@ -97,6 +113,8 @@ struct Table {
     start: u64,
     words: Vec<Word>,
     texts: FxHashMap<Vec<u8>, u64>,
+    /// For each guard, the target string that it alone may overwrite.
+    guarded: BTreeMap<CpuIsa, u64>,
 }
 
 impl Table {
@@ -115,16 +133,30 @@ impl Table {
     }
 
     /// A NUL follows them.
+    fn push_bytes(&mut self, bytes: &[u8]) -> u64 {
+        let mut padded = bytes.to_vec();
+        padded.resize((bytes.len() + 1).next_multiple_of(POINTER_BYTES), 0);
+        let words = padded.as_chunks().0.iter().map(|word| Word::Number(u64::from_le_bytes(*word)));
+        self.push(&Vec::from_iter(words))
+    }
+
+    /// As [`Self::push_bytes`], but equal bytes are kept once.
     fn bytes(&mut self, bytes: &[u8]) -> Word {
         if !self.texts.contains_key(bytes) {
-            let mut padded = bytes.to_vec();
-            padded.resize((bytes.len() + 1).next_multiple_of(POINTER_BYTES), 0);
-            let words =
-                padded.as_chunks().0.iter().map(|word| Word::Number(u64::from_le_bytes(*word)));
-            let address = self.push(&Vec::from_iter(words));
+            let address = self.push_bytes(bytes);
             self.texts.insert(bytes.into(), address);
         }
         Word::Address(self.texts[bytes])
+    }
+
+    fn target(&mut self, addition: &Addition) -> Word {
+        let target = addition.target.as_bytes();
+        let Some(isa) = addition.guard else { return self.bytes(target) };
+        if !self.guarded.contains_key(&isa) {
+            let address = self.push_bytes(target);
+            self.guarded.insert(isa, address);
+        }
+        Word::Address(self.guarded[&isa])
     }
 
     fn derived(
@@ -141,7 +173,7 @@ impl Table {
         let mut head = pointers.current(model.record_offset).to_le_bytes();
         head[image::FORMAT] = addition.format as u8;
         set(0, &[Word::Number(u64::from_le_bytes(head))]);
-        set(image::TARGET, &[self.bytes(addition.target.as_bytes())]);
+        set(image::TARGET, &[self.target(addition)]);
         set(layout.code, &[code.start, code.end].map(Word::Address));
         if model.kernels().count() < model.entries.len() {
             set(layout.entries, &self.entries(model));

@@ -1,9 +1,11 @@
 //! Edits a program or shared library.
 //!
 //! `editor` knows ELF, and nothing of device code. For SYCL, `regions` packs each section of images
-//! anew at its own address, and `records` redirects what leads to them. `additions` adds images.
+//! anew at its own address, and `records` redirects what leads to them. `additions` adds images,
+//! and `cpu_guard` hides them from processors that cannot run them.
 
 pub mod additions;
+mod cpu_guard;
 pub mod editor;
 pub mod fatbins;
 pub mod modules;

@@ -23,8 +23,10 @@ pub fn edit<'a>(
     let (file, mut refilled, mut moves) = (editor.file, FxHashSet::default(), Moves::new());
     let section_of = |repacked: &Repacked| file.section_at(repacked.module.offset);
     for own in modules.chunk_by(|one, next| section_of(one) == section_of(next)) {
-        let Some(index) = section_of(&own[0]).filter(|_| own.iter().any(|one| one.is_changed))
-        else {
+        if !own.iter().any(|one| one.is_changed) {
+            continue;
+        }
+        let Some(index) = section_of(&own[0]) else {
             continue;
         };
         let section = &file.sections[index];

@@ -36,7 +36,7 @@ impl Moves {
         };
         let new: Vec<_> = stored.iter().map(place).collect();
         let mut by_old_offset: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (image, new) in images.iter().zip(&new).filter(|(it, _)| !it.stored.is_empty()) {
+        for (image, new) in images.iter().zip(&new).filter(|(image, _)| !image.stored.is_empty()) {
             by_old_offset.entry(image.offset).or_default().extend(new.clone());
         }
         Self { new, by_old_offset }
@@ -72,14 +72,16 @@ pub fn check_no_other_reference(
             own.extend(is_own.then_some(begin).into_iter().chain([begin + WORD]));
         }
     }
-    let in_region = |slot: u64| regions.iter().any(|it| it.section.range().contains(&slot));
+    let in_region = |slot: u64| regions.iter().any(|region| region.section.range().contains(&slot));
     let points_in =
         |slot: u64| !own.contains(&slot) && region_at(regions, pointers.get(slot)).is_some();
-    let mut other = pointers.relocated_slots().filter(|&it| in_region(it) || points_in(it)).min();
+    let mut other =
+        pointers.relocated_slots().filter(|&slot| in_region(slot) || points_in(slot)).min();
     if pointers.has_fixed_addresses() {
         // Nothing marks a pointer here, so only an image's exact address counts.
         let with_code = images.iter().filter(|image| !image.stored.is_empty());
-        let starts: FxHashSet<_> = with_code.filter_map(|it| file.address_of(it.offset)).collect();
+        let starts: FxHashSet<_> =
+            with_code.filter_map(|image| file.address_of(image.offset)).collect();
         let data = file.sections.iter().filter(|section| {
             section.kind == elf::SHT_PROGBITS
                 && section.has(elf::SHF_ALLOC)
@@ -113,15 +115,15 @@ pub fn update_images(
         first += group.len();
         let layout = record_layout(file, &group[0]);
         let mut kept: Vec<_> =
-            (0..group.len()).filter(|&it| stored[it] != Stored::Dropped).collect();
+            (0..group.len()).filter(|&position| stored[position] != Stored::Dropped).collect();
         let can_move = |(&from, to): (&usize, &Image)| {
             can_copy(pointers, layout, group[from].record_offset, to.record_offset)
         };
         if !kept.iter().zip(group).all(can_move) {
             stored
                 .iter_mut()
-                .filter(|it| **it == Stored::Dropped)
-                .for_each(|it| *it = Stored::Empty);
+                .filter(|image| **image == Stored::Dropped)
+                .for_each(|image| *image = Stored::Empty);
             kept = (0..group.len()).collect();
         }
 
@@ -182,8 +184,11 @@ pub fn update_image_list(pointers: &mut Pointers, regions: &[Region], moves: &Mo
         let (address, size) =
             (record + image_record::ADDRESS as u64, record + image_record::SIZE as u64);
         let Some(region) = region_at(regions, pointers.get(address)) else { continue };
-        let old =
-            pointers.file.offset_of(pointers.get(address)).filter(|_| pointers.file.word(size) > 0);
+        let old = if pointers.file.word(size) > 0 {
+            pointers.file.offset_of(pointers.get(address))
+        } else {
+            None
+        };
         let new = old.and_then(|old| unlisted.get_mut(&old)?.pop());
         let new = new.unwrap_or(region.start..region.start);
         pointers.set(address, new.start);
@@ -200,7 +205,8 @@ pub fn update_symbols(pointers: &mut Pointers, regions: &[Region], moves: &Moves
         let table = file.symbols(kind)?;
         for (index, symbol) in table.enumerate() {
             let home = table.symbol_section(LE, symbol, index).ok().flatten();
-            let Some(region) = regions.iter().find(|it| Some(it.index) == home.map(|home| home.0))
+            let Some(region) =
+                regions.iter().find(|region| Some(region.index) == home.map(|home| home.0))
             else {
                 continue;
             };
@@ -222,7 +228,7 @@ pub fn update_symbols(pointers: &mut Pointers, regions: &[Region], moves: &Moves
             if !region.section.addresses().contains(&address) {
                 continue;
             }
-            let new = image.and_then(|all| all.first().cloned()).filter(|_| size > 0);
+            let new = if size > 0 { image.and_then(|all| all.first().cloned()) } else { None };
             let new = new.filter(|new| region.section.addresses().contains(&new.start));
             let new = new.unwrap_or(region.start..region.start);
             let at = section.offset + (index.0 * size_of::<Sym64<LE>>()) as u64;

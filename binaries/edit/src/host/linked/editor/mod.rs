@@ -27,7 +27,7 @@ use object::read::elf::FileHeader;
 
 pub use self::front::is_for_loader;
 pub use self::parts::tag_of;
-use self::parts::{Added, Pieces};
+use self::parts::{Access, Added, Pieces};
 pub use self::pointers::Pointers;
 use self::segments::MAX_SEGMENTS;
 use crate::error::{Result, unsafe_layout};
@@ -47,6 +47,8 @@ pub struct Editor<'f, 'a> {
     added: Vec<Added<'a>>,
     /// For the pointers in those.
     relocations: Vec<Rela64<LE>>,
+    /// Those that call a function, which the loader must come to last.
+    calls: Vec<Rela64<LE>>,
 }
 
 /// Eight bytes of a new table.
@@ -60,7 +62,7 @@ impl<'f, 'a> Editor<'f, 'a> {
     pub fn new(file: &'f ElfLayout<'a>) -> Result<Self> {
         check_tables(file)?;
         let page = file.loads().map(|load| load.alignment).fold(MIN_PAGE_BYTES, u64::max);
-        let (refilled, renamed, added, relocations) = Default::default();
+        let (refilled, renamed, added, relocations, calls) = Default::default();
         Ok(Self {
             file,
             pointers: Pointers::read(file)?,
@@ -69,6 +71,7 @@ impl<'f, 'a> Editor<'f, 'a> {
             renamed,
             added,
             relocations,
+            calls,
         })
     }
 
@@ -102,12 +105,12 @@ impl<'f, 'a> Editor<'f, 'a> {
 
     /// Adds a read-only section, and returns its address.
     pub fn append(&mut self, name: &str, content: Extents<'a>) -> u64 {
-        self.add(name, false, content)
+        self.add(name, Access::Read, content)
     }
 
     /// Where the next [`Self::append_table`] puts its words.
     pub fn next_table(&self) -> u64 {
-        self.next_address(true)
+        self.next_address(Access::Write)
     }
 
     /// Adds a section with pointers, which the loader will relocate.
@@ -116,27 +119,48 @@ impl<'f, 'a> Editor<'f, 'a> {
         for &word in words {
             let (Word::Number(value) | Word::Address(value)) = word;
             if matches!(word, Word::Address(_)) && !self.pointers.has_fixed_addresses() {
-                let mut relocation = Rela64 {
-                    r_offset: object::U64::new(LE, start + bytes.len() as u64),
-                    r_info: Default::default(),
-                    r_addend: object::I64::new(LE, value as i64),
-                };
-                relocation.set_r_info(LE, false, 0, pointers::relative_relocation(self.file));
-                self.relocations.push(relocation);
+                let (place, kind) =
+                    (start + bytes.len() as u64, pointers::relative_relocation(self.file));
+                self.relocations.push(relocation(place, kind, value));
             }
             bytes.extend(value.to_le_bytes());
         }
-        self.add(name, true, Extent::Owned(bytes).into());
+        self.add(name, Access::Write, Extent::Owned(bytes).into());
     }
 
-    fn add(&mut self, name: &str, is_writable: bool, content: Extents<'a>) -> u64 {
-        let address = self.next_address(is_writable);
-        self.added.push(Added { name: name.to_owned(), is_writable, address, content });
+    /// Where the next [`Self::append_resolver`] puts its code.
+    pub fn next_code(&self) -> u64 {
+        self.next_address(Access::Execute)
+    }
+
+    /// Adds x86-64 code, which the loader calls at the offset `entry`. It stores the result at `place`.
+    pub fn append_resolver(
+        &mut self,
+        name: &str,
+        code: Vec<u8>,
+        entry: u64,
+        place: u64,
+    ) -> Result<()> {
+        if self.file.header.e_machine(LE) != elf::EM_X86_64 {
+            return unsafe_layout("it is not for x86-64");
+        }
+        let start = self.add(name, Access::Execute, Extent::Owned(code).into());
+        self.calls.push(relocation(place, elf::R_X86_64_IRELATIVE, start + entry));
+        Ok(())
+    }
+
+    fn new_relocation_bytes(&self) -> u64 {
+        (size_of_val(&self.relocations[..]) + size_of_val(&self.calls[..])) as u64
+    }
+
+    fn add(&mut self, name: &str, access: Access, content: Extents<'a>) -> u64 {
+        let address = self.next_address(access);
+        self.added.push(Added { name: name.to_owned(), access, address, content });
         address
     }
 
-    fn next_address(&self, is_writable: bool) -> u64 {
-        let shares_segment = self.added.last().is_some_and(|last| last.is_writable == is_writable);
+    fn next_address(&self, access: Access) -> u64 {
+        let shares_segment = self.added.last().is_some_and(|last| last.access == access);
         self.last_address().next_multiple_of(if shares_segment {
             ADDED_ALIGNMENT
         } else {
@@ -188,6 +212,16 @@ impl<'f, 'a> Editor<'f, 'a> {
             _ => unsafe_layout(format!("section {name} is not simply part of one loaded segment")),
         }
     }
+}
+
+fn relocation(place: u64, kind: elf::RelocationType, value: u64) -> Rela64<LE> {
+    let mut relocation = Rela64 {
+        r_offset: object::U64::new(LE, place),
+        r_info: Default::default(),
+        r_addend: object::I64::new(LE, value as i64),
+    };
+    relocation.set_r_info(LE, false, 0, kind);
+    relocation
 }
 
 /// Everything in the file must be something whose place the headers give.

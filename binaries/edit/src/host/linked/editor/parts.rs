@@ -14,9 +14,17 @@ use crate::output::Extents;
 
 pub type Pieces<'a> = Vec<(u64, Extents<'a>)>;
 
+/// What a process may do with an added section, besides reading it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
 pub struct Added<'a> {
     pub name: String,
-    pub is_writable: bool,
+    pub access: Access,
     pub address: u64,
     pub content: Extents<'a>,
 }
@@ -105,7 +113,7 @@ pub fn collect(editor: &Editor) -> Result<Parts> {
             }));
         } else if grown == Some(index) {
             parts.vacated.push(section.addresses());
-            let size = size + size_of_val(&editor.relocations[..]) as u64;
+            let size = size + editor.new_relocation_bytes();
             parts.leaving.push(Part { size, ..part });
         } else {
             parts.staying.push(part);
@@ -143,7 +151,7 @@ pub fn added(editor: &Editor) -> impl Iterator<Item = Part> {
 
 /// The section that takes the new relocations, if there are any.
 pub fn grown_relocations(editor: &Editor) -> Result<Option<usize>> {
-    if editor.relocations.is_empty() {
+    if editor.new_relocation_bytes() == 0 {
         return Ok(None);
     }
     let file = editor.file;

@@ -41,9 +41,11 @@ impl<'f, 'a> Pointers<'f, 'a> {
                 relocated.extend(slots.map(|slot| (slot, slot)));
             }
             let table = section.raw.rela(LE, file.bytes).map_err(damaged)?;
-            for (index, relocation) in table.map_or(&[][..], |it| it.0).iter().enumerate() {
+            for (index, relocation) in table.map_or(&[][..], |table| table.0).iter().enumerate() {
                 let slot = file.offset_of(relocation.r_offset.get(LE));
-                if let Some(slot) = slot.filter(|_| relocation.r_type(LE, false) == relative) {
+                if let Some(slot) = slot
+                    && relocation.r_type(LE, false) == relative
+                {
                     let addend = index * size_of::<Rela64<LE>>() + offset_of!(Rela64<LE>, r_addend);
                     relocated.insert(slot, section.offset + addend as u64);
                 }

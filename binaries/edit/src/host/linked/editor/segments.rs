@@ -8,7 +8,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, ProgramHeader64};
 
 use super::Editor;
-use super::parts::{self, Origin, Part, Parts};
+use super::parts::{self, Access, Origin, Part, Parts};
 
 pub const HEADER_BYTES: u64 = size_of::<ProgramHeader64<LE>>() as u64;
 /// Each costs a mapping in every process that loads the file.
@@ -60,13 +60,17 @@ pub fn plan(editor: &Editor, parts: Parts, table_end: u64, max_cuts: usize) -> P
     let mut loads = old_loads(editor, &parts, table_end, max_cuts);
     let model = Segment { alignment: page, ..loads[0] };
     let mut all = parts.staying;
-    let is_writable = |part: &Part| match part.origin {
-        Origin::Added(number) => editor.added[number].is_writable,
-        _ => false,
+    let access = |part: &Part| match part.origin {
+        Origin::Added(number) => editor.added[number].access,
+        _ => Access::Read,
     };
     let added: Vec<_> = parts::added(editor).collect();
-    for group in added.chunk_by(|a, b| is_writable(a) == is_writable(b)) {
-        let flags = if is_writable(&group[0]) { elf::PF_R | elf::PF_W } else { elf::PF_R };
+    for group in added.chunk_by(|a, b| access(a) == access(b)) {
+        let flags = match access(&group[0]) {
+            Access::Read => elf::PF_R,
+            Access::Write => elf::PF_R | elf::PF_W,
+            Access::Execute => elf::PF_R | elf::PF_X,
+        };
         loads.push(over(&model, group[0].address..group[group.len() - 1].end()).with_flags(flags));
     }
     all.extend(added);

@@ -94,8 +94,11 @@ impl Numbering {
         stayed.into_iter().for_each(|index| numbering.add(file, plan, index, &own[index]));
         for (added, part) in editor.added.iter().zip(parts::added(editor)) {
             let mut header = *file.sections[0].raw;
-            let flags =
-                if added.is_writable { elf::SHF_ALLOC | elf::SHF_WRITE } else { elf::SHF_ALLOC };
+            let flags = match added.access {
+                parts::Access::Read => elf::SHF_ALLOC,
+                parts::Access::Write => elf::SHF_ALLOC | elf::SHF_WRITE,
+                parts::Access::Execute => elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+            };
             header.sh_name.set(LE, numbering.new_name(&file.sections[names], &added.name));
             header.sh_type.set(LE, elf::SHT_PROGBITS);
             header.sh_flags.set(LE, flags);
@@ -181,7 +184,7 @@ fn section_content<'a>(
         let old: &[Rela64<LE>] = object::slice_from_all_bytes(&bytes).ok()?;
         let relative = pointers::relative_relocation(file);
         let leading = old.iter().take_while(|item| item.r_type(LE, false) == relative).count();
-        let all = [&old[..leading], &editor.relocations, &old[leading..]];
+        let all = [&old[..leading], &editor.relocations, &old[leading..], &editor.calls];
         bytes = all.map(object::bytes_of_slice).concat();
     } else if section.kind == elf::SHT_DYNAMIC {
         update_tags(editor, numbering, object::slice_from_all_bytes_mut(&mut bytes).ok()?);
@@ -197,7 +200,7 @@ fn update_tags(editor: &Editor, numbering: &Numbering, tags: &mut [Dyn64<LE>]) {
     let mut changes: Vec<_> = moved
         .filter_map(|(section, shift)| Some((parts::tag_of(file, section)?, *shift)))
         .collect();
-    changes.push((elf::DT_RELASZ, size_of_val(&editor.relocations[..]) as u64));
+    changes.push((elf::DT_RELASZ, editor.new_relocation_bytes()));
     changes.push((elf::DT_RELACOUNT, editor.relocations.len() as u64));
     for item in tags {
         if let Some((_, change)) = changes.iter().find(|(tag, _)| *tag == item.d_tag(LE)) {
