@@ -133,7 +133,9 @@ fn input_files(args: &BundleArgs) -> Result<Vec<PathBuf>, UsageError> {
 fn check_output(args: &BundleArgs, inputs: &[PathBuf]) -> Result<(), Error> {
     let output = &args.output;
     let real = output.canonicalize().ok();
-    if output == "-" || real.is_some() && inputs.iter().any(|it| it.canonicalize().ok() == real) {
+    if output == "-"
+        || real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real)
+    {
         return Err(UsageError(format!(
             "the output {} must be a file, and none of the inputs",
             output.display()

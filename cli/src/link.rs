@@ -91,8 +91,9 @@ impl<'a> Session<'a> {
         children::die_if_interrupted();
 
         let timeline = runner.timeline();
-        let ran_here =
-            |span: &&Span| span.work.as_ref().is_some_and(|it| it.origin == Some(Origin::LocalRun));
+        let ran_here = |span: &&Span| {
+            span.work.as_ref().is_some_and(|work| work.origin == Some(Origin::LocalRun))
+        };
         if slots.jobserver_withheld
             && !args.quiet
             && timeline.spans().iter().filter(ran_here).count() > FEW_RUNS

@@ -47,7 +47,7 @@ impl<'a> Output<'a> {
         if !self.is_strict {
             return Err(replace_with(&mut compiler));
         }
-        // The compiler has done to an old output what it would.
+        // If it fails, what becomes of an old output is the compiler's own doing.
         Self { path: self.path.clone(), keeps_old: true, ..*self }.run(&mut compiler)
     }
 

@@ -35,8 +35,9 @@ pub fn reference() -> CommandResult {
     all.build();
     let mut page =
         "# Command reference\n\nThis page is made from the commands' own `--help`.\n".to_owned();
-    for command in
-        all.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help")
+    for command in all
+        .get_subcommands_mut()
+        .filter(|command| !command.is_hide_set() && command.get_name() != "help")
     {
         let own = own_help.iter().find(|(name, _)| *name == command.get_name());
         let help = own.map_or_else(|| command.render_help().to_string(), |(_, help)| help.clone());
@@ -46,7 +47,9 @@ pub fn reference() -> CommandResult {
 }
 
 pub fn man_pages(ManPagesArgs { folder }: ManPagesArgs) -> CommandResult {
-    let add = |all: clap::Command, (name, help)| all.mut_subcommand(name, |it| it.after_help(help));
+    let add = |all: clap::Command, (name, help)| {
+        all.mut_subcommand(name, |command| command.after_help(help))
+    };
     clap_mangen::generate_to(own_help().into_iter().fold(Cli::command(), add), &folder)
         .with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(ExitCode::SUCCESS)

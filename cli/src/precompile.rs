@@ -53,7 +53,8 @@ pub struct PrecompileArgs {
 
 pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> CommandResult {
     let session = Session::new(&args.run)?;
-    let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
+    let output =
+        if args.dry_run { None } else { args.output.as_deref().map(output_path).transpose()? };
     let toolchain = &Toolchain::new(args.cuda_path)?;
     let filter = KernelFilter { texts: args.kernel };
     let keeps = |kernel: &str| filter.keeps(kernel);

@@ -75,11 +75,12 @@ pub struct PruneArgs {
 }
 
 pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> CommandResult {
-    let output = args.output.as_deref().filter(|_| !args.dry_run).map(output_path).transpose()?;
+    let output =
+        if args.dry_run { None } else { args.output.as_deref().map(output_path).transpose()? };
     let config = Arc::new(admit(config.load()?, &args.device));
     for name in &args.device {
         fatlink_catalog::Device::named(name, &config)
-            .map_err(|it| crate::UsageError(it.to_string()))?;
+            .map_err(|error| crate::UsageError(error.to_string()))?;
     }
     let options = Options {
         devices: args.device,

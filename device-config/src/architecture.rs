@@ -55,7 +55,10 @@ impl Architecture {
             _ if text.strip_prefix("gfx").is_some_and(is_processor_number) => {
                 Some(Self::Amd(text.replace('_', "-")))
             }
-            _ => Family::ALL.into_iter().find(|it| it.runtime_target() == text).map(Self::Generic),
+            _ => Family::ALL
+                .into_iter()
+                .find(|family| family.runtime_target() == text)
+                .map(Self::Generic),
         }
     }
 }

@@ -18,7 +18,9 @@ pub struct DeviceConfig {
 
 /// Case and the choice between `-` and `_` do not tell names apart.
 pub(crate) fn lookup_key(name: &str) -> String {
-    name.chars().map(|it| if it == '-' { '_' } else { it.to_ascii_lowercase() }).collect()
+    name.chars()
+        .map(|letter| if letter == '-' { '_' } else { letter.to_ascii_lowercase() })
+        .collect()
 }
 
 impl DeviceConfig {
@@ -124,7 +126,8 @@ impl DeviceConfig {
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        let names = self.iter().flat_map(|it| std::iter::once(&it.name).chain(&it.aliases));
+        let names =
+            self.iter().flat_map(|device| std::iter::once(&device.name).chain(&device.aliases));
         names.map(String::as_str)
     }
 
@@ -140,6 +143,9 @@ impl DeviceConfig {
 
     /// The smallest limit on argument bytes that any entry of the family states.
     pub fn smallest_argument_limit(&self, family: Family) -> Option<u32> {
-        self.iter().filter(|it| it.family() == family).filter_map(|it| it.max_argument_bytes).min()
+        self.iter()
+            .filter(|device| device.family() == family)
+            .filter_map(|device| device.max_argument_bytes)
+            .min()
     }
 }

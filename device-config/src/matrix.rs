@@ -87,9 +87,12 @@ pub(crate) fn offers_matrix(offered: &[MatrixCombination], shape: &str) -> Optio
     };
     let mut offered = offered.iter();
     match role.strip_prefix("use::").unwrap_or(role) {
-        "a" => Some(offered.any(|it| fits(&it.a, it.m, it.k))),
-        "b" => Some(offered.any(|it| fits(&it.b, it.k, it.n))),
-        "accumulator" => Some(offered.any(|it| fits(&it.c, it.m, it.n) || fits(&it.d, it.m, it.n))),
+        "a" => Some(offered.any(|shape| fits(&shape.a, shape.m, shape.k))),
+        "b" => Some(offered.any(|shape| fits(&shape.b, shape.k, shape.n))),
+        "accumulator" => Some(
+            offered
+                .any(|shape| fits(&shape.c, shape.m, shape.n) || fits(&shape.d, shape.m, shape.n)),
+        ),
         _ => None,
     }
 }
@@ -100,9 +103,9 @@ pub(crate) fn offers_multiply_add(offered: &[MatrixCombination], shape: &str) ->
     let [a, b, c, d] = [a, b, c, d].map(MatrixType::parse);
     let types = [a?, b?, c?, d?];
     let (m, k, n) = (m.parse().ok()?, k.parse().ok()?, n.parse().ok()?);
-    Some(offered.iter().any(|it| {
-        let lists = [&it.a, &it.b, &it.c, &it.d];
+    Some(offered.iter().any(|shape| {
+        let lists = [&shape.a, &shape.b, &shape.c, &shape.d];
         let typed = lists.iter().zip(&types).all(|(list, wanted)| list.contains(wanted));
-        typed && it.m.allows(m) && it.k.allows(k) && it.n.allows(n)
+        typed && shape.m.allows(m) && shape.k.allows(k) && shape.n.allows(n)
     }))
 }

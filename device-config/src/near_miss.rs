@@ -23,7 +23,8 @@ pub(crate) fn intended_name<'a>(
         let known = lookup_key(known);
         let unprefixed = known.split_once("_gpu_").map(|(_, product)| product);
         if appearance(&known) == appearance(&name)
-            || (!is_derived && unprefixed.is_some_and(|it| appearance(it) == appearance(&name)))
+            || (!is_derived
+                && unprefixed.is_some_and(|product| appearance(product) == appearance(&name)))
         {
             return Some(0);
         }
@@ -31,7 +32,7 @@ pub(crate) fn intended_name<'a>(
             return None;
         }
         let edits = slips(&known, &name);
-        let letters = |text: &str| text.replace(|it: char| it.is_ascii_digit(), "");
+        let letters = |text: &str| text.replace(|character: char| character.is_ascii_digit(), "");
         let is_renumbered = letters(&known) == letters(&name);
         let changed = known.chars().zip(name.chars()).filter(|(own, typed)| own != typed).count();
         let is_swapped = edits == 1 && known.len() == name.len() && changed == 2;

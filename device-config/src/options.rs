@@ -35,7 +35,8 @@ pub(crate) fn read(node: &Node) -> Result<Option<String>> {
 fn is_command_line(item: &str, previous: Option<&str>) -> bool {
     match previous {
         Some("-options") => {
-            item.starts_with(['"', '\'']) && shlex::split(item).is_some_and(|it| it.len() == 1)
+            item.starts_with(['"', '\''])
+                && shlex::split(item).is_some_and(|words| words.len() == 1)
         }
         _ => item.starts_with("-device ") || item.starts_with("-options "),
     }

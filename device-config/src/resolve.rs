@@ -54,7 +54,9 @@ pub(crate) fn resolve(
     let mut started = vec![false; entries.len()];
     for root in 0..entries.len() {
         let mut path = vec![root];
-        while let Some(&index) = path.last().filter(|_| devices[root].is_none()) {
+        while devices[root].is_none()
+            && let Some(&index) = path.last()
+        {
             started[index] = true;
             let unresolved = |(position, parent): (usize, &Parent<'_>)| match *parent {
                 Parent::InFile(other) if devices[other].is_none() => Some((position, other)),
@@ -123,7 +125,10 @@ fn find_parents<'a>(
     };
     let of_entry = |(child, named): (usize, &NamedEntry)| {
         let parents = named.entry.extends.iter().map(|(name, place)| {
-            let others = entries.iter().map(|it| it.name.as_str()).filter(|it| *it != named.name);
+            let others = entries
+                .iter()
+                .map(|other| other.name.as_str())
+                .filter(|other| *other != named.name);
             let candidates = others.chain(earlier.names());
             find(child, name).ok_or_else(|| place.problem(unknown("parent", name, candidates)))
         });
@@ -212,8 +217,9 @@ fn aspects(named: &NamedEntry, before: Aspects, parents: &[&Device]) -> Result<A
 /// Says what a new target is, and how it is compiled: by its name, or else by its parents.
 fn identify(device: &mut Device, entry: &Entry, parents: &[&Device]) {
     let mut of_parents = parents.iter().rev().map(|parent| &parent.architecture);
-    let inherited = of_parents.find(|&it| *it != NO_ARCHITECTURE).cloned();
-    let by_name = Architecture::from_target_name(&device.name).filter(|_| !is_group(&device.name));
+    let inherited = of_parents.find(|&own| *own != NO_ARCHITECTURE).cloned();
+    let by_name =
+        if is_group(&device.name) { None } else { Architecture::from_target_name(&device.name) };
     let by_tool = match entry.aot_toolchain.as_deref() {
         Some("ocloc") => Some(Architecture::IntelGpu),
         Some("opencl-aot") => Some(Architecture::Cpu(None)),
@@ -225,13 +231,15 @@ fn identify(device: &mut Device, entry: &Entry, parents: &[&Device]) {
     };
 
     let inherit = |field: fn(&Device) -> &Option<String>, from_groups_only: bool| {
-        let parents = parents.iter().rev().filter(|it| !from_groups_only || is_group(&it.name));
+        let parents =
+            parents.iter().rev().filter(|parent| !from_groups_only || is_group(&parent.name));
         parents.map(|parent| field(parent)).find_map(Clone::clone)
     };
     // A new Intel GPU that extends an older one must not be compiled as the older one.
     let product = device.intel_product().map(str::to_owned);
-    device.aot_toolchain = inherit(|it| &it.aot_toolchain, product.is_some());
-    device.aot_toolchain_options = inherit(|it| &it.aot_toolchain_options, product.is_some());
+    device.aot_toolchain = inherit(|parent| &parent.aot_toolchain, product.is_some());
+    device.aot_toolchain_options =
+        inherit(|parent| &parent.aot_toolchain_options, product.is_some());
     let Some(product) = product else { return };
     let version = IpVersion::parse(&product);
     device.ip_versions.extend(version);

@@ -9,8 +9,8 @@ const MAX_NAME_BYTES: usize = 80;
 pub(crate) type Placed<T> = (T, Place);
 
 pub(crate) fn same_key(typed: &str, key: &str) -> bool {
-    let fold = |it: char| {
-        if matches!(it, '_' | ' ') { '-' } else { it.to_ascii_lowercase() }
+    let fold = |character: char| {
+        if matches!(character, '_' | ' ') { '-' } else { character.to_ascii_lowercase() }
     };
     typed.chars().map(fold).eq(key.chars().map(fold))
 }

@@ -13,7 +13,9 @@ impl Device {
     pub fn facts(&self) -> Vec<(&'static str, Value)> {
         let aspects = |set: &BTreeSet<AspectId>| {
             let number = |aspect| json!(NUMBERED_AS.aspect_number(aspect));
-            set.iter().map(|&it| it.name().map_or_else(|| number(it), Value::from)).collect()
+            set.iter()
+                .map(|&aspect| aspect.name().map_or_else(|| number(aspect), Value::from))
+                .collect()
         };
         let versions = |list: &[IpVersion]| list.iter().map(IpVersion::to_string).collect();
         let instruction_set = match self.architecture {
@@ -71,11 +73,13 @@ pub fn to_yaml<'a>(devices: impl IntoIterator<Item = &'a Device>) -> String {
         let plain = entry_name(&device.name);
         let numbered = (2..).map(|number| format!("{plain}_{number}"));
         let name =
-            std::iter::once(plain.clone()).chain(numbered).find(|it| names.insert(it.clone()));
+            std::iter::once(plain.clone()).chain(numbered).find(|name| names.insert(name.clone()));
         // One file may give an alias or a version to one target only.
         let mut unique = device.clone();
-        unique.aliases.retain(|it| written.iter().all(|other| !other.aliases.contains(it)));
-        unique.ip_versions.retain(|it| written.iter().all(|other| !other.ip_versions.contains(it)));
+        unique.aliases.retain(|alias| written.iter().all(|other| !other.aliases.contains(alias)));
+        unique
+            .ip_versions
+            .retain(|version| written.iter().all(|other| !other.ip_versions.contains(version)));
         if !text.is_empty() {
             text.push('\n');
         }
@@ -86,7 +90,8 @@ pub fn to_yaml<'a>(devices: impl IntoIterator<Item = &'a Device>) -> String {
 }
 
 fn entry_name(name: &str) -> String {
-    let words = name.split(|it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it));
+    let words = name
+        .split(|character: char| !character.is_ascii_alphanumeric() && !"-.".contains(character));
     let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
     name.truncate(76);
     if name.is_empty() { "device".to_owned() } else { name.to_ascii_lowercase() }

@@ -81,7 +81,9 @@ impl<'f> Folder<'f> {
                 continue;
             };
             if let Some(first) = first_names.get(&identity) {
-                if let Some(output) = self.output.filter(|_| self.replaced.contains(first)) {
+                if let Some(output) = self.output
+                    && self.replaced.contains(first)
+                {
                     link(&output.join(first), &output.join(name))
                         .map_err(|error| unwritable(&output.join(name), error))?;
                     self.replaced.insert(name.to_owned());

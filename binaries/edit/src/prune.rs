@@ -45,7 +45,7 @@ pub fn prune(
             return Err(FileError::Refused(advice.into()));
         }
         let mut choice = Choice::new(targets, config);
-        let mut actions: Vec<_> = binary.images.iter().map(|it| choice.image(it)).collect::<Result<_>>()?;
+        let mut actions: Vec<_> = binary.images.iter().map(|image| choice.image(image)).collect::<Result<_>>()?;
         targets::keep_needs_known(&binary.images, &mut actions);
         let rewrite = Rewrite {
             input: HostFile { source, binary },
@@ -69,7 +69,7 @@ pub fn prune(
         }
         let lost_kernels = choice.lost_kernels();
         if !lost_kernels.is_empty() {
-            let named = join(lost_kernels.iter().take(MAX_KERNELS_NAMED).map(|it| readable(it)), ", ");
+            let named = join(lost_kernels.iter().take(MAX_KERNELS_NAMED).map(|kernel| readable(kernel)), ", ");
             let more = if lost_kernels.len() > MAX_KERNELS_NAMED { ", ..." } else { "" };
             warnings.push(format!("no code is left for {}: {named}{more}", count(lost_kernels.len(), "kernel")));
         }
@@ -121,7 +121,7 @@ impl Pruned {
         for ((target, kept), counts) in &self.targets {
             let counts = [(counts.images, "image"), (counts.unlinked, "unlinked module")];
             let counts =
-                counts.iter().filter(|it| it.0 > 0).map(|&(number, noun)| count(number, noun));
+                counts.iter().filter(|pair| pair.0 > 0).map(|&(number, noun)| count(number, noun));
             let verb = if *kept { "kept" } else { "dropped" };
             text += &format!("{verb:8}{}: {}\n", escape(target), join(counts, ", "));
         }

@@ -29,9 +29,9 @@ impl Destination {
         if let Some(folder) = output.filter(|path| path.as_os_str().as_bytes().ends_with(b"/")) {
             fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
         }
-        let path = output.map(|output| match input.file_name().filter(|_| output.is_dir()) {
-            Some(name) => output.join(name),
-            None => output.to_owned(),
+        let path = output.map(|output| match input.file_name() {
+            Some(name) if output.is_dir() => output.join(name),
+            _ => output.to_owned(),
         });
         // Renaming over `libx.so` would leave the large `libx.so.1` that it names.
         let resolve = |path: PathBuf| match path.is_symlink() {
@@ -46,7 +46,7 @@ impl Destination {
 
     /// The path of the copy, unless it is thrown away or goes down a pipe.
     pub fn file(&self) -> Option<&Path> {
-        self.path.as_deref().filter(|_| self.is_file)
+        if self.is_file { self.path.as_deref() } else { None }
     }
 
     /// `fill` writes the copy of `input` and reads it back. The copy gets the input's permissions.
@@ -60,7 +60,8 @@ impl Destination {
             (cause, _) => cause.in_file(input),
         };
         let Some(path) = self.file() else {
-            let mut copy = tempfile::tempfile_in(&self.folder).map_err(|it| failure(it.into()))?;
+            let mut copy =
+                tempfile::tempfile_in(&self.folder).map_err(|error| failure(error.into()))?;
             let report = fill(&mut copy).map_err(failure)?;
             if let Some(path) = &self.path {
                 let mut pour =

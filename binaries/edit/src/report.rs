@@ -173,8 +173,10 @@ impl Report {
             (total.placeholders, "left as placeholders"),
             (total.dropped, "dropped"),
         ];
-        let done =
-            done.iter().filter(|it| it.0 > 0).map(|(number, what)| format!(", {number} {what}"));
+        let done = done
+            .iter()
+            .filter(|pair| pair.0 > 0)
+            .map(|(number, what)| format!(", {number} {what}"));
         let code = sizes(total.code_before, total.code_after);
         let _ = writeln!(
             text,

@@ -75,12 +75,11 @@ impl Rewrite<'_> {
 
         let (old, new) = (&binary.images, &copy.binary.images);
         let count = |images: &[Image], test: fn(&Image) -> bool| {
-            images.iter().filter(|it| test(it)).count()
+            images.iter().filter(|image| test(image)).count()
         };
         let kept = old.iter().zip(&stored).filter(|(_, stored)| **stored != Stored::Dropped);
         let pairs: Vec<_> = kept.zip(new).map(|((old, _), new)| (old, new)).collect();
-        let is_trimmed =
-            |it: &&Stored| matches!(it, Stored::Code { blob, .. } if blobs[blob.0].is_trimmed);
+        let is_trimmed = |stored: &&Stored| matches!(stored, Stored::Code { blob, .. } if blobs[blob.0].is_trimmed);
         Ok(Tally {
             size_before: source.len() as u64,
             size_after: extents.len(),
@@ -105,5 +104,8 @@ impl Rewrite<'_> {
 /// The offset and length of each piece of code.
 fn distinct(images: &[Image]) -> impl Iterator<Item = (u64, u64)> {
     let with_code = images.iter().filter(|image| !image.stored.is_empty());
-    with_code.map(|it| (it.offset, it.stored.len() as u64)).collect::<FxHashSet<_>>().into_iter()
+    with_code
+        .map(|image| (image.offset, image.stored.len() as u64))
+        .collect::<FxHashSet<_>>()
+        .into_iter()
 }

@@ -118,7 +118,11 @@ impl Request<'_> {
                 "; ",
             )));
         }
-        match self.devices.iter().find(|it| !report.served.iter().any(|name| name == it.target())) {
+        match self
+            .devices
+            .iter()
+            .find(|device| !report.served.iter().any(|name| name == device.target()))
+        {
             Some(device) => {
                 let code = if self.options.native_only { "native code" } else { "code" };
                 Err(FileError::Refused(format!(
@@ -208,12 +212,14 @@ impl Shrinker<'_> {
         }
 
         let runtime = options.compress.then(|| Decompression::of(binary, options.release));
-        report.warnings.extend(runtime.as_ref().and_then(|it| it.obstacle(&binary.images)));
+        report
+            .warnings
+            .extend(runtime.as_ref().and_then(|runtime| runtime.obstacle(&binary.images)));
         let everything = |image: &Image| Keep {
             binaries: None,
             drops_spirv: options.drop_spirv && !is_linked_at_run_time(image),
             drops_debug_info: options.drop_debug_info,
-            compresses: runtime.as_ref().is_some_and(|it| it.takes(image)),
+            compresses: runtime.as_ref().is_some_and(|runtime| runtime.takes(image)),
         };
         let can_cost_kernels = options.drop_spirv || !devices.is_empty();
         let coverage = can_cost_kernels.then(|| JudgedFile::of(input, config)).transpose()?;
@@ -223,15 +229,15 @@ impl Shrinker<'_> {
                 .warnings
                 .push(format!("some of its code will load only through Level Zero: {why}"));
         }
-        let actions = match coverage.as_ref().filter(|_| !devices.is_empty()) {
-            Some(coverage) => {
-                let served = devices
-                    .iter()
-                    .filter(|it| coverage.serves(binary.images.len(), it, options.native_only));
+        let actions = match coverage.as_ref() {
+            Some(coverage) if !devices.is_empty() => {
+                let served = devices.iter().filter(|device| {
+                    coverage.serves(binary.images.len(), device, options.native_only)
+                });
                 report.served = served.map(|device| device.target().to_owned()).collect();
                 devices::actions(input, coverage, devices, options, everything)?
             }
-            None => binary.images.iter().map(|image| Action::Keep(everything(image))).collect(),
+            _ => binary.images.iter().map(|image| Action::Keep(everything(image))).collect(),
         };
 
         let rewrite = Rewrite {
@@ -246,9 +252,9 @@ impl Shrinker<'_> {
         report.total = rewrite.write(output, |copy| {
             if let Some(coverage) = &coverage {
                 let copy = &JudgedFile::of(copy, config)?;
-                devices
-                    .iter()
-                    .try_for_each(|it| coverage.check_kept(copy, it, options.native_only))?;
+                devices.iter().try_for_each(|device| {
+                    coverage.check_kept(copy, device, options.native_only)
+                })?;
                 report.losses = coverage.losses(copy, config);
             }
             Ok(())

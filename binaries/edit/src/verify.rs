@@ -36,7 +36,8 @@ pub fn images(
     stored: &[Stored],
     blobs: &[Blob],
 ) -> Result<()> {
-    let kept: Vec<_> = (0..stored.len()).filter(|&it| stored[it] != Stored::Dropped).collect();
+    let kept: Vec<_> =
+        (0..stored.len()).filter(|&position| stored[position] != Stored::Dropped).collect();
     let found = copy.binary.images.len();
     ensure(found == kept.len(), || format!("it has {found} images, not {}", kept.len()))?;
 
@@ -45,7 +46,7 @@ pub fn images(
     for (&number, new) in kept.iter().zip(&copy.binary.images) {
         let old = &input.binary.images[number];
         SpecConstants::from_properties(&old.properties())
-            .map_err(|it| damaged(old.record_offset, it))?;
+            .map_err(|error| damaged(old.record_offset, error))?;
         ensure(same_record(old, new), || {
             format!("image {number} has other kernels or properties")
         })?;
@@ -53,8 +54,10 @@ pub fn images(
             (Stored::Code { blob, .. }, Action::Keep(keep)) => {
                 let trimmed = blobs[blob.0].is_trimmed.then_some(keep);
                 if trimmed.is_some()
-                    || compared
-                        .insert([old, new].map(|it| (it.offset, it.stored.len(), it.sycl().format)))
+                    || compared.insert(
+                        [old, new]
+                            .map(|image| (image.offset, image.stored.len(), image.sycl().format)),
+                    )
                 {
                     pairs.push((number, old, new, trimmed));
                 }
@@ -87,7 +90,7 @@ pub fn same_record(old: &Image, new: &Image) -> bool {
 
 fn decompresses_to(image: &Image, source: &Source, expected: &[u8]) -> io::Result<()> {
     let holds = |condition: bool| {
-        condition.then_some(()).ok_or(io::Error::from(io::ErrorKind::InvalidData))
+        if condition { Ok(()) } else { Err(io::Error::from(io::ErrorKind::InvalidData)) }
     };
     holds(image.size() == Ok(expected.len() as u64))?;
     let mut content = zstd::Decoder::with_buffer(image.stored)?;
@@ -110,7 +113,8 @@ fn holds_what_was_kept(old: &[u8], new: &Image, keep: &Keep) -> bool {
     let (Ok(before), Ok(after)) = (intel_gpu_members(old), intel_gpu_members(&new)) else {
         return false;
     };
-    let is_wanted = |number: &usize| keep.binaries.as_ref().is_none_or(|it| it.contains(number));
+    let is_wanted =
+        |number: &usize| keep.binaries.as_ref().is_none_or(|wanted| wanted.contains(number));
     if let (Ok(before), Ok(after)) = (containers::members(old), containers::members(&new))
         && !before.is_empty()
     {
@@ -120,9 +124,10 @@ fn holds_what_was_kept(old: &[u8], new: &Image, keep: &Keep) -> bool {
         return same_kernels(old, &new);
     }
     let (binaries, shared): (Vec<_>, Vec<_>) =
-        before.iter().partition(|it| it.arch.is_some() || it.name.is_empty());
-    let binaries = (0..).zip(binaries).filter(|(number, _)| is_wanted(number)).map(|it| it.1);
-    let mut wanted = binaries.chain(shared.into_iter().filter(|_| !keep.drops_spirv));
+        before.iter().partition(|member| member.arch.is_some() || member.name.is_empty());
+    let binaries =
+        (0..).zip(binaries).filter(|(number, _)| is_wanted(number)).map(|numbered| numbered.1);
+    let mut wanted = binaries.chain(if keep.drops_spirv { Vec::new() } else { shared });
     wanted.all(|old| after.iter().any(|new| same_member(old, new, keep)))
 }
 

@@ -79,7 +79,7 @@ pub fn cache(args: CacheArgs, _: &ConfigFiles) -> CommandResult {
     survey(Area::Tools)?;
     let store = Store::new(folder.join(Area::BackEnds.subfolder()), limit);
     let [remote_hits, remote_runs] =
-        [Counter::RemoteHit, Counter::RemoteRun].map(|it| store.counted(it));
+        [Counter::RemoteHit, Counter::RemoteRun].map(|counter| store.counted(counter));
     let enabled = fatlink_store::is_enabled();
 
     if args.json {

@@ -49,7 +49,8 @@ impl Devices {
                 "{new} is not in the device table, so only its family's features are known"
             ));
         }
-        let device = |name| Device::named(name, &config).map_err(|it| UsageError(it.to_string()));
+        let device =
+            |name| Device::named(name, &config).map_err(|error| UsageError(error.to_string()));
         let devices = names.map(device).collect::<Result<_, _>>()?;
         Ok((Arc::new(config), devices))
     }

@@ -45,7 +45,7 @@ struct Answer<'a> {
 pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
     let table = Arc::new(config.load()?);
     let named =
-        |name: &String| Device::named(name, &table).map_err(|it| UsageError(it.to_string()));
+        |name: &String| Device::named(name, &table).map_err(|error| UsageError(error.to_string()));
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
     let input = Input::host_file(&args.file, files::read(&args.file)?);
     let catalog = Catalog::new(vec![Library::read(input, Purpose::Loading, &table)?]);
@@ -80,13 +80,13 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
 
     let reports = devices.iter().zip(&by_name);
     if args.json {
-        let answers =
-            reports.flat_map(|(device, all)| all.iter().map(|it| answer(it.0, device, it.1)));
+        let answers = reports
+            .flat_map(|(device, all)| all.iter().map(|judged| answer(judged.0, device, judged.1)));
         console::print_json_list("kernels", &Vec::from_iter(answers))?;
     } else {
         console::print(Vec::from_iter(reports.map(|(device, all)| page(device, all))).join("\n"))?;
     }
-    let all_run = by_name.iter().flat_map(BTreeMap::values).all(|it| it.outcome.runs());
+    let all_run = by_name.iter().flat_map(BTreeMap::values).all(|group| group.outcome.runs());
     Ok(if all_run { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -22,7 +22,8 @@ pub fn stand_in(kind: Kind, words: &[OsString], config: &ConfigFiles) -> Command
     };
     let is_special = |path: &Path| fs::symlink_metadata(path).is_ok_and(|facts| !facts.is_file());
     let request = kind.recognise(words).filter(|request| !is_special(&request.names.output));
-    let readable = |it: Request| Some((it.read_input(&it.names.inputs[0])?, it));
+    let readable =
+        |request: Request| Some((request.read_input(&request.names.inputs[0])?, request));
     let Some((input, request)) = request.and_then(readable) else { return pass_on() };
 
     let devices = (kind == Kind::Ocloc).then(|| config.load()).transpose()?;

@@ -38,7 +38,7 @@ impl<'a> Triple<'a> {
         let mut parts = text.splitn(4, '-');
         let architecture = parts.next().unwrap_or_default();
         let processor = parts.nth(2).map(|rest| rest.trim_start_matches('-'));
-        Self { architecture, processor: processor.filter(|it| !it.is_empty()) }
+        Self { architecture, processor: processor.filter(|name| !name.is_empty()) }
     }
 
     /// `None` for a host, and for devices that fatlink does not build for.
@@ -88,7 +88,8 @@ impl Family {
 
     /// For a family's own name or the name of one device, whether or not the table holds it.
     pub fn of_target_name(name: &str) -> Option<Self> {
-        let of_device = Architecture::from_target_name(name).map(|it| it.family());
+        let of_device =
+            Architecture::from_target_name(name).map(|architecture| architecture.family());
         of_device.or_else(|| Triple::parse(name).family())
     }
 
@@ -203,7 +204,7 @@ impl DeviceConfig {
     pub fn find(&self, name: &str) -> Option<&Device> {
         const VENDORS: [&str; 4] = ["-unknown", "-nvidia", "-amd", "-pc"];
         let architecture =
-            || VENDORS.iter().filter_map(|it| name.find(it)).min().map(|at| &name[..at]);
+            || VENDORS.iter().filter_map(|vendor| name.find(vendor)).min().map(|at| &name[..at]);
         let key = lookup_key(name);
         let product = key.strip_prefix(INTEL_GPU_PREFIX).unwrap_or(&key);
         // Another stepping needs other code, so it is not a name for the same target.
@@ -231,7 +232,9 @@ impl DeviceConfig {
             Some(version) => self.name_of_ip_version(version),
             None => target_for_cpu(key.split_once("_gpu_").map_or(&key, |(_, rest)| rest))?,
         };
-        if let Some(known) = self.find_exactly(&canonical).filter(|_| version.is_some()) {
+        if version.is_some()
+            && let Some(known) = self.find_exactly(&canonical)
+        {
             self.add_alias(key, &known.name.clone());
             return None;
         } else if is_device_name(&key) && version.is_none() && key != canonical {
@@ -265,8 +268,9 @@ impl DeviceConfig {
     /// For an entry such as `intel_gpu_bmg`, which is one binary for several GPUs: those GPUs. No
     /// device reports the family's name, so the stock runtime needs an image for each of them.
     pub fn members<'a>(&'a self, family: &Device) -> impl Iterator<Item = &'a Device> + use<'a> {
-        let version = family.built_for().filter(|_| family.ip_versions.is_empty());
-        self.iter().filter(move |device| version.is_some_and(|it| device.accepts_binary(it)))
+        let version = if family.ip_versions.is_empty() { family.built_for() } else { None };
+        self.iter()
+            .filter(move |device| version.is_some_and(|version| device.accepts_binary(version)))
     }
 
     /// Has the stock runtime use an image only on the devices that `target` stands for.
@@ -291,7 +295,8 @@ impl DeviceConfig {
 
     /// The Intel GPU with this version, or else with another stepping of it.
     pub fn by_ip_version(&self, version: IpVersion) -> Option<&Device> {
-        let stepping = |it: &&Device| it.ip_versions.iter().any(|own| own.same_product(version));
+        let stepping =
+            |device: &&Device| device.ip_versions.iter().any(|own| own.same_product(version));
         self.owner_of(version).or_else(|| self.iter().find(stepping))
     }
 
@@ -310,7 +315,7 @@ impl DeviceConfig {
         }
         let key = ocloc::product_of_pci_id(&key).unwrap_or(&key);
         let compiled_as =
-            |it: &&Device| it.ocloc_device().is_some_and(|own| lookup_key(own) == key);
+            |device: &&Device| device.ocloc_device().is_some_and(|own| lookup_key(own) == key);
         let named = self.find_exactly(&format!("{INTEL_GPU_PREFIX}{key}"));
         named.or_else(|| self.iter().find(compiled_as))
     }

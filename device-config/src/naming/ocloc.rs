@@ -57,7 +57,7 @@ fn look_up(table: &str, name: &str) -> Option<IpVersion> {
 
 /// For `pvc_xt_b0`, `12.60.5`, or that version as the one number that drivers report.
 pub fn stepping(name: &str) -> Option<IpVersion> {
-    let packed = || name.parse().ok().map(IpVersion).filter(|it| it.architecture() > 0);
+    let packed = || name.parse().ok().map(IpVersion).filter(|version| version.architecture() > 0);
     IpVersion::parse(name).or_else(|| look_up(STEPPINGS, name)).or_else(packed)
 }
 

@@ -204,7 +204,7 @@ impl<'a, 'm, M: Memory<'a>> Walker<'m, M> {
             return Ok(&[]);
         }
         let plausible = address != 0 && address.checked_add(length).is_some();
-        let length = isize::try_from(length).ok().filter(|_| plausible);
+        let length = if plausible { isize::try_from(length).ok() } else { None };
         let bytes = length.and_then(|length| self.memory.bytes(address, length as usize));
         bytes.ok_or_else(|| self.outside(field, what))
     }

@@ -317,7 +317,9 @@ pub fn cubin_member(cubin: &[u8], arch: NvidiaArch) -> Result<Vec<u8>> {
             NvidiaSuffix::Architecture => flag::ARCHITECTURE,
         };
     // The driver decides from the header alone whether it can finish the code for another GPU.
-    if let Some(section) = file.section(".nv.compat").filter(|_| arch.major >= 10) {
+    if arch.major >= 10
+        && let Some(section) = file.section(".nv.compat")
+    {
         let attributes = file.data(section)?;
         flags |= flag::FINALIZABLE;
         put(&mut header, field::OPTIONS, &(field::END as u32).to_le_bytes());

@@ -28,7 +28,7 @@ mod table;
 pub mod wheel;
 pub mod words;
 
-pub use archive::write_intel_gpu_archive;
+pub use archive::write_archive;
 pub use compression::MAX_DECOMPRESSED_BYTES;
 pub use content::*;
 pub use demangle::{constant_name, demangle};

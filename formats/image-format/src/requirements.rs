@@ -73,8 +73,9 @@ impl Requirements {
         let fact = |key| find(&facts, key).and_then(PropertyValue::as_array);
         let sub_groups = fact(OTHER_SUB_GROUP_SIZES).into_iter().flat_map(|array| array.u32s());
         let axes =
-            Vec::from_iter(fact(OTHER_WORK_GROUP_SIZES).into_iter().flat_map(|it| it.u64s()));
-        let mut aspects: Vec<_> = numbers(names::ASPECTS).map(|it| releases.aspect(it)).collect();
+            Vec::from_iter(fact(OTHER_WORK_GROUP_SIZES).into_iter().flat_map(|array| array.u64s()));
+        let mut aspects: Vec<_> =
+            numbers(names::ASPECTS).map(|number| releases.aspect(number)).collect();
         aspects.sort_unstable();
         Self {
             aspects,
@@ -100,7 +101,7 @@ impl Requirements {
         let mut put = |key, value| sets.insert(names::DEVICE_REQUIREMENTS, key, value);
         put(
             names::ASPECTS,
-            ascending(self.aspects.iter().filter_map(|&it| release.aspect_number(it))),
+            ascending(self.aspects.iter().filter_map(|&aspect| release.aspect_number(aspect))),
         );
         if !self.fixed_targets.is_empty() {
             put("fixed_target", PropertyValue::u32s(self.fixed_targets.iter().copied()));
@@ -171,8 +172,9 @@ impl PropertySets {
         if self.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).is_some() {
             let number = |aspect: AspectId| {
                 // Passed on as it is, a number without a name could come to mean another aspect.
-                let number =
-                    release.aspect_number(aspect).filter(|&it| release.aspect(it) == aspect);
+                let number = release
+                    .aspect_number(aspect)
+                    .filter(|&number| release.aspect(number) == aspect);
                 number.ok_or(RetargetError::MissingAspect(aspect, release))
             };
             let aspects = Requirements::read(self, own).aspects.into_iter();

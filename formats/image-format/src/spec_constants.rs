@@ -108,7 +108,10 @@ mod tests {
         let defaults = PropertyValue::bytes(Vec::from_iter(0..bytes));
         sets.insert(names::SPEC_CONSTANT_DEFAULTS, DEFAULTS_KEY, defaults);
         let all = SpecConstants::from_properties(&sets).map_err(|error| error.cause)?.constants;
-        Ok(all.iter().map(|it| (it.leaves.len(), it.size, it.default[0])).collect())
+        Ok(all
+            .iter()
+            .map(|constant| (constant.leaves.len(), constant.size, constant.default[0]))
+            .collect())
     }
 
     #[test]

@@ -26,7 +26,8 @@ struct Span<'a> {
 
 impl<'a> Span<'a> {
     fn part(self, start: u64, length: u64, what: &str) -> Result<Self> {
-        let bytes = part(self.bytes, start, length, what).map_err(|it| it.within(self.offset))?;
+        let bytes =
+            part(self.bytes, start, length, what).map_err(|error| error.within(self.offset))?;
         Ok(Self { offset: self.offset + start, bytes })
     }
 
@@ -163,7 +164,7 @@ mod tests {
     /// A file of version 2, from each entry's role and data. All belong to module 0.
     fn file(entries: &[(&str, &[u8])]) -> Vec<u8> {
         let words =
-            |words: &[u64]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
+            |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
         let start = HEADER_BYTES + ENTRY_BYTES * entries.len() as u64;
         let (mut rows, mut rest) = (Vec::new(), Vec::new());
         for (role, data) in entries {

@@ -84,11 +84,11 @@ impl CommandLine {
     /// Gives the OpenCL compiler behind the tool one more option, if it has one and lacks that.
     pub fn add_build_option(&mut self, option: &str) {
         let words: Option<Vec<_>> = self.arguments.iter().map(Argument::pattern).collect();
-        if let Some(mut words) = words.filter(|all| !all.iter().any(|it| it.contains(option))) {
+        if let Some(mut words) = words.filter(|all| !all.iter().any(|word| word.contains(option))) {
             let back_end = self.tool.kind().back_end();
             back_end.add_build_options(&mut words, option);
             self.arguments =
-                back_end.normalize(words.iter().map(|it| Argument::from_pattern(it)).collect());
+                back_end.normalize(words.iter().map(|word| Argument::from_pattern(word)).collect());
         }
     }
 
@@ -107,23 +107,29 @@ impl CommandLine {
         words: &[impl AsRef<OsStr>],
         names: &Names,
     ) -> Result<Self, NotUnderstood> {
-        let inputs = names.inputs.iter().enumerate().map(|(index, it)| (it, Slot::Input(index)));
+        let inputs =
+            names.inputs.iter().enumerate().map(|(index, name)| (name, Slot::Input(index)));
         let files: Vec<_> = inputs.chain([(&names.output, Slot::Output)]).collect();
         let argument = |word: &OsStr| {
             let file = |&(name, slot): &(&PathBuf, Slot)| {
                 let prefix = word.as_bytes().strip_suffix(name.as_os_str().as_bytes())?;
                 let is_whole = matches!(prefix, [] | [.., b'=' | b','] | b"-o");
-                Some(Argument::File(str::from_utf8(prefix).ok().filter(|_| is_whole)?.into(), slot))
+                if is_whole {
+                    Some(Argument::File(str::from_utf8(prefix).ok()?.into(), slot))
+                } else {
+                    None
+                }
             };
             files.iter().find_map(file).unwrap_or_else(|| Argument::text(word))
         };
         let arguments = words.iter().map(|word| argument(word.as_ref())).collect();
         let command = Self::new(tool, arguments, Folder::Current);
         for (name, slot) in files {
-            let is_named = |it: &Argument| matches!(it, Argument::File(_, own) if *own == slot);
-            let holds_name = |it: &Argument| {
+            let is_named =
+                |argument: &Argument| matches!(argument, Argument::File(_, own) if *own == slot);
+            let holds_name = |argument: &Argument| {
                 name.is_absolute()
-                    && memmem::find(it.bytes(), name.as_os_str().as_bytes()).is_some()
+                    && memmem::find(argument.bytes(), name.as_os_str().as_bytes()).is_some()
             };
             if !command.arguments.iter().any(is_named) || command.arguments.iter().any(holds_name) {
                 return Err(NotUnderstood { tool: command.tool.name(), file: name.clone() });

@@ -42,7 +42,7 @@ impl CodeTraits {
     /// For the OpenCL compiler behind `ocloc` or `opencl-aot`.
     fn build_options(&self, device: &Device, own_words: &[String]) -> String {
         let sets_registers =
-            own_words.iter().any(|it| it.contains("GRF") || it.contains("register-file"));
+            own_words.iter().any(|word| word.contains("GRF") || word.contains("register-file"));
         let is_pvc = device.ocloc_device() == Some("pvc");
         let is_gpu = device.family() == Family::IntelGpu;
         chosen([
@@ -55,7 +55,7 @@ impl CodeTraits {
 }
 
 fn chosen<const N: usize>(options: [(bool, &str); N]) -> String {
-    Vec::from_iter(options.into_iter().filter(|it| it.0).map(|it| it.1)).join(" ")
+    Vec::from_iter(options.into_iter().filter(|option| option.0).map(|option| option.1)).join(" ")
 }
 
 impl Recipe {
@@ -91,7 +91,7 @@ impl Recipe {
                 vec![translate()?, configured(Kind::UsersOwn, tools::users_own_arguments())?]
             }
             Architecture::Generic(Family::IntelGpu) | Architecture::IntelGpu => {
-                let named = device.aot_toolchain.as_deref().map(|it| Kind::of(it.as_ref()));
+                let named = device.aot_toolchain.as_deref().map(|tool| Kind::of(tool.as_ref()));
                 if own_words.is_empty() && named == Some(Kind::Ocloc) {
                     bail!("it names no GPU; use a target such as intel_gpu_pvc");
                 }
@@ -173,7 +173,8 @@ impl Recipe {
     ) -> Vec<ActionId> {
         let mut files = vec![bitcode.into()];
         let add = |command: &CommandLine| {
-            let is_second = |it: &Argument| matches!(it, Argument::File(_, Slot::Input(1)));
+            let is_second =
+                |argument: &Argument| matches!(argument, Argument::File(_, Slot::Input(1)));
             let count = if command.arguments.iter().any(is_second) { 2 } else { 1 };
             let action = graph.add(command, files[files.len() - count..].to_vec(), label);
             files.push(action.into());

@@ -65,9 +65,9 @@ pub fn find(tool: &str) -> Result<PathBuf> {
 
 /// The program of one of the driver's jobs or, if that is a shim, the tool that it stands for.
 pub fn in_place_of(program: &Path) -> Result<PathBuf> {
-    match program.file_name().filter(|_| program.is_symlink() && is_fatlink(program)) {
-        Some(name) => find(&name.to_string_lossy()),
-        None => Ok(program.to_owned()),
+    match program.file_name() {
+        Some(name) if program.is_symlink() && is_fatlink(program) => find(&name.to_string_lossy()),
+        _ => Ok(program.to_owned()),
     }
 }
 

@@ -82,8 +82,9 @@ impl<'a> Linker<'a> {
         for (target, units) in request.targets.iter().zip(units_of_targets) {
             let units = || units.iter().map(|&unit| &split[unit]);
             let folder = target.split.library_folder.as_deref();
-            let libraries = folder.filter(|_| units().any(|unit| unit.imports_bfloat16));
-            let libraries = libraries.map(|it| bfloat16_libraries(it, &mut report)).transpose()?;
+            let libraries = if units().any(|unit| unit.imports_bfloat16) { folder } else { None };
+            let libraries =
+                libraries.map(|folder| bfloat16_libraries(folder, &mut report)).transpose()?;
             let images = units().flat_map(|unit| &unit.images).filter(|image| image.is_used());
             let images: Vec<_> = images.chain(libraries.iter().flatten()).collect();
             if request.needs_kernels && images.iter().all(|image| image.symbols.is_empty()) {
@@ -144,7 +145,7 @@ impl<'a> Linker<'a> {
         let modules: Vec<_> = modules.collect();
         modules.par_iter().for_each(|module| _ = module.bitcode.digest());
         let distinct: IndexMap<_, _> =
-            modules.iter().map(|it| (it.bitcode.digest(), *it)).collect();
+            modules.iter().map(|module| (module.bitcode.digest(), *module)).collect();
         let summarize = |(digest, DeviceModule { bitcode, name, .. }): (Key, &DeviceModule)| {
             Ok((digest, split::summary(self.runner, bitcode).context(name.clone())?))
         };
@@ -220,7 +221,10 @@ fn resolve(
     let options = &target.split.options;
     // A sanitizer keeps one table for the whole program, and an exported name needs one owner.
     let is_table = |name: &str| SANITIZERS.iter().any(|(table, _)| *table == name);
-    let is_sanitized = modules.iter().flat_map(|(_, it)| &it.defines).any(|it| is_table(&it.name));
+    let is_sanitized = modules
+        .iter()
+        .flat_map(|(_, summary)| &summary.defines)
+        .any(|defined| is_table(&defined.name));
     let as_one = options.split == SplitMode::Off || options.image_dependencies || is_sanitized;
     let libraries = target.libraries.iter();
     let libraries =
@@ -237,11 +241,12 @@ fn resolve(
     for module in &target.absent {
         let defined =
             summaries[&module.bitcode.digest()].iter().flat_map(|summary| &summary.defines);
-        let kernels = defined.filter(|it| is_kernel(it) && !resolution.defines(&it.name));
+        let kernels =
+            defined.filter(|symbol| is_kernel(symbol) && !resolution.defines(&symbol.name));
         report.add_absent(
             &target.compilation.name,
             &module.name,
-            kernels.map(|it| it.name.as_str()),
+            kernels.map(|kernel| kernel.name.as_str()),
         );
     }
     resolution.units

@@ -27,7 +27,8 @@ pub trait Observer: Sync {
 
 /// "A, B, C and 4 more".
 pub fn list_names(symbols: &[impl AsRef<str>]) -> String {
-    let names: Vec<_> = symbols.iter().take(MAX_NAMES).map(|it| short_name(it.as_ref())).collect();
+    let names: Vec<_> =
+        symbols.iter().take(MAX_NAMES).map(|symbol| short_name(symbol.as_ref())).collect();
     match symbols.len().saturating_sub(MAX_NAMES) {
         0 => names.join(", "),
         more => format!("{} and {more} more", names.join(", ")),

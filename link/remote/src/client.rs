@@ -153,7 +153,10 @@ impl Remote for Client {
             let fault = Fault::Refused(format!("has a worker on which {tool} fails"));
             self.warn(Service::Execution, &fault, "it succeeded here");
         }
-        let Some(services) = self.services().ok().filter(|_| !self.settings.is_read_only) else {
+        if self.settings.is_read_only {
+            return;
+        }
+        let Ok(services) = self.services() else {
             return;
         };
         let entry = ActionBlobs::for_cache_entry(key.to_string());

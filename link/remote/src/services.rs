@@ -43,10 +43,11 @@ impl Services {
         let runtime = RUNTIME.as_ref().map_err(no_threads)?;
         let _context = runtime.enter();
         let cache = Server::new(&settings.cache, settings)?;
-        let executor = match settings.executor.as_ref().filter(|&it| *it != settings.cache) {
-            Some(address) => Server::new(address, settings)?,
-            None => Arc::clone(&cache),
-        };
+        let executor =
+            match settings.executor.as_ref().filter(|&address| *address != settings.cache) {
+                Some(address) => Server::new(address, settings)?,
+                None => Arc::clone(&cache),
+            };
         let marks = LinkMarks::of_calling_driver();
         let given_up = SERVICES.map(|service| {
             let earlier = || Fault::Unusable("failed earlier in this link".to_owned());
@@ -91,7 +92,7 @@ impl Services {
     }
 
     pub fn give_up(&self, service: Service, fault: &Fault) {
-        self.given_up[service as usize].send_modify(|it| _ = it.get_or_insert(fault.clone()));
+        self.given_up[service as usize].send_modify(|first| _ = first.get_or_insert(fault.clone()));
     }
 
     async fn release_on_interrupt(self: Arc<Self>) {
@@ -104,6 +105,9 @@ impl Services {
 
 impl Settings {
     pub(crate) fn address(&self, service: Service) -> &Address {
-        self.executor.as_ref().filter(|_| service == Service::Execution).unwrap_or(&self.cache)
+        match &self.executor {
+            Some(executor) if service == Service::Execution => executor,
+            _ => &self.cache,
+        }
     }
 }

@@ -55,7 +55,8 @@ impl Settings {
     /// `None` unless a cache or an executor is named.
     pub fn from_environment() -> Result<Option<Self>> {
         Self::read(&|name| {
-            env::var_os(format!("FATLINK_REMOTE_{name}")).map(|it| it.to_string_lossy().into())
+            env::var_os(format!("FATLINK_REMOTE_{name}"))
+                .map(|value| value.to_string_lossy().into())
         })
     }
 
@@ -67,11 +68,14 @@ impl Settings {
         };
         let mut platform = variables.parse("PLATFORM", pairs)?.unwrap_or_default();
         platform.sort();
-        let uses_tls = cache.uses_tls || executor.iter().any(|it| it.uses_tls);
+        let uses_tls = cache.uses_tls || executor.iter().any(|address| address.uses_tls);
         let headers = variables.parse("HEADERS", headers)?.unwrap_or_default();
         let exposed = [&cache].into_iter().chain(&executor).find(|address| address.is_exposed());
         let is_allowed = variables.parse("HEADERS_IN_CLEAR", switch)?.unwrap_or(false);
-        if let Some(address) = exposed.filter(|_| !headers.is_empty() && !is_allowed) {
+        if let Some(address) = exposed
+            && !headers.is_empty()
+            && !is_allowed
+        {
             let problem = format!(
                 "would go in clear to {address}; use grpcs://, or set \
                  FATLINK_REMOTE_HEADERS_IN_CLEAR=on if you trust the network"
@@ -100,7 +104,8 @@ impl Settings {
     /// A server's text, made fit for a log: one short line, with no header's value in it.
     pub(crate) fn printable(&self, text: &str) -> String {
         const MAX_CHARACTERS: usize = 400;
-        let text = self.secrets().fold(text.to_owned(), |text, it| text.replace(it, "(secret)"));
+        let text =
+            self.secrets().fold(text.to_owned(), |text, secret| text.replace(secret, "(secret)"));
         text.trim().replace(char::is_control, " ").chars().take(MAX_CHARACTERS).collect()
     }
 
@@ -169,7 +174,7 @@ fn address(text: &str) -> Parsed<Address> {
         return Err(format!("{form}; an instance name goes in FATLINK_REMOTE_INSTANCE"));
     }
     let is_whole = |uri: &Uri| {
-        uri.host().is_some_and(|it| !it.is_empty() && (it == host || uri.port().is_some()))
+        uri.host().is_some_and(|own| !own.is_empty() && (own == host || uri.port().is_some()))
     };
     let uri = format!("{transport}://{host}").parse().ok().filter(is_whole).ok_or(form)?;
     Ok(Address { uses_tls, uri })
@@ -187,7 +192,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let host = self.uri.authority().map_or("", |it| it.as_str());
+        let host = self.uri.authority().map_or("", |authority| authority.as_str());
         write!(out, "grpc{}://{host}", if self.uses_tls { "s" } else { "" })
     }
 }
@@ -207,7 +212,7 @@ fn jobs(text: &str) -> Parsed<usize> {
 
 fn seconds(text: &str) -> Parsed<Duration> {
     let number = text.strip_suffix('s').unwrap_or(text).trim_end().parse().ok();
-    let seconds = number.filter(|&it: &f64| it > 0.0 && it <= MAX_SECONDS);
+    let seconds = number.filter(|&seconds: &f64| seconds > 0.0 && seconds <= MAX_SECONDS);
     seconds
         .map(Duration::from_secs_f64)
         .ok_or_else(|| format!("must be seconds, above 0 and up to {MAX_SECONDS}, not {text:?}"))
@@ -229,7 +234,7 @@ fn pairs(text: &str) -> Parsed<Vec<(String, String)>> {
 
 fn headers(text: &str) -> Parsed<Vec<(AsciiMetadataKey, AsciiMetadataValue)>> {
     let header = |(number, (name, value)): (usize, (String, String))| {
-        let value = value.parse::<AsciiMetadataValue>().ok().filter(|_| value.is_ascii());
+        let value = if value.is_ascii() { value.parse::<AsciiMetadataValue>().ok() } else { None };
         let (name, mut value) = (name.parse().ok().zip(value))
             .ok_or_else(|| format!("has a character that no header may hold in item {number}"))?;
         value.set_sensitive(true);
@@ -239,10 +244,11 @@ fn headers(text: &str) -> Parsed<Vec<(AsciiMetadataKey, AsciiMetadataValue)>> {
 }
 
 fn path_map(text: &str) -> Parsed<Vec<(String, String)>> {
-    let folder = |path: String| match path.starts_with('/') && path.contains(|it| it != '/') {
-        true => Ok(path.trim_end_matches('/').to_owned()),
-        false => Err(format!("needs absolute folders below the root, not {path:?}")),
-    };
+    let folder =
+        |path: String| match path.starts_with('/') && path.contains(|character| character != '/') {
+            true => Ok(path.trim_end_matches('/').to_owned()),
+            false => Err(format!("needs absolute folders below the root, not {path:?}")),
+        };
     pairs(text)?
         .into_iter()
         .map(|(here, there)| Parsed::Ok((folder(here)?, folder(there)?)))
@@ -265,7 +271,12 @@ mod tests {
     use super::*;
 
     fn read(variables: &[(&str, &str)]) -> Result<Option<Settings>> {
-        Settings::read(&|name| variables.iter().rfind(|it| it.0 == name).map(|it| it.1.to_owned()))
+        Settings::read(&|name| {
+            variables
+                .iter()
+                .rfind(|variable| variable.0 == name)
+                .map(|variable| variable.1.to_owned())
+        })
     }
 
     #[test]

@@ -55,7 +55,8 @@ impl Figures {
     fn read(file: &File) -> Self {
         let mut bytes = [0; 2 * LINE_BYTES];
         let length = file.read_at(&mut bytes, 0).unwrap_or(0);
-        let text = str::from_utf8(&bytes[..length]).ok().and_then(|it| it.strip_prefix(HEADING));
+        let text =
+            str::from_utf8(&bytes[..length]).ok().and_then(|text| text.strip_prefix(HEADING));
         let (first, second) = text.and_then(|text| text.split_once('\n')).unwrap_or_default();
         fn field<T: FromStr>(line: &str, index: usize) -> Option<T> {
             line.split_whitespace().nth(index)?.parse().ok()
@@ -85,17 +86,20 @@ impl Totals {
     }
 
     pub fn count(&self, counter: Counter) -> u64 {
-        self.0.iter().map(|it| it.counts[counter as usize]).fold(0, u64::saturating_add)
+        self.0.iter().map(|ledger| ledger.counts[counter as usize]).fold(0, u64::saturating_add)
     }
 
     pub fn bytes_written(&self) -> i128 {
-        self.0.iter().map(|it| i128::from(it.bytes_written)).sum()
+        self.0.iter().map(|ledger| i128::from(ledger.bytes_written)).sum()
     }
 
     /// At least the size of all entries; `None` if the folder was not listed on `day`.
     pub fn size_bound(&self, day: u64) -> Option<i128> {
-        let listings = self.0.iter().filter_map(|it| it.listing).filter(|it| it.day == day);
-        Some(listings.map(|it| it.size_offset).min()?.saturating_add(self.bytes_written()))
+        let listings =
+            self.0.iter().filter_map(|ledger| ledger.listing).filter(|listing| listing.day == day);
+        Some(
+            listings.map(|listing| listing.size_offset).min()?.saturating_add(self.bytes_written()),
+        )
     }
 }
 

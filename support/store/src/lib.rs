@@ -55,7 +55,10 @@ impl Store {
 
     /// The store that the environment asks for; `None` if caching is off or there is no home.
     pub fn from_environment(area: Area) -> Option<Self> {
-        let folder = cache_folder().filter(|_| is_enabled())?;
+        if !is_enabled() {
+            return None;
+        }
+        let folder = cache_folder()?;
         Some(Self::new(folder.join(area.subfolder()), size_limit().unwrap_or(DEFAULT_SIZE_LIMIT)))
     }
 
@@ -111,7 +114,7 @@ impl Store {
         files.retain(|file| !file.is_partial);
         let totals = Totals::read(&self.folder);
         let [hits, misses, evictions] =
-            [Counter::Hit, Counter::Miss, Counter::Eviction].map(|it| totals.count(it));
+            [Counter::Hit, Counter::Miss, Counter::Eviction].map(|counter| totals.count(counter));
         let bytes = files.iter().map(|file| file.bytes).sum();
         Ok(Statistics { entries: files.len() as u64, bytes, hits, misses, evictions })
     }

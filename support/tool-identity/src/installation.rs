@@ -64,7 +64,8 @@ impl Installation {
 
     /// The name and the digest of each file, in an order that their places do not decide.
     pub fn files(&self) -> Vec<(&str, &str)> {
-        let mut files: Vec<_> = self.files.values().map(|it| (&*it.name, &*it.digest)).collect();
+        let mut files: Vec<_> =
+            self.files.values().map(|file| (&*file.name, &*file.digest)).collect();
         files.sort();
         files.dedup();
         files

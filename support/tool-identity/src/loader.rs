@@ -63,7 +63,7 @@ impl SearchPath {
     /// More than one file where the order cannot be told.
     pub fn find(&self, name: &str) -> Vec<PathBuf> {
         let first = |folders: &[PathBuf]| {
-            let found = folders.iter().map(|folder| folder.join(name)).find(|it| it.is_file());
+            let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
             Vec::from_iter(found)
         };
         let steps: [&dyn Fn() -> Vec<PathBuf>; 5] = [

@@ -31,11 +31,14 @@ impl Script {
             |line: &&str| line.trim_start().starts_with('#') && !line.starts_with("#!");
         let mut seen = BTreeSet::new();
         for line in text.lines().filter(|line| !is_comment(line)) {
-            script.identifiers.extend(line.split(|it| !in_identifier(it)).map(str::to_owned));
+            script
+                .identifiers
+                .extend(line.split(|character| !in_identifier(character)).map(str::to_owned));
             let sources = matches!(line.split_whitespace().next(), Some(".") | Some("source"));
             // A quoted path may hold spaces.
-            let words =
-                line.split(|it: char| it.is_whitespace() || "!\"'`()[]=:;,|&<>".contains(it));
+            let words = line.split(|character: char| {
+                character.is_whitespace() || "!\"'`()[]=:;,|&<>".contains(character)
+            });
             for word in words.chain(line.split(['"', '\''])).filter(|word| seen.insert(*word)) {
                 for named in meanings(word, path) {
                     if named.is_dir() {
@@ -54,7 +57,7 @@ impl Script {
 /// The paths that `word` may stand for in the script at `script`.
 fn meanings(word: &str, script: &Path) -> Vec<PathBuf> {
     let Some((start, rest)) = word.split_once('/') else {
-        let is_name = word.starts_with(|it: char| it.is_ascii_alphabetic());
+        let is_name = word.starts_with(|first: char| first.is_ascii_alphabetic());
         let mut on_path = paths_in("PATH").into_iter().map(|folder| folder.join(word));
         return Vec::from_iter(on_path.find(|path| is_name && is_executable(path)));
     };

@@ -86,7 +86,7 @@ impl Survey {
         let Ok(file) = ElfFile64::<Endianness>::parse(bytes) else { return survey };
         survey.read_dynamic_section(&file);
 
-        let comment = file.section_by_name(".comment").and_then(|it| it.data().ok());
+        let comment = file.section_by_name(".comment").and_then(|section| section.data().ok());
         let is_rust = memmem::find(comment.unwrap_or_default(), b"rustc").is_some();
         let is_go = file.section_by_name(".go.buildinfo").is_some();
         survey.format = if is_rust || is_go { Format::ElfWithoutCStrings } else { Format::Elf };
@@ -97,10 +97,11 @@ impl Survey {
                 SectionKind::ReadOnlyData | SectionKind::ReadOnlyString | SectionKind::Data
             )
         };
-        let sections = file.sections().filter(|it| {
-            holds_strings(it.kind()) && !it.name().is_ok_and(|name| name.starts_with(".eh_frame"))
+        let sections = file.sections().filter(|section| {
+            holds_strings(section.kind())
+                && !section.name().is_ok_and(|name| name.starts_with(".eh_frame"))
         });
-        let mut parts: Vec<_> = sections.filter_map(|it| it.data().ok()).collect();
+        let mut parts: Vec<_> = sections.filter_map(|section| section.data().ok()).collect();
         if parts.is_empty() {
             parts.push(bytes);
         }
@@ -122,7 +123,7 @@ impl Survey {
                 _ => continue,
             };
             let text = String::from_utf8_lossy(entry.string(endian, strings).ok()?);
-            list.extend(text.split([':', '\n']).filter(|it| !it.is_empty()).map(str::to_owned));
+            list.extend(text.split([':', '\n']).filter(|item| !item.is_empty()).map(str::to_owned));
         }
         Some(())
     }
@@ -131,8 +132,9 @@ impl Survey {
     fn read_strings(&mut self, bytes: &[u8]) {
         let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
         // A compiler has 100 MB of such data, so only the end of a word costs a branch.
-        let in_word: [usize; 256] =
-            std::array::from_fn(|it| (in_name(&(it as u8)) || b".+-".contains(&(it as u8))).into());
+        let in_word: [usize; 256] = std::array::from_fn(|byte| {
+            (in_name(&(byte as u8)) || b".+-".contains(&(byte as u8))).into()
+        });
         let mut length = 0;
         for (at, &byte) in bytes.iter().enumerate() {
             if (byte == 0) & (length >= MIN_WORD_BYTES) {
@@ -141,7 +143,7 @@ impl Survey {
                 if could_be_variable(name) {
                     self.names.push(hash(name));
                 }
-                if word.starts_with(b"lib") && word.windows(3).any(|it| it == b".so") {
+                if word.starts_with(b"lib") && word.windows(3).any(|part| part == b".so") {
                     self.loaded.push(String::from_utf8_lossy(word).into_owned());
                 }
             }
@@ -151,7 +153,8 @@ impl Survey {
 
     /// One line for each field, with `:` between the items of a list, and then the hashes.
     fn encode(&self) -> Vec<u8> {
-        let lists = [&self.linked, &self.loaded, &self.rpath, &self.runpath].map(|it| it.join(":"));
+        let lists =
+            [&self.linked, &self.loaded, &self.rpath, &self.runpath].map(|list| list.join(":"));
         let text = format!("{}\n{}\n{}\n", self.digest, self.format as u8, lists.join("\n"));
         text.bytes().chain(self.names.iter().flat_map(|hash| hash.to_le_bytes())).collect()
     }
@@ -164,7 +167,8 @@ impl Survey {
         let format = *formats.get(line()?.parse::<usize>().ok()?)?;
         let mut list = || Some(line()?.split_terminator(':').map(str::to_owned).collect());
         let (linked, loaded, rpath, runpath) = (list()?, list()?, list()?, list()?);
-        let names = lines.next()?.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it)).collect();
+        let names =
+            lines.next()?.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect();
         Some(Self { digest, format, linked, loaded, rpath, runpath, names })
     }
 }

@@ -39,7 +39,7 @@ impl Text {
         let mut found = Self { portable: escaped(whole), paths: Vec::new() };
         for bytes in candidates {
             let path = Path::new(OsStr::from_bytes(bytes));
-            if found.paths.iter().any(|it| it == path)
+            if found.paths.iter().any(|known| known == path)
                 || path.is_relative() && folder == Folder::Empty
             {
                 continue;

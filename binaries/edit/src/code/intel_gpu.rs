@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use fatlink_image_format::elf::SectionWriter;
-use fatlink_image_format::{ReadError, archive, intel_gpu_members, write_intel_gpu_archive};
+use fatlink_image_format::{ReadError, archive, intel_gpu_members, write_archive};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
@@ -44,9 +44,11 @@ pub fn trim(code: &[u8], keep: &Keep) -> Result<Option<Vec<u8>>, ReadError> {
         return Ok(None);
     }
     let mut numbers = 0..;
-    let mut is_wanted =
-        || keep.binaries.as_ref().is_none_or(|it| it.contains(&numbers.next().unwrap_or(0)));
-    let mut kept: Vec<_> = members.iter().filter(|it| it.arch.is_none() || is_wanted()).collect();
+    let mut is_wanted = || {
+        keep.binaries.as_ref().is_none_or(|wanted| wanted.contains(&numbers.next().unwrap_or(0)))
+    };
+    let mut kept: Vec<_> =
+        members.iter().filter(|member| member.arch.is_none() || is_wanted()).collect();
     // SPIR-V is a copy only beside native code.
     let drops_spirv = keep.drops_spirv && kept.iter().any(|member| member.arch.is_some());
     kept.retain(|member| member.arch.is_some() || !drops_spirv);
@@ -56,16 +58,19 @@ pub fn trim(code: &[u8], keep: &Keep) -> Result<Option<Vec<u8>>, ReadError> {
         (member.name, smaller.map_or(Cow::Borrowed(member.bytes), Cow::Owned))
     });
     let trimmed: Vec<_> = trimmed.collect();
-    let is_smaller =
-        kept.len() < members.len() || trimmed.iter().any(|it| matches!(it.1, Cow::Owned(_)));
+    let is_smaller = kept.len() < members.len()
+        || trimmed.iter().any(|member| matches!(member.1, Cow::Owned(_)));
     let members: Vec<_> = trimmed.iter().map(|(name, bytes)| (*name, &**bytes)).collect();
-    Ok((is_smaller && !members.is_empty()).then(|| write_intel_gpu_archive(&members)))
+    Ok((is_smaller && !members.is_empty()).then(|| write_archive(&members)))
 }
 
 /// `None` unless it is sections and nothing else, as `ocloc` writes it.
 pub fn sections(binary: &[u8]) -> Option<Vec<Section<'_>>> {
     let (header, _) = object::from_bytes::<FileHeader64<LE>>(binary).ok()?;
-    let table = header.sections(LE, binary).ok().filter(|_| header.e_phnum(LE) == 0)?;
+    if header.e_phnum(LE) != 0 {
+        return None;
+    }
+    let table = header.sections(LE, binary).ok()?;
     let is_debug_info = |section: &SectionHeader64<LE>| {
         DEBUG_SECTIONS.contains(&section.sh_type(LE).0)
             || table.section_name(LE, section).is_ok_and(|name| name.starts_with(b".debug_"))

@@ -129,7 +129,9 @@ impl<'a> Encoder<'_, 'a> {
             }));
         }
 
-        (self.progress)(Step::Found(distinct.values().map(|it| it.0.stored.len() as u64).sum()));
+        (self.progress)(Step::Found(
+            distinct.values().map(|work| work.0.stored.len() as u64).sum(),
+        ));
         // Threads take the largest first, so that none ends alone with a large one.
         let mut order: Vec<_> = distinct.values().enumerate().collect();
         order.sort_by_key(|(_, (image, _))| std::cmp::Reverse(image.stored.len()));
@@ -196,7 +198,7 @@ impl<'a> Encoder<'_, 'a> {
             false => keep.compresses && keeps_format && gains && !holds_pointers(image),
         };
         let frame = compresses.then(|| self.compress(context, &code)).transpose()?;
-        let frame = frame.filter(|it| image.is_compressed() || it.len() < code.len() as u64);
+        let frame = frame.filter(|frame| image.is_compressed() || frame.len() < code.len() as u64);
         let is_compressed = image.is_compressed() || frame.is_some();
         let is_unchanged = !is_trimmed && frame.is_none();
         let extents = match frame {

@@ -130,7 +130,7 @@ impl JudgedFile {
     /// For every device of the table.
     pub fn losses(&self, copy: &Self, config: &DeviceConfig) -> Losses {
         let all: Vec<_> =
-            config.iter().filter_map(|it| Device::named(&it.name, config).ok()).collect();
+            config.iter().filter_map(|entry| Device::named(&entry.name, config).ok()).collect();
         let of = |device: &Device| (device.target().to_owned(), self.changes(copy, device, None));
         let all: Vec<_> = all.par_iter().map(of).collect();
         all.into_iter().filter(|(_, changes)| !changes.is_empty()).collect()
@@ -166,7 +166,7 @@ pub fn actions(
                 _ if is_spare_spirv
                     && !image.entries.iter().any(|kernel| with_defaults.contains(kernel))
                     && !image.entries.is_empty()
-                    && image.entries.iter().all(|it| is_native(it)) => {}
+                    && image.entries.iter().all(|kernel| is_native(kernel)) => {}
                 Usability::Unsupported
                     if may_be_emulated(image, device, options)
                         && Form::ALL.into_iter().any(|form| !fitting(form).is_empty()) =>
@@ -178,7 +178,7 @@ pub fn actions(
                 Usability::Usable { native, jit } => {
                     // As in `check`, an early stepping that would compile the SPIR-V does not count.
                     let is_judged_native =
-                        !native.is_empty() && !image.entries.iter().any(|it| is_jit(it));
+                        !native.is_empty() && !image.entries.iter().any(|kernel| is_jit(kernel));
                     needs_jit |= jit && !is_judged_native;
                     binaries.extend(native);
                     portable.extend(fitting(Form::Portable));
@@ -240,7 +240,9 @@ fn may_be_emulated(image: &Image, device: &Device, options: &Options) -> bool {
 fn has_shared_spirv(image: &Image) -> Result<bool> {
     Ok(image.read_code(|code| {
         let members = intel_gpu_members(code)?;
-        Ok(members.iter().any(|it| !it.name.is_empty() && it.arch.is_none() && it.spirv.is_some()))
+        Ok(members.iter().any(|member| {
+            !member.name.is_empty() && member.arch.is_none() && member.spirv.is_some()
+        }))
     })?)
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fatlink_catalog::library::target_names;
 use fatlink_device_config::{DeviceConfig, Triple, target_for_cpu};
 use fatlink_image_format::layout::target_strings;
-use fatlink_image_format::{Image, PropertySets, intel_gpu_members, write_intel_gpu_archive};
+use fatlink_image_format::{Image, PropertySets, intel_gpu_members, write_archive};
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
@@ -62,8 +62,9 @@ impl<'a> Choice<'a> {
                 |number: &usize| self.wants(&image.sycl().target_string, &binaries[*number]);
             let wanted: BTreeSet<_> = (0..binaries.len()).filter(is_wanted).collect();
             if !wanted.is_empty() && wanted.len() < binaries.len() {
-                let stays =
-                    |target: &String| wanted.iter().any(|&it| binaries[it].contains(target));
+                let stays = |target: &String| {
+                    wanted.iter().any(|&binary| binaries[binary].contains(target))
+                };
                 let gone: Vec<_> = targets.extract_if(.., |target| !stays(target)).collect();
                 self.seen.entry((targets.join(", "), true)).or_default();
                 if !gone.is_empty() {
@@ -85,9 +86,9 @@ impl<'a> Choice<'a> {
     fn targets_of_binaries(&self, image: &Image) -> Result<Vec<Vec<String>>> {
         Ok(image.read_code(|code| {
             let members = intel_gpu_members(code)?.into_iter();
-            let binaries = members.filter(|it| it.arch.is_some() && !it.name.is_empty());
-            let archives =
-                binaries.map(|binary| write_intel_gpu_archive(&[(binary.name, binary.bytes)]));
+            let binaries =
+                members.filter(|member| member.arch.is_some() && !member.name.is_empty());
+            let archives = binaries.map(|binary| write_archive(&[(binary.name, binary.bytes)]));
             let targets = archives.chain(containers::members(code)?).map(|member| {
                 let mut alone = Image::bare(&member, PropertySets::default());
                 if let Some(record) = alone.sycl_mut() {
@@ -102,8 +103,9 @@ impl<'a> Choice<'a> {
     /// `triple` is such as `spir64_gen-unknown-unknown-pvc`.
     pub fn keeps_unlinked(&mut self, triple: &str) -> bool {
         let Triple { architecture: family, processor } = Triple::parse(triple);
-        let intel = |processor| self.config.by_ocloc_name(processor).map(|it| it.name.clone());
-        let target = processor.and_then(|it| target_for_cpu(it).or_else(|| intel(it)));
+        let intel =
+            |processor| self.config.by_ocloc_name(processor).map(|device| device.name.clone());
+        let target = processor.and_then(|name| target_for_cpu(name).or_else(|| intel(name)));
         let target = target.unwrap_or_else(|| family.to_owned());
         let kept = self.wants(family, std::slice::from_ref(&target));
         self.seen.entry((target, kept)).or_default().unlinked += 1;

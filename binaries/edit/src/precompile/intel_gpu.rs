@@ -2,7 +2,7 @@
 
 use fatlink_device_config::{Device, IpVersion};
 use fatlink_image_format::{
-    Image, IntelGpuMember, intel_gpu_members, write_intel_gpu_archive, write_intel_gpu_spirv,
+    Image, IntelGpuMember, intel_gpu_members, write_archive, write_intel_gpu_spirv,
 };
 
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub fn portable(image: &Image, device: &Device) -> Result<Option<Portable>> {
     let found = image.read_code(|code| {
         let members = intel_gpu_members(code)?;
         let has_name = |member| member_name(member).is_some();
-        Ok(embedded(&members).filter(|_| members.iter().all(has_name)))
+        Ok(if members.iter().all(has_name) { embedded(&members) } else { None })
     })?;
     let Some(Portable { spirv, mut options }) = found else { return Ok(None) };
     // Of the runtime's own options, only those for registers reach such a build.
@@ -88,5 +88,5 @@ pub fn archive(old: &[u8], binaries: &[&[u8]], portable: Option<Portable>) -> Re
     };
     let native = members.iter().map(|(name, bytes)| (name.as_bytes(), *bytes));
     let shared = shared.as_deref().map(|bytes| (SHARED_SPIRV.as_bytes(), bytes));
-    Ok(write_intel_gpu_archive(&Vec::from_iter(native.chain(shared))))
+    Ok(write_archive(&Vec::from_iter(native.chain(shared))))
 }

@@ -233,8 +233,10 @@ impl Precompile<'_> {
     }
 
     fn check_strictly(&self, report: &Precompiled) -> Result<()> {
-        let mut left = report.devices.iter().filter(|_| self.strict);
-        match left.find_map(|tally| Some((&tally.device, tally.jit.first()?))) {
+        if !self.strict {
+            return Ok(());
+        }
+        match report.devices.iter().find_map(|tally| Some((&tally.device, tally.jit.first()?))) {
             Some((device, StillJit { kernels, reason, .. })) => Err(FileError::Refused(format!(
                 "{device} would still compile {} at run time, because {reason}",
                 count(*kernels, "kernel")

@@ -299,11 +299,9 @@ impl Planner<'_> {
         // In a kernel bundle, the GPUs that have native code already will load the twin as well.
         let mut others = Vec::new();
         for &sibling in &siblings {
-            match twin::gpus_of(&sycl.images[sibling], config)?
-                .filter(|_| family == Family::IntelGpu)
-            {
-                Some(gpus) => others.extend(gpus),
-                None => return Ok(Err(Obstacle::OtherNativeCode)),
+            match twin::gpus_of(&sycl.images[sibling], config)? {
+                Some(gpus) if family == Family::IntelGpu => others.extend(gpus),
+                _ => return Ok(Err(Obstacle::OtherNativeCode)),
             }
         }
         others.retain(|other| {
@@ -328,8 +326,10 @@ impl Planner<'_> {
             format!("{} {}", entry.jit_options(image), image.sycl().link_options).trim().to_owned()
         };
         for (own, is_named) in others.iter().map(|other| (other, false)).chain([(device, true)]) {
-            let linked =
-                converting.as_ref().filter(|_| converts_bfloat16(own)).unwrap_or(&portable);
+            let linked = match &converting {
+                Some(converting) if converts_bfloat16(own) => converting,
+                _ => &portable,
+            };
             let entry = &own.description().entry;
             self.want(site, entry, options(entry), &linked.code, &kernels, is_named)?;
         }

@@ -109,7 +109,7 @@ impl Record {
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
         let mut rows =
-            self.rows.iter().filter(|row| !row.get(0).is_some_and(|it| self.is_signature(it)));
+            self.rows.iter().filter(|row| !row.get(0).is_some_and(|name| self.is_signature(name)));
         rows.try_for_each(|row| writer.write_record(row))?;
         writer.into_inner().map_err(|error| error.into_error())
     }
@@ -120,7 +120,9 @@ impl Record {
         let package = self.name.strip_suffix(SUFFIX)?;
         let name = path.file_name()?.to_string_lossy();
         let is_valid = normal(&name).starts_with(&format!("{}-", normal(package)))
-            && name.strip_suffix(".whl").is_some_and(|it| matches!(it.split('-').count(), 5 | 6));
+            && name
+                .strip_suffix(".whl")
+                .is_some_and(|stem| matches!(stem.split('-').count(), 5 | 6));
         (!is_valid).then(|| {
             format!("pip will refuse the name {name}, which is not {package}-TAGS.whl; give -o a folder to keep the input's name")
         })

@@ -51,13 +51,14 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         _ => "FILE".to_owned(),
     };
     let shrink = |flags: &str| Some(format!("fatlink shrink {input}{flags} -o smaller/"));
-    let devices =
-        |test: fn(&OnDevice) -> bool| Vec::from_iter(audit.devices.iter().filter(|it| test(it)));
-    let names = |devices: &[&OnDevice]| join(devices.iter().map(|it| &it.device), ",");
+    let devices = |test: fn(&OnDevice) -> bool| {
+        Vec::from_iter(audit.devices.iter().filter(|tally| test(tally)))
+    };
+    let names = |devices: &[&OnDevice]| join(devices.iter().map(|tally| &tally.device), ",");
 
-    let missing = devices(|it| it.counts.no_image > it.for_others);
+    let missing = devices(|tally| tally.counts.no_image > tally.for_others);
     // Of equals, the one that the report lists first.
-    if let Some(worst) = missing.iter().rev().max_by_key(|it| it.counts.no_image) {
+    if let Some(worst) = missing.iter().rev().max_by_key(|tally| tally.counts.no_image) {
         let others = match missing.len() - 1 {
             0 => String::new(),
             others => format!(", and those on {}", count(others, "more device")),
@@ -84,7 +85,11 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
     );
 
     let size_of = |kind| {
-        audit.kinds.iter().find(|it| it.kind == kind).map_or((0, 0), |it| (it.size, it.duplicated))
+        audit
+            .kinds
+            .iter()
+            .find(|row| row.kind == kind)
+            .map_or((0, 0), |row| (row.size, row.duplicated))
     };
     let (saving, _) = size_of(Kind::Duplicates);
     let text = format!(
@@ -111,7 +116,7 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         add("drop-debug-info", Some(once + again), text, shrink(" --drop-debug-info"));
     }
 
-    let jit = devices(|it| it.counts.jit > 0);
+    let jit = devices(|tally| tally.counts.jit > 0);
     if jit.is_empty() {
         let (once, again) = size_of(Kind::PortableCopies);
         let text = format!(
@@ -119,12 +124,12 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
             bytes(once + again)
         );
         let is_intel_gpu = |name| Family::of_target_name(name) == Some(Family::IntelGpu);
-        if audit.devices.iter().all(|it| is_intel_gpu(&it.device)) {
+        if audit.devices.iter().all(|tally| is_intel_gpu(&tally.device)) {
             add("drop-spirv", Some(once + again), text, shrink(" --drop-spirv"));
         }
     }
-    let unbuilt = devices(|it| it.counts.jit > it.counts.native);
-    if let Some(most) = unbuilt.iter().map(|it| it.jit_bytes).max() {
+    let unbuilt = devices(|tally| tally.counts.jit > tally.counts.native);
+    if let Some(most) = unbuilt.iter().map(|tally| tally.jit_bytes).max() {
         let text = format!(
             "Build ahead of time for {}, where up to {} is compiled at run time:",
             count(unbuilt.len(), "more device"),

@@ -32,7 +32,9 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
     }
 
     let mut unread = (0..build.files.len()).flat_map(|file| modules::unread(&build, file));
-    if let Some(first) = unread.next().filter(|_| kernel_count == 0) {
+    if kernel_count == 0
+        && let Some(first) = unread.next()
+    {
         bail!("{}: no kernel could be checked: {}", first.files[0], first.reason.about(1));
     }
 

@@ -252,8 +252,8 @@ impl Module {
         let mut lines = Vec::new();
         // An instruction's location and a location node both hold: line, column, scope, inlined-at.
         let mut next = statement.location.map(|record| self.operands(record));
-        while let Some(&[line, _, scope, inlined_at, ..]) =
-            next.filter(|_| lines.len() < MAX_INLINING_DEPTH)
+        while let Some(&[line, _, scope, inlined_at, ..]) = next
+            && lines.len() < MAX_INLINING_DEPTH
         {
             let file =
                 scope.metadata().and_then(|scope| self.file_of_scope(scope)).unwrap_or_default();

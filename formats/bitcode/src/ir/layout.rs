@@ -87,7 +87,7 @@ impl Layout {
             }
             Type::Struct { packed, fields } => {
                 let widest = fields.iter().filter_map(|&field| self.alignment(field)).max();
-                let alignment = widest.filter(|_| !packed).unwrap_or(1);
+                let alignment = if packed { 1 } else { widest.unwrap_or(1) };
                 let end = *self.field_offsets(packed, &fields)?.last()?;
                 (end.checked_next_multiple_of(alignment)?, alignment)
             }

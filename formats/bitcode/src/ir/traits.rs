@@ -63,7 +63,8 @@ impl Module {
     /// Whether its code calls through a pointer, or takes the address of a function.
     pub fn handles_function_pointers(&self, symbol: SymbolId) -> bool {
         let is_function = |value| {
-            self.addressed_symbol(value).is_some_and(|it| self.kind(it) == SymbolKind::Function)
+            self.addressed_symbol(value)
+                .is_some_and(|symbol| self.kind(symbol) == SymbolKind::Function)
         };
         self.instruction_records(symbol).any(|record| {
             let mut operands = self.operands(record).iter().copied();
@@ -81,7 +82,7 @@ impl Module {
     pub fn extracted_from(&self, statement: &Statement) -> Option<Value> {
         use function::{EXTRACTELT, EXTRACTVAL, SHUFFLEVEC};
         let picks = matches!(statement.record.code, EXTRACTELT | EXTRACTVAL | SHUFFLEVEC);
-        self.values_in(statement).next().filter(|_| picks)
+        if picks { self.values_in(statement).next() } else { None }
     }
 
     /// Whether a call of `callee` is indirect.

@@ -16,7 +16,7 @@ const PREFIX_MAPS: [&str; 2] = [" -ffile-prefix-map=", " -fdebug-prefix-map="];
 pub fn has_prefix_map(module: &Module, unit: MetadataId) -> bool {
     let line = module.node_field(unit, metadata::COMPILE_UNIT, COMMAND_LINE_FIELD);
     let line =
-        String::from_utf8_lossy(line.and_then(|it| module.metadata_string(it)).unwrap_or(&[]));
+        String::from_utf8_lossy(line.and_then(|node| module.metadata_string(node)).unwrap_or(&[]));
     PREFIX_MAPS.iter().any(|flag| line.contains(flag))
 }
 
@@ -33,7 +33,7 @@ impl super::Slicer<'_> {
 
     pub(super) fn source_name<'a>(&self, path: &'a [u8]) -> &'a [u8] {
         let name = path.rsplit(|&byte| byte == b'/').next();
-        name.filter(|_| self.omits_folders).unwrap_or(path)
+        if self.omits_folders { name.unwrap_or(path) } else { path }
     }
 
     pub(super) fn attribute_value<'a>(&self, key: &[u8], value: &'a [u8]) -> &'a [u8] {

@@ -41,8 +41,9 @@ impl Emitter<'_> {
             let group = &self.module.attribute_groups[id as usize];
             parts.extend([number, group.slot].map(Part::Number));
             for attribute in &group.attributes {
-                let mut add =
-                    |numbers: &[u64]| parts.extend(numbers.iter().map(|&it| Part::Number(it)));
+                let mut add = |numbers: &[u64]| {
+                    parts.extend(numbers.iter().map(|&number| Part::Number(number)))
+                };
                 match attribute {
                     Attribute::Integer { key, value } => add(&[form::INTEGER, *key, *value]),
                     Attribute::Type { key, ty } => {

@@ -5,7 +5,7 @@ mod write;
 use object::archive::Header;
 use object::read::archive::{ArchiveFile, ArchiveKind};
 
-pub use self::write::{ArchiveWriter, write_intel_gpu_archive};
+pub use self::write::{ArchiveWriter, write_archive};
 use crate::error::{ReadError, Result, part};
 
 pub(crate) const MAGIC: &[u8] = b"!<arch>\n";

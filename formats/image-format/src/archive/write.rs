@@ -67,9 +67,9 @@ fn with_size(mut header: Vec<u8>, bytes: u64) -> Option<Vec<u8>> {
     Some(header)
 }
 
-/// Takes each member's name, of at most 15 bytes, and contents. Like `ocloc`, it aligns a member by
-/// putting one called `pad_N` before it.
-pub fn write_intel_gpu_archive(members: &[(&[u8], &[u8])]) -> Vec<u8> {
+/// An archive with no index. Takes each member's name, of at most 15 bytes, and contents. Like `ocloc`,
+/// it aligns a member by putting one called `pad_N` before it.
+pub fn write_archive(members: &[(&[u8], &[u8])]) -> Vec<u8> {
     let (mut archive, mut pads, header) = (MAGIC.to_vec(), 0, HEADER_BYTES as usize);
     for (name, contents) in members {
         if !(archive.len() + header).is_multiple_of(GPU_ALIGNMENT) {

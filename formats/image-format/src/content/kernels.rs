@@ -183,7 +183,9 @@ fn functions<'a>(
     wanted: impl Fn(&elf::Sym64<LE>) -> bool,
 ) -> Result<Vec<(&'a [u8], &'a [u8])>> {
     let symbols = file.symbols(table)?;
-    let defined = symbols.enumerate().filter(|(_, it)| it.st_type() == elf::STT_FUNC && wanted(it));
+    let defined = symbols
+        .enumerate()
+        .filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC && wanted(symbol));
     let kernel = |(index, symbol)| {
         let home = file.sections.section(symbols.symbol_section(LE, symbol, index).ok()??).ok()?;
         let start = symbol.st_value(LE).checked_sub(home.sh_addr(LE))?;

@@ -71,7 +71,10 @@ enum DeviceElf {
 impl DeviceElf {
     fn of(bytes: &[u8]) -> Option<Self> {
         const EM_INTELGT: u16 = 205;
-        let header = elf::header(bytes).ok().filter(|_| bytes.starts_with(elf::MAGIC))?;
+        if !bytes.starts_with(elf::MAGIC) {
+            return None;
+        }
+        let header = elf::header(bytes).ok()?;
         let processor_specific = header.e_type(LE).0 >= 0xff00;
         match header.e_machine(LE) {
             object::elf::EM_CUDA => Some(Self::Nvidia),

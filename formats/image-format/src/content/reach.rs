@@ -86,8 +86,10 @@ impl<'f, 'a> Reach<'f, 'a> {
             let bytes = self.item(start)?.1;
             self.bytes_left = self.bytes_left.checked_sub(bytes.len())?;
             hasher.write(bytes);
-            for &target in
-                self.references.range(start..(start.0, start.1 + bytes.len() as u64)).map(|it| it.1)
+            for &target in self
+                .references
+                .range(start..(start.0, start.1 + bytes.len() as u64))
+                .map(|reference| reference.1)
             {
                 if let Some((home, _)) = self.item(target) {
                     hasher.write_usize(met.insert_full(home).0);

@@ -40,7 +40,8 @@ impl<'a> HostCode<'a> {
             host.add(bytes, None, 0, images)?;
         } else if bytes.starts_with(archive::MAGIC) {
             for member in archive::members(bytes)? {
-                let is_object = |it: &&[u8]| it.starts_with(elf::MAGIC) && Binary::is_host_file(it);
+                let is_object =
+                    |member: &&[u8]| member.starts_with(elf::MAGIC) && Binary::is_host_file(member);
                 if let Some(object) = member.bytes.filter(is_object) {
                     host.add(object, Some(text(member.name)), member.offset, images)
                         .map_err(|error| error.within(member.offset))?;

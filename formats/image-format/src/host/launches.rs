@@ -29,11 +29,16 @@ pub(super) fn find<'a>(
     let mut code = Vec::from_iter(code);
     code.sort_by_key(|span| (span.start, span.end));
     let is_in_code = |at: u64| {
-        code[..code.partition_point(|it| it.start <= at)].last().is_some_and(|it| it.contains(&at))
+        code[..code.partition_point(|range| range.start <= at)]
+            .last()
+            .is_some_and(|range| range.contains(&at))
     };
     let (mut names, mut bytes_left) = (Vec::new(), file.bytes.len());
     for section in file.sections.iter() {
-        if ![&b".rodata"[..], b".lrodata"].iter().any(|it| file.name(section).starts_with(it)) {
+        if ![&b".rodata"[..], b".lrodata"]
+            .iter()
+            .any(|prefix| file.name(section).starts_with(prefix))
+        {
             continue;
         }
         let data = file.data(section)?;
@@ -42,8 +47,8 @@ pub(super) fn find<'a>(
         bytes_left = left;
         for mark in [TYPE_NAME, FREE_FUNCTION] {
             let found = names_with(data, mark)
-                .filter(|it| !is_in_code(section.sh_offset(LE) + it.0 as u64));
-            names.extend(found.map(|it| it.1));
+                .filter(|placed| !is_in_code(section.sh_offset(LE) + placed.0 as u64));
+            names.extend(found.map(|placed| placed.1));
         }
     }
     names.sort_unstable();
@@ -94,11 +99,12 @@ fn names_with<'a>(data: &'a [u8], mark: &'static str) -> impl Iterator<Item = (u
     });
     candidates.filter_map(move |(start, at, end)| {
         let start = match mark {
-            TYPE_NAME => Some(at).filter(|_| at - start <= MAX_STRAY_CHARACTERS)?,
+            TYPE_NAME if at - start > MAX_STRAY_CHARACTERS => return None,
+            TYPE_NAME => at,
             _ => start,
         };
         let is_whole = end > at + mark.len() && data.get(end) == Some(&0);
-        Some((start, str::from_utf8(&data[start..end]).ok().filter(|_| is_whole)?))
+        if is_whole { Some((start, str::from_utf8(&data[start..end]).ok()?)) } else { None }
     })
 }
 

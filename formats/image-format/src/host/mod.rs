@@ -89,7 +89,8 @@ impl<'a> Binary<'a> {
     fn read_elf(bytes: &'a [u8]) -> Result<Self> {
         let file = Elf::parse(bytes)?;
         let segments = file.header.program_headers(LE, bytes).unwrap_or_default();
-        let interpreted = segments.iter().any(|it| it.p_type(LE) == object::elf::PT_INTERP);
+        let interpreted =
+            segments.iter().any(|segment| segment.p_type(LE) == object::elf::PT_INTERP);
         let kind = match file.header.e_type(LE) {
             object::elf::ET_REL => BinaryKind::Object,
             object::elf::ET_DYN if !interpreted => BinaryKind::SharedLibrary,

@@ -30,16 +30,18 @@ pub(super) fn wrapped_objects<'a>(file: &Elf<'a>) -> impl Iterator<Item = &'a Se
 
 fn bundles<'a>(file: &Elf<'a>) -> impl Iterator<Item = (&'a [u8], &'a Section)> {
     let unloaded = file.sections.iter().filter(|section| !has_flag(section, elf::SHF_ALLOC));
-    unloaded
-        .filter_map(|it| Some((file.name(it).strip_prefix(sections::CODE_PREFIX.as_bytes())?, it)))
+    unloaded.filter_map(|section| {
+        Some((file.name(section).strip_prefix(sections::CODE_PREFIX.as_bytes())?, section))
+    })
 }
 
 fn is_finished(target: &[u8]) -> bool {
-    target.split(|&byte| byte == b'-').next().is_some_and(|it| it.ends_with(b"_image"))
+    target.split(|&byte| byte == b'-').next().is_some_and(|kind| kind.ends_with(b"_image"))
 }
 
 pub(super) fn find(file: &Elf, has_images: bool) -> Result<Option<Unlinked>> {
-    let mut targets: Vec<_> = bundles(file).map(|it| it.0).filter(|it| !is_finished(it)).collect();
+    let mut targets: Vec<_> =
+        bundles(file).map(|bundle| bundle.0).filter(|target| !is_finished(target)).collect();
     let present = !targets.is_empty()
         || file.section(sections::UNLINKED_OFFLOADING).is_some()
             && super::modules::platform_of_object(file)?.is_none();

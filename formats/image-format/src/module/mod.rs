@@ -125,7 +125,7 @@ impl Platform {
 
     /// Of a file that is a fatbin, a bundle, a cubin or an AMD code object, by its first 64 bytes.
     pub fn of_file(head: &[u8]) -> Option<Self> {
-        let header = elf::header(head).ok().filter(|_| head.starts_with(elf::MAGIC));
+        let header = if head.starts_with(elf::MAGIC) { elf::header(head).ok() } else { None };
         match header.map(|header| header.e_machine.get(object::LittleEndian)) {
             Some(object::elf::EM_CUDA) => Some(Self::Cuda),
             Some(object::elf::EM_AMDGPU) => Some(Self::Hip),

@@ -22,7 +22,9 @@ impl Releases {
     pub const UNKNOWN: Self = Self { rows: 0, is_outside_table: true };
 
     pub fn matching(test: impl Fn(Release) -> bool) -> Self {
-        let rows = Release::all().filter(|&it| test(it)).fold(0, |rows, it| rows | 1 << it.0);
+        let rows = Release::all()
+            .filter(|&release| test(release))
+            .fold(0, |rows, release| rows | 1 << release.0);
         Self { rows, is_outside_table: rows == 0 }
     }
 
@@ -45,7 +47,7 @@ impl Releases {
     pub(crate) fn with_libraries(needed: &[&[u8]]) -> Self {
         let major = |name: &&[u8]| {
             let (library, major) = str::from_utf8(name).ok()?.split_once(".so.")?;
-            major.parse().ok().filter(|_| matches!(library, "libsycl" | "libsycl-preview"))
+            if matches!(library, "libsycl" | "libsycl-preview") { major.parse().ok() } else { None }
         };
         needed.iter().find_map(major).map_or(Self::ALL, Self::with_runtime)
     }
@@ -76,7 +78,8 @@ impl Releases {
         if let Some(version) = version_after(&INTEL) {
             return version.parse::<Release>().map(Self::from);
         }
-        let llvm = version_after(&OPEN_SOURCE).and_then(|it| it.split('.').next()?.parse().ok());
+        let llvm =
+            version_after(&OPEN_SOURCE).and_then(|version| version.split('.').next()?.parse().ok());
         llvm.map_or(Ok(Self::ALL), Self::on_llvm)
     }
 
@@ -168,7 +171,8 @@ mod tests {
     #[test]
     fn a_number_has_a_name_only_where_the_evidence_settles_it() {
         let (old, new) = (Releases::with_image_record(2), Releases::with_image_record(3));
-        let read = |releases: Releases| [6, 27, 53].map(|it| releases.aspect(it).to_string());
+        let read =
+            |releases: Releases| [6, 27, 53].map(|number| releases.aspect(number).to_string());
         assert_eq!(read(old), ["fp64", "usm_atomic_shared_allocations", "ext_intel_esimd"]);
         assert_eq!(read(new), ["fp64", "atomic64", "ext_intel_matrix"]);
         assert_eq!(read(Releases::ALL), ["fp64", "27", "53"]);
@@ -178,7 +182,11 @@ mod tests {
 
     #[test]
     fn compilers_are_told_by_their_own_words() {
-        let of = |text| Releases::of_compiler(text).map(|it| it.to_string()).map_err(|it| it.name);
+        let of = |text| {
+            Releases::of_compiler(text)
+                .map(|releases| releases.to_string())
+                .map_err(|error| error.name)
+        };
         assert_eq!(of("Intel.oneAPI.DPCPP.Compiler_2025.3.2").unwrap(), "2025.3");
         assert_eq!(of("Intel(R) oneAPI DPC++/C++ Compiler 2026.1.0 (2026.1.0)").unwrap(), "2026.1");
         assert_eq!(of("LLVM22.0.0git").unwrap(), "2025.3 to 2026.1");

@@ -39,7 +39,7 @@ impl Description {
         let (kind, folder) = (command.tool.kind(), command.folder);
         let is_uncacheable = |text: &OsStr| {
             let mut flags = kind.back_end().uncacheable_flags().iter();
-            has_side_effects(text) || flags.any(|it| text.as_bytes().starts_with(it.as_bytes()))
+            has_side_effects(text) || flags.any(|flag| text.as_bytes().starts_with(flag.as_bytes()))
         };
         let mut installation = command.tool.installation().clone();
         let (mut parts, mut paths) = (Parts::default(), Vec::new());

@@ -73,7 +73,8 @@ impl Record {
     fn differences(&self, now: &Self) -> Vec<Miss> {
         let (old, new) = (&self.parts, &now.parts);
         let shown = |arguments: Vec<&String>| {
-            let first_line = |it: &String| it.lines().next().unwrap_or_default().replace('\t', "");
+            let first_line =
+                |text: &String| text.lines().next().unwrap_or_default().replace('\t', "");
             arguments.into_iter().map(first_line).collect()
         };
         let arguments = || Miss::Arguments {

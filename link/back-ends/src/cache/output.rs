@@ -68,7 +68,8 @@ impl Messages {
     pub(crate) fn indented(&self, names: &Names, filter: fn(&str) -> bool) -> String {
         let texts = self.naming(names).map(|text| String::from_utf8_lossy(&text).into_owned());
         let lines = texts.iter().flat_map(|text| text.lines());
-        let lines: IndexSet<_> = lines.filter(|it| !it.trim().is_empty() && filter(it)).collect();
+        let lines: IndexSet<_> =
+            lines.filter(|line| !line.trim().is_empty() && filter(line)).collect();
         let more = (lines.len() > MAX_MESSAGE_LINES).then_some("...");
         let shown = lines.into_iter().take(MAX_MESSAGE_LINES).chain(more);
         shown.flat_map(|line| ["\n  ", line]).collect()
@@ -78,7 +79,8 @@ impl Messages {
 /// Each name with its mark. One name may be part of another, so the longest come first.
 fn marks(names: &Names) -> Vec<(&[u8], Vec<u8>)> {
     let marks = (0..).map(|index| format!("\0\x01{}\0", "\x02".repeat(index)).into_bytes());
-    let mut pairs: Vec<_> = names.all().map(|it| it.as_os_str().as_bytes()).zip(marks).collect();
+    let mut pairs: Vec<_> =
+        names.all().map(|name| name.as_os_str().as_bytes()).zip(marks).collect();
     pairs.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
     pairs
 }

@@ -36,7 +36,7 @@ pub struct Usage {
 
 pub fn watch_for_signals() -> io::Result<()> {
     let mut signals =
-        Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)))?;
+        Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)))?;
     IS_WATCHING.store(true, Ordering::SeqCst);
     std::thread::spawn(move || {
         let mut first = None;
@@ -164,7 +164,8 @@ pub(super) fn wait_for(child: i32) -> io::Result<(ExitStatus, Usage)> {
             return Err(error);
         }
     }
-    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let time =
+        |spent: libc::timeval| Duration::new(spent.tv_sec as u64, spent.tv_usec as u32 * 1000);
     let processor_time = time(used.ru_utime) + time(used.ru_stime);
     let usage = Usage { processor_time, peak_bytes: used.ru_maxrss as u64 * 1024 };
     Ok((ExitStatus::from_raw(status), usage))

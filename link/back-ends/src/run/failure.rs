@@ -62,7 +62,10 @@ impl fmt::Display for Failure {
         }?;
         let messages = self.messages.indented(names, |_| true);
         write!(out, "{messages}")?;
-        kind.back_end().advice(&messages).iter().try_for_each(|it| write!(out, "\n  {it}"))?;
+        kind.back_end()
+            .advice(&messages)
+            .iter()
+            .try_for_each(|advice| write!(out, "\n  {advice}"))?;
         repeat.iter().try_for_each(|command| write!(out, "\n  To repeat: {command}"))
     }
 }

@@ -64,7 +64,11 @@ pub fn run(
         command.current_dir(folder.path());
     }
     let mut start = || {
-        files.inputs.iter().zip(&action.inputs).try_for_each(|(it, bytes)| fs::write(it, bytes))?;
+        files
+            .inputs
+            .iter()
+            .zip(&action.inputs)
+            .try_for_each(|(path, bytes)| fs::write(path, bytes))?;
         starter::run(&mut command)
     };
     let (ended, usage) =
@@ -90,7 +94,10 @@ pub fn run(
             return Err(Failure::new(action, cause).after_run(messages, repeat));
         }
     };
-    let named = description.iter().flat_map(|it| &it.paths).filter(|path| path.is_absolute());
+    let named = description
+        .iter()
+        .flat_map(|description| &description.paths)
+        .filter(|path| path.is_absolute());
     let mut places = named.map(|path| path.as_path()).chain(stays.then(|| folder.path()));
     let is_reusable =
         !places.any(|path| memmem::find(&file, path.as_os_str().as_bytes()).is_some());
@@ -102,7 +109,7 @@ fn read_output(action: &Action, path: &Path) -> Result<Blob, FailureKind> {
     let file = Blob::from(fs::read(path).map_err(|_| FailureKind::NoOutput)?);
     action.check_output(&file).map_err(FailureKind::PartialOutput)?;
     // Not every format shows where it ends. If the file cannot grow now, it may have been cut.
-    match fs::File::options().append(true).open(path).and_then(|mut it| it.write_all(&[0])) {
+    match fs::File::options().append(true).open(path).and_then(|mut file| file.write_all(&[0])) {
         Err(error) if is_out_of_room(&error) => Err(FailureKind::PartialOutput(error.to_string())),
         _ => Ok(file),
     }

@@ -152,7 +152,10 @@ impl Runner {
 
     /// The variables in the key of `command`, and those that locate files: all that its tool gets.
     pub fn variables(&self, command: &CommandLine) -> Vec<(OsString, OsString)> {
-        let own = self.describe(command).map(|it| it.variables.clone()).unwrap_or_default();
+        let own = self
+            .describe(command)
+            .map(|description| description.variables.clone())
+            .unwrap_or_default();
         [own, fatlink_tool_identity::locating_variables()].concat()
     }
 
@@ -163,7 +166,9 @@ impl Runner {
 
     /// Whether the local cache has an entry, which may yet prove damaged. Counts as nothing.
     pub fn is_stored(&self, action: &Action) -> bool {
-        self.store.as_ref().is_some_and(|it| self.key(action).is_some_and(|key| it.contains(&key)))
+        self.store
+            .as_ref()
+            .is_some_and(|store| self.key(action).is_some_and(|key| store.contains(&key)))
     }
 
     /// The value under `key` in the local cache, which `make` gives if it is not there. Counts as
@@ -198,7 +203,7 @@ impl Runner {
         if let Some(answer) = self.notes.as_ref().and_then(|notes| parse(&notes.peek(&key)?)) {
             return Some(answer);
         }
-        let remote = self.remote().filter(|_| !description.is_opaque);
+        let remote = if description.is_opaque { None } else { self.remote() };
         let shared = remote.and_then(|remote| parse(&remote.look_up(&key).ok()??.file));
         let is_new = shared.is_none();
         let answer = shared.or_else(find)?;
@@ -207,7 +212,9 @@ impl Runner {
             messages: <_>::default(),
         };
         self.notes.as_ref().map(|notes| notes.put(&key, &output.file));
-        remote.filter(|_| is_new).inspect(|remote| remote.store(&key, &output));
+        if is_new && let Some(remote) = remote {
+            remote.store(&key, &output);
+        }
         Some(answer)
     }
 
@@ -238,7 +245,8 @@ impl Runner {
     pub(crate) fn look_up(&self, action: &Action) -> Option<Finished> {
         let (start, store) = (Instant::now(), self.store.as_ref()?);
         let key = self.key(action)?;
-        let output = ActionOutput::from_payload(store.get(&key)?).filter(|it| is_whole(action, it));
+        let output =
+            ActionOutput::from_payload(store.get(&key)?).filter(|output| is_whole(action, output));
         if output.is_none() {
             store.remove(&key);
         }
@@ -248,17 +256,20 @@ impl Runner {
     /// The remote, if `action` may leave this machine.
     pub(crate) fn remote_for(&self, action: &Action) -> Option<&dyn Remote> {
         let remote = self.remote()?;
-        self.describe(&action.command).is_ok_and(|it| !it.is_opaque).then_some(remote)
+        self.describe(&action.command)
+            .is_ok_and(|description| !description.is_opaque)
+            .then_some(remote)
     }
 
     /// Asks the remote cache, then the executor. `None` if the action is left to be run here.
     pub fn run_remotely(&self, action: &Action) -> Option<Result<Finished, Failure>> {
         let (start, remote, key) = (Instant::now(), self.remote_for(action)?, self.key(action)?);
         let fetch = || {
-            if let Some(found) = remote.look_up(&key)?.filter(|it| is_whole(action, it)) {
+            if let Some(found) = remote.look_up(&key)?.filter(|output| is_whole(action, output)) {
                 return Ok(Some((found, Origin::RemoteHit)));
             }
-            let built = remote.execute(self, action, &key)?.filter(|it| is_whole(action, &it.0));
+            let built =
+                remote.execute(self, action, &key)?.filter(|built| is_whole(action, &built.0));
             Ok(built.inspect(|(output, _)| remote.store(&key, output)))
         };
         Some(match fetch().transpose()? {

@@ -15,7 +15,8 @@ pub struct LinkMarks {
 impl LinkMarks {
     pub fn of_calling_driver() -> Self {
         let place = calling_driver().map(|Process { id, started, .. }| {
-            let folder = fatlink_store::cache_folder().filter(|it| fs::create_dir_all(it).is_ok());
+            let folder =
+                fatlink_store::cache_folder().filter(|folder| fs::create_dir_all(folder).is_ok());
             let folder = folder.unwrap_or_else(env::temp_dir);
             let prefix = format!("{}{started}.", fatlink_files::temporary_prefix_for(id, &folder));
             (folder, prefix)

@@ -38,7 +38,11 @@ fn calling_loop() -> Option<Process> {
 /// The list among the loop's arguments, unless make or the user has shared out the processors.
 fn list_to_share<'a>(arguments: &'a [OsString], make_flags: &str) -> Option<&'a OsStr> {
     let sets_jobs = |word: &OsString| word.as_bytes().starts_with(b"--jobs");
-    list_in(arguments).filter(|_| !make_flags.contains("-j") && !arguments.iter().any(sets_jobs))
+    if make_flags.contains("-j") || arguments.iter().any(sets_jobs) {
+        None
+    } else {
+        list_in(arguments)
+    }
 }
 
 fn list_in(arguments: &[OsString]) -> Option<&OsStr> {

@@ -91,7 +91,8 @@ pub fn available(root: &Path) -> Option<u64> {
         Vec::from_iter(number(&root.join("proc/meminfo"), "MemAvailable:").map(|kib| kib << 10));
     for line in fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
         let [_, controller, group] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
-        let Some(files) = HIERARCHIES.iter().find(|it| it.controller == controller) else {
+        let Some(files) = HIERARCHIES.iter().find(|hierarchy| hierarchy.controller == controller)
+        else {
             continue;
         };
         // Each group above ours has a limit of its own.

@@ -123,7 +123,8 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         while !self.ready.is_empty() {
             let (ready, graph, runner) =
                 (std::mem::take(&mut self.ready), &*self.graph, self.runner);
-            let look_up = |id| (id, graph.action(id).map(|it| (runner.look_up(&it), it)));
+            let look_up =
+                |id| (id, graph.action(id).map(|action| (runner.look_up(&action), action)));
             for (id, found) in ready.into_par_iter().map(look_up).collect::<Vec<_>>() {
                 let rank = self.rank(id);
                 match found {
@@ -196,13 +197,14 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         self.share.keep_for(self.running);
         let waiting = if self.next_fits() { self.for_here.len() } else { 0 };
         let wanted = waiting.min(self.slots.limit - self.running);
-        let Some(client) = self.slots.jobserver.as_ref().filter(|_| wanted > 0) else { return };
+        let (Some(client), 1..) = (&self.slots.jobserver, wanted) else { return };
         if self.jobserver.is_none() {
             let sender = sender.clone();
             let on_token = move |token| drop(sender.send(Event::Token(token)));
             self.jobserver = client.clone().into_helper_thread(on_token).ok();
         }
-        while let Some(helper) = self.jobserver.as_ref().filter(|_| self.requested_tokens < wanted)
+        while let Some(helper) = &self.jobserver
+            && self.requested_tokens < wanted
         {
             helper.request_token();
             self.requested_tokens += 1;

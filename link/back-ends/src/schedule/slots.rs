@@ -100,7 +100,7 @@ impl Slots {
         let make_flags = env::var("MAKEFLAGS").unwrap_or_default();
         let jobserver = if is_withheld { pipe_of_make(&make_flags) } else { inherited.ok() };
         let is_withheld = is_withheld && jobserver.is_none();
-        let make_is_serial = make_flags.split(' ').any(|it| it == "-j1");
+        let make_is_serial = make_flags.split(' ').any(|flag| flag == "-j1");
         let default = || match is_withheld || make_is_serial {
             true => None,
             false => thread::available_parallelism().ok(),
@@ -144,8 +144,11 @@ fn pipe_of_make(flags: &str) -> Option<Client> {
         flags.rsplit_once("--jobserver-auth=")?.1.split(' ').next()?.split_once(',')?;
     let make = ancestors().find(|process| ["make", "gmake"].contains(&process.name.as_str()))?;
     let (read, write) = (make.descriptor(read.parse().ok()?), make.descriptor(write.parse().ok()?));
-    let pipe = |end| Some(fs::metadata(end).ok().filter(|it| it.file_type().is_fifo())?.ino());
-    (pipe(&read)? == pipe(&write)? && env::var_os(VARIABLE).is_none()).then_some(())?;
+    let pipe =
+        |end| Some(fs::metadata(end).ok().filter(|facts| facts.file_type().is_fifo())?.ino());
+    if pipe(&read)? != pipe(&write)? || env::var_os(VARIABLE).is_some() {
+        return None;
+    }
     // SAFETY: no other thread runs yet, so none reads the C library's environment meanwhile.
     unsafe {
         env::set_var(VARIABLE, format!("--jobserver-auth=fifo:{}", read.display()));

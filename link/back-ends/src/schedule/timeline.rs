@@ -115,12 +115,13 @@ impl Timeline {
                 let _ = write!(text, "  {count:0$}", heading.len());
             }
             let wall: f64 = own.iter().map(|(span, _)| span.duration.as_secs_f64()).sum();
-            let cpu: f64 = own.iter().map(|(_, it)| it.usage.processor_time.as_secs_f64()).sum();
+            let cpu: f64 =
+                own.iter().map(|(_, work)| work.usage.processor_time.as_secs_f64()).sum();
             let peak = own.iter().map(|(_, work)| work.usage.peak_bytes >> 20).max().unwrap_or(0);
             let _ = writeln!(text, " {wall:8.3} {cpu:12.3} {peak:9}");
         }
         let runs =
-            tools.values().flatten().filter(|(_, it)| !it.origin.is_some_and(Origin::is_hit));
+            tools.values().flatten().filter(|(_, work)| !work.origin.is_some_and(Origin::is_hit));
         if let Some((span, work)) = runs.max_by_key(|(span, _)| span.duration) {
             let (seconds, label) = (span.duration.as_secs_f64(), span.name.escape_debug());
             let _ = writeln!(text, "\nLongest action: {seconds:.3} s, {} on {label}", work.tool);

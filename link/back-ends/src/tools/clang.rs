@@ -56,7 +56,8 @@ impl BackEnd for Clang {
         while let Some(argument) = arguments.next() {
             match argument.as_text() {
                 Some(flag) if FRONT_END_FLAGS.contains(&flag) => drop(arguments.next()),
-                Some(flag) if FRONT_END_SETTINGS.iter().any(|it| flag.starts_with(it)) => {}
+                Some(flag)
+                    if FRONT_END_SETTINGS.iter().any(|setting| flag.starts_with(setting)) => {}
                 _ => kept.push(argument),
             }
         }
@@ -73,7 +74,8 @@ impl BackEnd for Clang {
 
 /// `ptx_version` is LLVM's feature for it, such as `+ptx87`.
 pub fn to_ptx(gpu: impl Display, ptx_version: Option<&str>, level: u8) -> Vec<Argument> {
-    let version = ptx_version.map(|it| format!("-target-feature {it}")).unwrap_or_default();
+    let version =
+        ptx_version.map(|feature| format!("-target-feature {feature}")).unwrap_or_default();
     let target = format!(
         "-triple nvptx64-nvidia-cuda -target-cpu {gpu} {version} -S -fno-dwarf-directory-asm \
          -mllvm -enable-memcpyopt-without-libcalls"

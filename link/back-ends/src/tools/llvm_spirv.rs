@@ -44,18 +44,22 @@ impl BackEnd for LlvmSpirv {
 
     /// The driver repeats a flag, and lists the extensions in no order.
     fn normalize(&self, arguments: Vec<Argument>) -> Vec<Argument> {
-        let is_option = |it: &Argument| it.as_text().is_some_and(|it| it.starts_with("-spirv-"));
+        let is_option = |argument: &Argument| {
+            argument.as_text().is_some_and(|text| text.starts_with("-spirv-"))
+        };
         let (mut options, rest): (Vec<_>, Vec<_>) = arguments.iter().cloned().partition(is_option);
         if rest != Argument::line("-o {output} {input}") {
             return arguments;
         }
         // The sort is stable, so the later of two values still wins.
-        options.sort_by_key(|it| it.as_text()?.split('=').next().map(str::to_owned));
+        options.sort_by_key(|option| option.as_text()?.split('=').next().map(str::to_owned));
         options.dedup();
         let sorted = |option: Argument| {
-            let list = option.as_text().and_then(|it| it.strip_prefix(EXTENSIONS_FLAG));
+            let list = option.as_text().and_then(|text| text.strip_prefix(EXTENSIONS_FLAG));
             let mut items: Vec<_> = list.unwrap_or_default().split(',').collect();
-            if items.len() < 2 || !items[0].is_empty() || items.iter().any(|it| it.starts_with('-'))
+            if items.len() < 2
+                || !items[0].is_empty()
+                || items.iter().any(|item| item.starts_with('-'))
             {
                 return option;
             }
@@ -108,8 +112,11 @@ fn known_extensions_flag(runner: &Runner, tool: &Tool, mut extensions: Vec<Strin
     let known = runner.learn(&question, || {
         loop {
             let answer = runner.ask(tool, &[&flag(&extensions)])?;
-            let unknown = answer.split_once("Unknown extension '").map_or("", |it| it.1);
-            match extensions.iter().position(|it| unknown.split('\'').next() == Some(it)) {
+            let unknown = answer.split_once("Unknown extension '").map_or("", |halves| halves.1);
+            match extensions
+                .iter()
+                .position(|extension| unknown.split('\'').next() == Some(extension))
+            {
                 Some(at) => extensions.remove(at),
                 // Any other complaint is a failure, which says nothing of the extensions.
                 None => return answer.contains("bitcode").then(|| flag(&extensions)),

@@ -62,7 +62,9 @@ impl BackEnd for OpenclAot {
             ["device=cpu", "cmd=build", "verbose"].contains(&flag)
                 || ["march=", "bo="].iter().any(|name| flag.starts_with(name))
         })?;
-        (line.has("--device=cpu") || line.has("-device=cpu")).then_some(())?;
+        if !line.has("--device=cpu") && !line.has("-device=cpu") {
+            return None;
+        }
         line.finish(InputFormat { magic: whole::SPIRV_MAGIC, side_files: &[] })
     }
 
@@ -79,8 +81,9 @@ impl BackEnd for OpenclAot {
 /// `own_words` are the user's options, which may name another instruction set.
 pub fn arguments(instruction_set: Option<&str>, own_words: &[String]) -> Vec<Argument> {
     let mut arguments = Argument::line("-o={output} --device=cpu {input}");
-    let wanted = instruction_set.filter(|_| !own_words.iter().any(|it| it.contains("-march")));
-    arguments.extend(wanted.map(|set| Argument::text(format!("-march={set}"))));
+    if !own_words.iter().any(|word| word.contains("-march")) {
+        arguments.extend(instruction_set.map(|set| Argument::text(format!("-march={set}"))));
+    }
     arguments
 }
 

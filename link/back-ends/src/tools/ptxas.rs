@@ -39,12 +39,14 @@ impl BackEnd for Ptxas {
         let mut arguments = action.command.arguments.clone();
         let is_for_debugger =
             |line: &[u8]| line.starts_with(b".target") && line.ends_with(b"debug");
-        if let Some(at) = arguments.iter().position(|it| it.is(LINE_INFO))
-            && action.inputs.iter().any(|ptx| ptx.split(|&it| it == b'\n').any(is_for_debugger))
+        if let Some(at) = arguments.iter().position(|argument| argument.is(LINE_INFO))
+            && action.inputs.iter().any(|ptx| ptx.split(|&byte| byte == b'\n').any(is_for_debugger))
         {
             arguments
                 .splice(at..=at, Argument::line("-g --dont-merge-basicblocks --return-at-end"));
-            arguments.retain(|it| !matches!(it.as_text(), Some("-O0" | "-O1" | "-O2" | "-O3")));
+            arguments.retain(|argument| {
+                !matches!(argument.as_text(), Some("-O0" | "-O1" | "-O2" | "-O3"))
+            });
         }
         arguments
     }

@@ -70,7 +70,7 @@ impl RequestBuilder {
         self.arguments.push(Argument::File(prefix.to_owned(), slot));
         let place = if slot == Slot::Output { &mut self.output } else { &mut self.input };
         let is_file = !name.is_empty() && name != "-" && !name.as_bytes().starts_with(b"@");
-        (place.replace(name.into()).is_none() && is_file).then_some(())
+        if place.replace(name.into()).is_none() && is_file { Some(()) } else { None }
     }
 
     pub fn has(&self, word: &str) -> bool {

@@ -23,7 +23,9 @@ pub fn check(file: &[u8], magics: &[&[u8]]) -> Checked {
         Some(&ELF_MAGIC) if file.len() < size_of::<elf::FileHeader64<object::LittleEndian>>() => {
             Err("it ends in its header".into())
         }
-        Some(_) => fatlink_image_format::check_whole(file).map(drop).map_err(|it| it.to_string()),
+        Some(_) => {
+            fatlink_image_format::check_whole(file).map(drop).map_err(|error| error.to_string())
+        }
     }
 }
 
@@ -33,14 +35,16 @@ pub fn ptx(text: &[u8]) -> Checked {
     for line in text.split(|&byte| byte == b'\n') {
         let code = line[..memmem::find(line, b"//").unwrap_or(line.len())].trim_ascii();
         if !code.is_empty() && !code.starts_with(b".file") {
-            depth +=
-                code.iter().map(|&it| i64::from(it == b'{') - i64::from(it == b'}')).sum::<i64>();
+            depth += code
+                .iter()
+                .map(|&byte| i64::from(byte == b'{') - i64::from(byte == b'}'))
+                .sum::<i64>();
             last = code;
         }
     }
     let ends_a_definition = matches!(last, [.., b'}' | b';']) || last.starts_with(b".address_size");
     let is_whole = depth == 0 && ends_a_definition && text.ends_with(b"\n");
-    is_whole.then_some(()).ok_or_else(|| "the PTX is cut short".into())
+    if is_whole { Ok(()) } else { Err("the PTX is cut short".into()) }
 }
 
 /// Each top-level block has a word with its id and one with its length. The string table is last.
@@ -51,5 +55,5 @@ fn bitcode(file: &[u8]) -> Checked {
         let bytes = 4 * u32::from_le_bytes(length) as usize;
         rest = after.get(bytes..).ok_or("a block of the bitcode is cut short")?;
     }
-    has_strings.then_some(()).ok_or_else(|| "the bitcode has no string table".into())
+    if has_strings { Ok(()) } else { Err("the bitcode has no string table".into()) }
 }

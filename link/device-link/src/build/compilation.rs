@@ -60,9 +60,11 @@ impl<'a> Compilation<'a> {
         let arguments = last.into_iter().flat_map(|command| &command.arguments);
         let allowances = Allowances::new(arguments.filter_map(Argument::as_text));
         let judge = judge.map(|judge| judge.allowing(allowances));
-        let list = last
-            .filter(|_| !names_one_device(judge))
-            .and_then(|it| DeviceList::of(linker.runner, it));
+        let list = if names_one_device(judge) {
+            None
+        } else {
+            last.and_then(|command| DeviceList::of(linker.runner, command))
+        };
         let listed_judge = |build: &DeviceBuild| {
             let device = linker.config.by_ip_version(build.ip_version)?;
             Some(Judge::implied(linker.config, device).allowing(allowances))
@@ -118,10 +120,13 @@ impl<'a> Compilation<'a> {
         let Commands { mut recipe, mut list } = self.usual.clone();
         if let Some(last) = recipe.commands.last_mut() {
             let usual = last.clone();
-            options.iter().filter(|it| it.0).for_each(|(_, option)| last.add_build_option(option));
+            options
+                .iter()
+                .filter(|option| option.0)
+                .for_each(|(_, option)| last.add_build_option(option));
             if list.is_some() && *last != usual {
                 let own = DeviceList::of(linker.runner, last);
-                list = own.filter(|it| it.builds.len() == self.listed.len()).map(Arc::new);
+                list = own.filter(|list| list.builds.len() == self.listed.len()).map(Arc::new);
             }
         }
         recipe.commands.truncate(recipe.commands.len() - usize::from(list.is_some()));
@@ -192,8 +197,9 @@ impl<'a> Compilation<'a> {
         let apply = |recipe: &Recipe, graph: &mut Graph| {
             let actions =
                 recipe.apply(image.bitcode.clone(), &format!("{kernels} for {}", self.name), graph);
-            let last =
-                actions.last().map_or_else(|| image.bitcode.clone().into(), |&it| Input::from(it));
+            let last = actions
+                .last()
+                .map_or_else(|| image.bitcode.clone().into(), |&last| Input::from(last));
             (Vec::from_iter(actions.into_iter().map(|action| (action, self.name.clone()))), last)
         };
 
@@ -203,12 +209,10 @@ impl<'a> Compilation<'a> {
             }
             // A list that could not be taken apart can still be narrowed.
             let mut recipe = recipe.clone();
-            if let Some(last) = recipe
-                .commands
-                .last_mut()
-                .filter(|it| it.tool.kind() == Kind::Ocloc && !names_one_device(self.judge))
-                && let Some(narrowed) =
-                    left_out::narrow(last, &[&image.needs], linker.config, linker.runner)
+            if let Some(last) = recipe.commands.last_mut().filter(|command| {
+                command.tool.kind() == Kind::Ocloc && !names_one_device(self.judge)
+            }) && let Some(narrowed) =
+                left_out::narrow(last, &[&image.needs], linker.config, linker.runner)
             {
                 narrowed.add_to(report, &image.symbols);
                 let Some(command) = narrowed.command else { return placeholder };

@@ -155,7 +155,7 @@ fn join_fatbins(parts: &[Cow<[u8]>], compresses: bool) -> Result<Vec<u8>, ReadEr
     let mut members = Vec::new();
     for part in parts {
         let own = Fatbin::parse(part)?.members;
-        let packing = own.iter().find_map(|member| member.packing).filter(|_| compresses);
+        let packing = if compresses { own.iter().find_map(|member| member.packing) } else { None };
         members.extend(own.iter().map(|member| {
             let compressed = packing.and_then(|packing| member.compress(packing, LEVEL));
             (member.arch, compressed.map_or(Cow::Borrowed(member.bytes), Cow::Owned))

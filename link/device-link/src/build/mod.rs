@@ -161,8 +161,8 @@ impl Build<'_> {
         for (text, images) in warnings.iter().filter(|(text, _)| !text.is_empty()) {
             let together = if images.len() > MAX_REPEATS { images.len() } else { 1 };
             for images in Vec::from_iter(images).chunks(together) {
-                let kernels = IndexSet::<_>::from_iter(images.iter().flat_map(|it| *it.0));
-                let devices = IndexSet::<_>::from_iter(images.iter().flat_map(|it| it.1));
+                let kernels = IndexSet::<_>::from_iter(images.iter().flat_map(|image| *image.0));
+                let devices = IndexSet::<_>::from_iter(images.iter().flat_map(|image| image.1));
                 let (kernels, devices) =
                     (name_kernels(&Vec::from_iter(kernels)), join(devices, ", "));
                 observer.say(Level::Warning, &format!("{kernels} for {devices}:{text}"));

@@ -39,14 +39,14 @@ impl FromStr for Setting {
 /// their symbolic ids, as the runtime library does.
 pub fn resolve(settings: &[Setting], programs: &[Vec<SpecConstant>]) -> Result<Baked, UsageError> {
     let by_id: BTreeMap<_, _> =
-        programs.iter().flatten().map(|it| (it.name.as_str(), it)).collect();
+        programs.iter().flatten().map(|constant| (constant.name.as_str(), constant)).collect();
     let all: Vec<_> = by_id.values().copied().collect();
     // Each compilation gives a `static` constant another id, so a name may mean one in each module.
     let mut by_name = HashMap::<_, Vec<_>>::new();
     for (program, constants) in programs.iter().enumerate() {
-        constants
-            .iter()
-            .for_each(|it| by_name.entry(source_name(&it.name)).or_default().push((program, it)));
+        constants.iter().for_each(|constant| {
+            by_name.entry(source_name(&constant.name)).or_default().push((program, constant))
+        });
     }
 
     let mut baked = Baked::default();
@@ -57,13 +57,14 @@ pub fn resolve(settings: &[Setting], programs: &[Vec<SpecConstant>]) -> Result<B
             (Ok(index), _) => vec![*all.get(index).ok_or_else(|| error(unknown(&all)))?],
             (_, Some(&exact)) => vec![exact],
             _ if named.windows(2).any(|pair| pair[0].0 == pair[1].0) => {
-                let ids: Vec<_> = named.iter().map(|(_, it)| it.name.as_str()).collect();
+                let ids: Vec<_> =
+                    named.iter().map(|(_, constant)| constant.name.as_str()).collect();
                 return Err(error(format!(
                     "several constants have that name; use one of {}",
                     ids.join(", ")
                 )));
             }
-            _ => named.iter().map(|&(_, it)| it).collect(),
+            _ => named.iter().map(|&(_, constant)| constant).collect(),
         };
         if meant.is_empty() {
             baked.unused.push(constant.clone());
@@ -85,8 +86,9 @@ fn source_name(id: &str) -> String {
 }
 
 fn unknown(all: &[&SpecConstant]) -> String {
-    let entry =
-        |(index, it): (usize, &&SpecConstant)| format!("{} ({index})", source_name(&it.name));
+    let entry = |(index, constant): (usize, &&SpecConstant)| {
+        format!("{} ({index})", source_name(&constant.name))
+    };
     let listed = all.iter().enumerate().take(MAX_LISTED).map(entry).collect::<Vec<_>>().join(", ");
     match all.len() {
         0 => "the kernels read no specialization constants".to_owned(),

@@ -105,23 +105,25 @@ impl Input {
             module => (module?, true),
         };
         let triple = Triple::parse(module.triple());
-        let Some(family) = triple.family().filter(|&it| it != Family::NativeCpu) else {
+        let Some(family) = triple.family().filter(|&family| family != Family::NativeCpu) else {
             bail!(
                 "its triple is \"{}\"; device code is for spir64, nvptx64 or amdgcn \
                  (icpx -fsycl -fsycl-device-only, or clang -target spir64 -emit-llvm)",
                 module.triple()
             );
         };
-        let functions = module.symbols().filter(|&it| module.kind(it) == SymbolKind::Function);
+        let functions =
+            module.symbols().filter(|&symbol| module.kind(symbol) == SymbolKind::Function);
         let (defined, declared): (Vec<_>, Vec<_>) =
-            functions.partition(|&it| module.is_defined(it));
+            functions.partition(|&function| module.is_defined(function));
         let text = |function, key| module.text_attribute(function, AttributeSlot::Own, key);
         let attribute = |key| {
             let found = defined.iter().find_map(|&function| text(function, key));
             found.map(|text| String::from_utf8_lossy(text).into_owned())
         };
         let source_file = attribute(MODULE_ID);
-        let is_entry_point = |&&it: &&_| source_file.is_none() || text(it, MODULE_ID).is_some();
+        let is_entry_point =
+            |&&function: &&_| source_file.is_none() || text(function, MODULE_ID).is_some();
         let entry_points = defined.iter().filter(is_entry_point);
         let features = attribute("target-features").unwrap_or_default();
         // SPIR's back ends supply OpenCL C's mangled functions, but not those of C++'s library.
@@ -136,12 +138,18 @@ impl Input {
             processor: attribute("target-cpu")
                 .or(Triple::parse(target).processor.map(str::to_owned)),
             is_bare: target.is_empty(),
-            entry_points: entry_points.map(|&it| module.name(it).to_owned()).collect(),
-            ptx_version: features.split(',').find(|it| it.starts_with("+ptx")).map(str::to_owned),
+            entry_points: entry_points.map(|&function| module.name(function).to_owned()).collect(),
+            ptx_version: features
+                .split(',')
+                .find(|feature| feature.starts_with("+ptx"))
+                .map(str::to_owned),
             level: attribute(OPT_LEVEL).and_then(|level| level.parse().ok()),
-            has_debug_info: module.named_metadata("llvm.dbg.cu").is_some_and(|it| !it.is_empty()),
+            has_debug_info: module
+                .named_metadata("llvm.dbg.cu")
+                .is_some_and(|units| !units.is_empty()),
             reads_constants: CONSTANT_READERS.iter().any(|name| mentions(bitcode, name)),
-            calls_libraries: !is_whole || !declared.iter().all(|&it| is_built_in(module.name(it))),
+            calls_libraries: !is_whole
+                || !declared.iter().all(|&function| is_built_in(module.name(function))),
             source_file,
             architecture: triple.architecture.to_owned(),
             family: family.bitcode_family(),
@@ -206,10 +214,10 @@ impl Input {
     /// A file name is not enough to tell: it may be relative, or be compiled with other macros.
     fn is_replaced_by<'a>(&self, better: impl Iterator<Item = &'a Self>) -> bool {
         let forms: Vec<_> = better
-            .filter(|it| it.file == self.file || it.source_file == self.source_file)
+            .filter(|form| form.file == self.file || form.source_file == self.source_file)
             .collect();
-        let is_defined = |name| forms.iter().any(|it| it.entry_points.contains(name));
-        forms.iter().any(|it| it.file == self.file)
+        let is_defined = |name| forms.iter().any(|form| form.entry_points.contains(name));
+        forms.iter().any(|form| form.file == self.file)
             || !self.entry_points.is_empty() && self.entry_points.iter().all(is_defined)
     }
 }
@@ -234,7 +242,8 @@ pub fn serving<'a>(device: &Device, inputs: &'a [Input]) -> Result<Vec<&'a Input
     };
     let cure = format!("compile with icpx -fsycl -fsycl-targets={flag}");
     let own = inputs.iter().enumerate().filter(|(_, input)| input.family == family);
-    let mut ranked: Vec<_> = own.map(|(position, it)| (position, it, it.rank(device))).collect();
+    let mut ranked: Vec<_> =
+        own.map(|(position, input)| (position, input, input.rank(device))).collect();
     ensure!(
         !ranked.is_empty(),
         "no input is {kind} code; {cure} -fsycl-device-only, and add that file"

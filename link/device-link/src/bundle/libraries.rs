@@ -23,13 +23,14 @@ pub fn for_inputs(inputs: &[&Input], toolchain: &Toolchain) -> Result<Vec<Device
         return Ok(Vec::new());
     };
     let is_used =
-        |(table, _): &(&str, _)| inputs.iter().any(|it| mentions(&it.module.bitcode, table));
+        |(table, _): &(&str, _)| inputs.iter().any(|input| mentions(&input.module.bitcode, table));
     let sanitizer = SANITIZERS.into_iter().find(is_used).map(|(_, library)| library);
     let (family, mut libraries) = (caller.family, Vec::new());
     for path in paths(toolchain, family, sanitizer)?.iter().filter(|path| path.exists()) {
         for object in input::read(path)? {
             // DPC++ 2024 keeps its libraries inside host objects.
-            let own = object.parts.iter().filter(|it| ["", family.triple()].contains(&&*it.target));
+            let own =
+                object.parts.iter().filter(|part| ["", family.triple()].contains(&&*part.target));
             libraries.extend(own.map(|part| object.module(part, Role::OptionalMember)));
         }
     }
@@ -43,14 +44,16 @@ pub fn for_inputs(inputs: &[&Input], toolchain: &Toolchain) -> Result<Vec<Device
 
 fn paths(toolchain: &Toolchain, family: Family, extra: Option<&str>) -> Result<Vec<PathBuf>> {
     let linker = toolchain.tool(Kind::LlvmLink)?.path().canonicalize()?;
-    let below = |root| Release::all().rev().map(move |it| Path::join(root, it.device_libraries));
+    let below =
+        |root| Release::all().rev().map(move |release| Path::join(root, release.device_libraries));
     let mut folders = linker.ancestors().skip(2).take(2).flat_map(below);
     let has = |folder: &PathBuf, name: &str| folder.join(name).exists();
-    let folder = folders.find(|it| has(it, "libsycl-crt.bc") || has(it, "libsycl-crt.o"));
+    let folder =
+        folders.find(|folder| has(folder, "libsycl-crt.bc") || has(folder, "libsycl-crt.o"));
     let (triple, mut paths) = (family.triple(), Vec::new());
     if let Some(folder) = &folder {
         let parts = |extension| {
-            PARTS.split(' ').chain(extra).map(move |it| format!("libsycl-{it}.{extension}"))
+            PARTS.split(' ').chain(extra).map(move |part| format!("libsycl-{part}.{extension}"))
         };
         let merged = format!("devicelib-{triple}.bc");
         let mut names: Vec<_> = match family {

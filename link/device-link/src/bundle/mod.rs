@@ -56,8 +56,9 @@ impl<'a> Bundle<'a> {
         }
 
         let warn = |message: String| linker.observer.say(Level::Warning, &message);
-        let is_used =
-            |input: &&Input| devices.iter().any(|it| it.family().bitcode_family() == input.family);
+        let is_used = |input: &&Input| {
+            devices.iter().any(|device| device.family().bitcode_family() == input.family)
+        };
         for input in inputs.iter().filter(|input| !is_used(input)) {
             warn(format!("{} serves none of the targets", input.module.name));
         }
@@ -162,12 +163,12 @@ impl<'a> Bundle<'a> {
     fn traits(&self, inputs: &[&Input]) -> CodeTraits {
         let inputs = || inputs.iter();
         CodeTraits {
-            ptx_version: inputs().filter_map(|it| it.ptx_version.clone()).max(),
-            level: inputs().filter_map(|it| it.level).max().unwrap_or(2).min(3),
-            has_debug_info: inputs().any(|it| it.has_debug_info),
-            is_sycl: inputs().any(|it| it.is_sycl()),
+            ptx_version: inputs().filter_map(|input| input.ptx_version.clone()).max(),
+            level: inputs().filter_map(|input| input.level).max().unwrap_or(2).min(3),
+            has_debug_info: inputs().any(|input| input.has_debug_info),
+            is_sycl: inputs().any(|input| input.is_sycl()),
             states_accuracy: inputs()
-                .any(|it| mentions(&it.module.bitcode, llvm_spirv::ACCURACY_INTRINSICS)),
+                .any(|input| mentions(&input.module.bitcode, llvm_spirv::ACCURACY_INTRINSICS)),
             precise_div_sqrt: self.precise_div_sqrt,
         }
     }
@@ -176,7 +177,8 @@ impl<'a> Bundle<'a> {
     fn split_settings(&self, device: &Device, inputs: &[&Input]) -> SplitSettings {
         let family = device.family().bitcode_family();
         // SPIR-V has specialization constants of its own; native code reads them from a buffer.
-        let has_own_constants = !is_native(device) && inputs.iter().any(|it| it.reads_constants);
+        let has_own_constants =
+            !is_native(device) && inputs.iter().any(|input| input.reads_constants);
         let emit = Emit {
             param_info: family != Family::Amd,
             program_metadata: family != Family::Spirv,
@@ -195,7 +197,8 @@ impl<'a> Bundle<'a> {
             ("-emit-param-info", emit.param_info),
             ("-emit-program-metadata", emit.program_metadata),
         ];
-        let flags = always.split(' ').chain(optional.into_iter().filter(|it| it.1).map(|it| it.0));
+        let flags =
+            always.split(' ').chain(optional.into_iter().filter(|flag| flag.1).map(|flag| flag.0));
         let options = Options {
             split: self.split,
             shards: self.shards,

@@ -15,11 +15,13 @@ pub fn input_files(link: &Job) -> IndexSet<PathBuf> {
     while let Some(word) = words.next() {
         match word.as_bytes() {
             b"-o" | b"-dynamic-linker" | b"-soname" | b"-plugin" | b"-T" => _ = words.next(),
-            b"-L" | b"-l" => joined.extend(words.next().map(|it| [&**word, it].join("".as_ref()))),
+            b"-L" | b"-l" => {
+                joined.extend(words.next().map(|value| [&**word, value].join("".as_ref())))
+            }
             _ => joined.push(word.clone()),
         }
     }
-    let folders: Vec<_> = joined.iter().filter_map(|it| strip_prefix(it, "-L")).collect();
+    let folders: Vec<_> = joined.iter().filter_map(|word| strip_prefix(word, "-L")).collect();
     let (mut files, mut is_static) = (IndexSet::new(), link.has("-static"));
     for word in &joined {
         match (word.as_bytes(), strip_prefix(word, "-l")) {

@@ -71,8 +71,8 @@ impl Job {
         let (mut own, mut linkers) = (Vec::new(), Vec::new());
         let mut words = self.arguments.iter().map(|word| word.as_bytes());
         while let Some(word) = words.next() {
-            match word.strip_prefix(b"-Wl,") {
-                Some(list) => linkers.extend(list.split(|&byte| byte == b',')),
+            match linker_list(word) {
+                Some(list) => linkers.extend(list),
                 None if word == b"-Xlinker" => linkers.extend(words.next()),
                 None => own.push(word),
             }
@@ -101,8 +101,15 @@ impl Job {
 
     pub fn mentions(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_bytes();
-        self.arguments.iter().any(|it| memchr::memmem::find(it.as_bytes(), path).is_some())
+        self.arguments
+            .iter()
+            .any(|argument| memchr::memmem::find(argument.as_bytes(), path).is_some())
     }
+}
+
+/// The words of a `-Wl,` option.
+pub fn linker_list(word: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    Some(word.strip_prefix(b"-Wl,")?.split(|&byte| byte == b','))
 }
 
 pub fn strip_prefix<'a>(word: &'a OsStr, prefix: &str) -> Option<&'a OsStr> {
@@ -158,7 +165,10 @@ impl Listing {
 fn find_libspirv(word: &mut OsString) -> Option<()> {
     let path = Path::new(word);
     let name = path.file_name().filter(|name| name.to_string_lossy().contains("libspirv-"));
-    if let Some(name) = name.filter(|_| path.is_absolute() && !path.exists()) {
+    if let Some(name) = name
+        && path.is_absolute()
+        && !path.exists()
+    {
         let places =
             |root: &Path| ["lib/clc", "share/clc"].map(|folder| root.join(folder).join(name));
         *word = path.ancestors().flat_map(places).find(|place| place.exists())?.into();

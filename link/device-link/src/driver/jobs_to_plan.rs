@@ -201,7 +201,7 @@ impl Reader<'_> {
                     for source in part.sources {
                         let name = source.path.file_name()?.to_string_lossy();
                         let is_compilers_own = source.path.starts_with(job.program.parent()?)
-                            && LIBRARY_PREFIXES.iter().any(|it| name.starts_with(it));
+                            && LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
                         match are_libraries || is_compilers_own {
                             true => joined.libraries.push(source),
                             false => joined.sources.push(source),
@@ -233,7 +233,7 @@ impl Reader<'_> {
         let (target, step) = match words[..] {
             [b"-extract=Code", b"-drop_titles", b"-o", _, table] => images(table)?,
             [b"-replace=Code,Code", b"-o", _, table, list] => {
-                images(list).filter(|list| images(table).is_some_and(|it| it.0 == list.0))?
+                images(list).filter(|list| images(table).is_some_and(|table| table.0 == list.0))?
             }
             _ => return None,
         };
@@ -255,7 +255,7 @@ impl Reader<'_> {
 
         let (target, _) = self.images(lists.first()?)?;
         let input = |(list, name): (&&OsStr, &OsStr)| {
-            Some((name.to_owned(), self.images(list).filter(|it| it.0 == target)?.1))
+            Some((name.to_owned(), self.images(list).filter(|images| images.0 == target)?.1))
         };
         let inputs = lists.iter().zip(own.values("--in-replace=")).map(input);
         let inputs = inputs.collect::<Option<_>>()?;
@@ -285,8 +285,12 @@ impl Reader<'_> {
 
     fn host(&mut self, job: &Job) -> Option<()> {
         if let Some(word) = job.arguments.iter().find(|word| self.is_wrapper(word)) {
-            let makes_object = ["-c", "-emit-obj", "-filetype=obj"].iter().any(|it| job.has(it));
-            let output = job.output().filter(|_| makes_object)?.to_owned();
+            let makes_object =
+                ["-c", "-emit-obj", "-filetype=obj"].iter().any(|flag| job.has(flag));
+            if !makes_object {
+                return None;
+            }
+            let output = job.output()?.to_owned();
             let Value::Wrapper(wrapper, targets) = self.values.remove(word)? else { return None };
             self.pending.push(ObjectPlan { output, wrapper: *wrapper, targets });
             return Some(());
@@ -302,7 +306,7 @@ impl Reader<'_> {
                 Some(Value::HostObjects(objects)) => {
                     arguments.extend(objects.iter().map(OsString::from))
                 }
-                None if !pieces.any(|it| self.values.contains_key(OsStr::from_bytes(it))) => {
+                None if !pieces.any(|piece| self.values.contains_key(OsStr::from_bytes(piece))) => {
                     arguments.push(word.clone());
                 }
                 _ => return None,

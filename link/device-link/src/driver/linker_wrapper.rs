@@ -65,7 +65,8 @@ fn is_own_flag(word: &OsStr) -> bool {
 
 fn values<'a>(job: &'a Job, name: &'a str) -> impl Iterator<Item = &'a str> {
     let own = job.arguments.iter().filter(move |word| flag_name(word) == Some(name));
-    own.filter_map(|word| word.to_str()).map(|word| word.split_once('=').map_or("", |it| it.1))
+    own.filter_map(|word| word.to_str())
+        .map(|word| word.split_once('=').map_or("", |halves| halves.1))
 }
 
 /// The host link, without the images.
@@ -97,7 +98,7 @@ pub fn check_flags(job: &Job, link: &Job, dry_run: &str) -> Result<(), NotUnders
     let is_left_to_the_linker = |word: &&OsString| {
         is_own_flag(word) && last.is_some_and(|line| line.split(' ').any(|own| **word == own))
     };
-    let missing = link.arguments.iter().find(is_missing).filter(|_| last.is_some());
+    let missing = if last.is_some() { link.arguments.iter().find(is_missing) } else { None };
     match missing.or(job.arguments.iter().find(is_left_to_the_linker)) {
         Some(flag) => Err(job.unknown_flag(flag)),
         None => Ok(()),
@@ -152,13 +153,13 @@ pub fn check_back_end_options(job: &Job, targets: &[TargetPlan]) -> Result<(), N
 impl DeviceFiles {
     pub fn of(link: &Job) -> Result<Self, Stop> {
         let mut files = Vec::new();
-        for path in input_files(link).into_iter().filter(|it| !input::is_shared_library(it)) {
+        for path in input_files(link).into_iter().filter(|path| !input::is_shared_library(path)) {
             let objects = input::read(&path)?;
-            if let Some(object) = objects.iter().find(|it| it.has_other_offloading) {
+            if let Some(object) = objects.iter().find(|object| object.has_other_offloading) {
                 let reason = format!("has {}, with device code that is not SYCL's", object.name);
                 return Err(NotUnderstood(reason).into());
             }
-            if let Some(object) = objects.iter().find(|it| it.has_embedded_code) {
+            if let Some(object) = objects.iter().find(|object| object.has_embedded_code) {
                 let reason =
                     format!("has {}, with device code inside bitcode for -flto", object.name);
                 return Err(NotUnderstood(reason).into());
@@ -233,27 +234,33 @@ pub fn plan(
                 let inputs = &step.arguments[..step.output_position()? - 1];
                 let inputs = inputs.iter().filter(|word| flag_name(word).is_none());
                 let only_needed = step.has("-only-needed") || step.has("--only-needed");
-                group.libraries.extend(inputs.skip(1).filter(|_| only_needed).cloned());
+                if only_needed {
+                    group.libraries.extend(inputs.skip(1).cloned());
+                }
                 group.linker = Some(step.program);
             }
             "sycl-post-link" => group.post_link = Some(step),
             _ if step
                 .arguments
                 .iter()
-                .any(|it| it.to_string_lossy().contains(".image.wrapper")) =>
+                .any(|word| word.to_string_lossy().contains(".image.wrapper")) =>
             {
                 objects.push(step.output()?.to_owned());
                 targets.push(std::mem::take(&mut group).finish(job, files, scratch)?);
             }
             _ if group.post_link.is_some() => group.steps.extend(expand(&step)?),
-            _ => last.replace(step).is_none().then_some(())?,
+            _ if last.is_some() => return None,
+            _ => last = Some(step),
         }
     }
     // The wrapper's order changes from run to run.
     targets.sort_by(|a, b| a.modules.sources[0].targets.cmp(&b.modules.sources[0].targets));
-    let is_taken =
-        |part: &Part| targets.iter().any(|it| it.modules.sources[0].targets.contains(&part.target));
-    files.0.iter().flat_map(|(_, parts)| parts).all(is_taken).then_some(())?;
+    let is_taken = |part: &Part| {
+        targets.iter().any(|target| target.modules.sources[0].targets.contains(&part.target))
+    };
+    if !files.0.iter().flat_map(|(_, parts)| parts).all(is_taken) {
+        return None;
+    }
 
     targets.extend(unserved(job, &targets));
 
@@ -261,7 +268,7 @@ pub fn plan(
     wrapper.host = values(job, "host-triple").last().map(str::to_owned);
     wrapper.compress = values(job, "compress").next().is_some();
     wrapper.compression_level =
-        values(job, "compression-level").last().and_then(|it| it.parse().ok());
+        values(job, "compression-level").last().and_then(|level| level.parse().ok());
     wrapper.host().ok()?;
     if values(job, DEVICE_LINK_ONLY).next().is_some() {
         let output = link.output()?.to_owned();
@@ -284,12 +291,12 @@ pub fn plan(
 /// Plans with no images, for the link's targets that no input was compiled for. `spir64` is none of
 /// them, since it is the default of a link that leaves the targets to its inputs.
 fn unserved(job: &Job, planned: &[TargetPlan]) -> Vec<TargetPlan> {
-    let triples = values(job, "device-compiler").filter_map(|it| Some(it.split_once('=')?.0));
+    let triples = values(job, "device-compiler").filter_map(|value| Some(value.split_once('=')?.0));
     let triples = triples.map(|triple| triple.trim_start_matches("sycl:"));
     let plan = |triple: &str| {
         let target = Triple::parse(triple).architecture;
         let is_served = target == Family::Spirv.runtime_target()
-            || planned.iter().any(|it| it.description.target == target);
+            || planned.iter().any(|known| known.description.target == target);
         let mut plan = planned
             .first()
             .filter(|_| !is_served && Triple::parse(triple).family().is_some())?
@@ -306,7 +313,7 @@ impl Group {
         let first = files.named_by(&self.modules).next()?;
         let architecture = Triple::parse(&first.target).architecture;
         let names: IndexSet<_> =
-            files.named_by(&self.modules).map(|it| it.target.clone()).collect();
+            files.named_by(&self.modules).map(|part| part.target.clone()).collect();
         let source = |(path, _): &(PathBuf, _)| DeviceInput::new(path, names.iter().cloned());
         let triple = first.target.splitn(4, '-').take(3).collect::<Vec<_>>().join("-");
         let library = |file: &OsString| library(job, file, &triple, scratch);
@@ -348,7 +355,7 @@ fn library(job: &Job, file: &OsStr, triple: &str, scratch: &Path) -> Option<Devi
     let (stem, _) = name.to_str()?.split_once(&format!("-{triple}"))?;
     let folder = Path::new(values(job, "sycl-device-library-location").last()?);
     let mut names = values(job, "sycl-device-libraries").flat_map(|list| list.split(','));
-    let name = names.find(|name| Path::new(name).file_stem().is_some_and(|it| it == stem))?;
+    let name = names.find(|name| Path::new(name).file_stem().is_some_and(|own| own == stem))?;
     Some(DeviceInput::new(folder.join(name), [triple.to_owned()]))
 }
 
@@ -365,14 +372,17 @@ fn chain(jobs: Vec<Job>, scratch: &Path) -> Option<Vec<StepPlan>> {
                 Some(step) => inputs.push((file.to_owned(), step + 1)),
                 None if file.to_str()?.contains(IMAGE_MARK)
                     && steps.is_empty()
-                    && job.output().is_none_or(|it| it != file) =>
+                    && job.output().is_none_or(|output| output != file) =>
                 {
                     inputs.push((file.to_owned(), 0));
                 }
                 None => _ = outputs.insert(file.to_owned()),
             }
         }
-        let output = outputs.pop().filter(|_| outputs.is_empty() && !inputs.is_empty())?;
+        if outputs.len() != 1 || inputs.is_empty() {
+            return None;
+        }
+        let output = outputs.pop()?;
         steps.push(StepPlan { job, inputs, output });
     }
     Some(steps)

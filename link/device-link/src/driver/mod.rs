@@ -87,7 +87,8 @@ pub fn job_limit(command: &Job) -> Option<NonZeroUsize> {
 
 /// Whether `-fsycl-targets` is absent, or names `spir64`.
 pub(crate) fn asks_for_jit(command: &Job) -> bool {
-    let lists: Vec<_> = command.values("-fsycl-targets=").map(|it| it.to_string_lossy()).collect();
+    let lists: Vec<_> =
+        command.values("-fsycl-targets=").map(|list| list.to_string_lossy()).collect();
     let is_jit = |name: &str| fatlink_device_config::Triple::parse(name).is_spir64();
     lists.is_empty() || lists.iter().flat_map(|list| list.split(',')).any(is_jit)
 }
@@ -141,7 +142,7 @@ impl Link {
         let whole = job.expanded()?;
         // A clang that is not DPC++ has a tool of this name too, and may be led to the shims.
         let is_sycl = whole.mentions("sycl".as_ref());
-        let Some(output) = whole.output().filter(|_| is_sycl).map(Path::to_owned) else {
+        let (true, Some(output)) = (is_sycl, whole.output().map(Path::to_owned)) else {
             return Ok(None);
         };
         let built_for = release::of_tool(&whole.program);
@@ -182,7 +183,7 @@ impl Link {
             output,
             host_link,
         };
-        let ended = self.stages.as_ref().map_err(|it| it.clone().into()).and_then(|stages| {
+        let ended = self.stages.as_ref().map_err(|cause| cause.clone().into()).and_then(|stages| {
             linker.observer.relay(&self.diagnostics);
             self.run_stages(stages, linker, &settings)
         });
@@ -278,8 +279,8 @@ impl Link {
         for step in steps.filter(|step| step.name() == "llvm-link") {
             known_flags::check_tool(&step)?;
         }
-        if let Some(file) =
-            files.paths().next().filter(|_| !dry_run.contains(crate::split::stock::TOOL))
+        if let Some(file) = files.paths().next()
+            && !dry_run.contains(crate::split::stock::TOOL)
         {
             let file = file.display();
             return Err(NotUnderstood(format!(

@@ -126,7 +126,7 @@ impl<'p> Files<'p> {
                     });
                 }
                 let others =
-                    object.parts.iter().filter(|it| it.is_bitcode() && !it.target.is_empty());
+                    object.parts.iter().filter(|part| part.is_bitcode() && !part.target.is_empty());
                 if modules.len() == before {
                     let first = others.clone().next().map(|part| &part.target);
                     let forms = others.filter(|part| Some(&part.target) == first);
@@ -213,8 +213,9 @@ impl StepPlan {
     /// `None` unless it reads the output of the step before it, or those of the last two.
     fn command(&self, position: usize, tool: fatlink_back_ends::Tool) -> Option<CommandLine> {
         let expected = (position + 1).checked_sub(self.inputs.len())?..=position;
-        (self.inputs.len() <= 2 && self.inputs.iter().map(|input| input.1).eq(expected))
-            .then_some(())?;
+        if self.inputs.len() > 2 || !self.inputs.iter().map(|input| input.1).eq(expected) {
+            return None;
+        }
         let inputs = self.inputs.iter().map(|(name, _)| PathBuf::from(name)).collect();
         CommandLine::from_driver(
             tool,

@@ -11,11 +11,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use fatlink_image_format::write_intel_gpu_archive;
+use fatlink_image_format::write_archive;
 use rayon::prelude::*;
 
 use super::host_inputs::input_files;
-use super::job::{Job, strip_prefix};
+use super::job::{Job, linker_list};
 use crate::input::{self, Object};
 
 /// The driver then plans a separate device link for each object.
@@ -50,10 +50,8 @@ pub fn substitute(command: &Job, scratch: &Path) -> Result<(Vec<OsString>, Stand
 }
 
 fn as_linker_words(command: &Job) -> Job {
-    let split = |word: &OsString| match strip_prefix(word, "-Wl,") {
-        Some(list) => Vec::from_iter(
-            list.as_bytes().split(|&byte| byte == b',').map(|own| OsStr::from_bytes(own).into()),
-        ),
+    let split = |word: &OsString| match linker_list(word.as_bytes()) {
+        Some(list) => Vec::from_iter(list.map(|own| OsStr::from_bytes(own).into())),
         None => vec![word.clone()],
     };
     Job { arguments: command.arguments.iter().flat_map(split).collect(), ..command.clone() }
@@ -75,12 +73,13 @@ fn plain_archive(thin: &Path) -> Option<Vec<u8>> {
     let files = members_of_each_kind(thin);
     let members = Vec::from_iter(files.iter().filter_map(|file| fatlink_files::read(file).ok()));
     let members = Vec::from_iter(members.iter().map(|bytes| (&b"member.o"[..], &**bytes)));
-    (!members.is_empty()).then(|| write_intel_gpu_archive(&members))
+    (!members.is_empty()).then(|| write_archive(&members))
 }
 
 fn shorten(arguments: &[OsString]) -> (Vec<OsString>, StandIns) {
     let mut seen = HashSet::new();
-    let repeated: HashSet<_> = arguments.iter().filter(|it| !seen.insert(*it)).collect();
+    let repeated: HashSet<_> =
+        arguments.iter().filter(|argument| !seen.insert(*argument)).collect();
     let is_allowed = !SEPARATE_LINKS.iter().any(|flag| seen.contains(&OsString::from(flag)));
     let kind_of = |word: &OsString| {
         (is_allowed && !repeated.contains(word)).then(|| targets_of(word.as_ref()))?
@@ -104,7 +103,7 @@ fn shorten(arguments: &[OsString]) -> (Vec<OsString>, StandIns) {
 
 /// `None` unless `path` is a plain object that can stand in for others.
 fn targets_of(path: &Path) -> Option<BTreeSet<String>> {
-    let is_object = path.extension().is_some_and(|it| it == "o")
+    let is_object = path.extension().is_some_and(|extension| extension == "o")
         && !path.as_os_str().as_encoded_bytes().starts_with(b"-")
         && path.is_file();
     let [object] = &is_object.then(|| input::read(path).ok())??[..] else { return None };

@@ -285,7 +285,8 @@ impl Flags {
         {
             return Err(UsageError("no actions specified; try --help for usage info".into()));
         }
-        self.options.split = match self.split.filter(|_| !self.ir_only) {
+        self.options.split = match self.split {
+            _ if self.ir_only => SplitMode::Off,
             None | Some(SplitFlag::None) => SplitMode::Off,
             Some(SplitFlag::Auto | SplitFlag::Source) => SplitMode::Source,
             Some(SplitFlag::Kernel) => SplitMode::Kernel,

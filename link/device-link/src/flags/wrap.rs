@@ -133,9 +133,9 @@ impl Flags {
     }
 
     fn add_input(&mut self, file: PathBuf) {
-        match self.groups.last_mut().filter(|_| self.group_is_open) {
-            Some(group) => group.files.push(file),
-            None => self.groups.push(Group { description: self.next.clone(), files: vec![file] }),
+        match self.groups.last_mut() {
+            Some(group) if self.group_is_open => group.files.push(file),
+            _ => self.groups.push(Group { description: self.next.clone(), files: vec![file] }),
         }
         self.group_is_open = true;
     }
@@ -158,14 +158,15 @@ pub const SYNTAX: Syntax<Flags> = Syntax {
             v.path().map(|path| f.output = Some(path))
         }),
         Flag::value("host", "TRIPLE", "The host; by default this machine", |f, v| {
-            v.text().map(|text| f.host = Some(text.to_owned()).filter(|_| !text.is_empty()))
+            v.text().map(|text| f.host = (!text.is_empty()).then(|| text.to_owned()))
         }),
         Flag::value(
             "dpcpp-release",
             "RELEASE",
             "The runtime to write for, such as 2026.2",
             |f, v| {
-                let release = v.text()?.parse::<Release>().map_err(|it| format!("that is {it}"));
+                let release =
+                    v.text()?.parse::<Release>().map_err(|error| format!("that is {error}"));
                 release.map(|release| f.release = Some(release))
             },
         ),

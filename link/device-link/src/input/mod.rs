@@ -90,7 +90,7 @@ pub(crate) fn is_finished_target(target: &str) -> bool {
 }
 
 pub(crate) fn is_shared_library(path: &Path) -> bool {
-    let is_shared = |it: object::File| it.kind() == object::ObjectKind::Dynamic;
+    let is_shared = |file: object::File| file.kind() == object::ObjectKind::Dynamic;
     fatlink_files::read(path).is_ok_and(|bytes| object::File::parse(&*bytes).is_ok_and(is_shared))
 }
 
@@ -110,7 +110,8 @@ pub fn find_library(
         None if is_static => vec![with(".a")],
         None => vec![with(".so"), with(".a")],
     };
-    let mut paths = folders.iter().flat_map(|it| files.iter().map(|file| it.as_ref().join(file)));
+    let mut paths =
+        folders.iter().flat_map(|folder| files.iter().map(|file| folder.as_ref().join(file)));
     paths.find(|path| path.is_file())
 }
 

@@ -33,7 +33,7 @@ impl Allowances {
             allowances.emulates_fp64 |= FULL_EMULATION.iter().any(|sign| setting.contains(sign));
             allowances.emulates_fp64_conversions |= setting.contains("-fp64-gen-conv-emu");
             if let Some((_, value)) = setting.split_once(ARGUMENT_LIMIT) {
-                let mut words = value.split(|it: char| !it.is_ascii_alphanumeric());
+                let mut words = value.split(|character: char| !character.is_ascii_alphanumeric());
                 // A value that we cannot read may mean any limit.
                 let limit = words.nth(1).and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX);
                 allowances.argument_bytes = allowances.argument_bytes.max(Some(limit));

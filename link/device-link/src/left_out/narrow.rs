@@ -28,7 +28,7 @@ pub fn narrow(
     config: &DeviceConfig,
     runner: &Runner,
 ) -> Option<Narrowed> {
-    let list_at = command.arguments.iter().rposition(|it| it.is("-device"))? + 1;
+    let list_at = command.arguments.iter().rposition(|argument| argument.is("-device"))? + 1;
     let list = command.arguments.get(list_at)?.as_text()?;
     let with_list = |list: &str| {
         let mut command = command.clone();
@@ -54,11 +54,12 @@ pub fn narrow(
             Some(device) => vec![(item.to_owned(), Some(device))],
             None => members(item)
                 .into_iter()
-                .map(|it| (it.to_string(), config.by_ip_version(it)))
+                .map(|version| (version.to_string(), config.by_ip_version(version)))
                 .collect(),
         };
-        let is_able =
-            |(_, device): &(_, Option<&Device>)| device.is_none_or(|it| unmet_on(it).is_empty());
+        let is_able = |(_, device): &(_, Option<&Device>)| {
+            device.is_none_or(|device| unmet_on(device).is_empty())
+        };
         let (able, unable): (Vec<_>, Vec<_>) = devices.into_iter().partition(is_able);
         let unable: Vec<_> = unable.into_iter().filter_map(|(_, device)| device).collect();
         narrowed.unmet.extend(unable.iter().flat_map(|device| unmet_on(device)));

@@ -31,8 +31,9 @@ pub struct ImageEntries {
 impl ImageEntries {
     pub fn new(symbols: &[impl AsRef<str>], sets: &PropertySets) -> Self {
         let sizes = sets.set(names::ARGUMENT_BYTES);
-        let sized = |name: &str| (name.to_owned(), sizes.and_then(|it| it.get(name)?.as_u32()));
-        let mut names: Vec<_> = symbols.iter().map(|it| sized(it.as_ref())).collect();
+        let sized =
+            |name: &str| (name.to_owned(), sizes.and_then(|sizes| sizes.get(name)?.as_u32()));
+        let mut names: Vec<_> = symbols.iter().map(|symbol| sized(symbol.as_ref())).collect();
         let is_esimd = sets.flag(names::MISC_PROPERTIES, names::IS_ESIMD_IMAGE);
         let is_kernel =
             |(_, bytes): &(_, Option<_>)| sizes.is_none() || is_esimd || bytes.is_some();
@@ -288,7 +289,10 @@ impl TargetReport {
                 (count(kernels.len(), noun), list_names(&Vec::from_iter(*kernels)));
             say(Level::Note, format!("left out {number}, which would need {reason}: {list}"));
         }
-        say_rest(reasons.iter().skip(MAX_LINES).map(|(_, it)| it.len()).sum(), "for other reasons");
+        say_rest(
+            reasons.iter().skip(MAX_LINES).map(|(_, images)| images.len()).sum(),
+            "for other reasons",
+        );
 
         for (kernel, (bytes, limit)) in self.oversized.iter().take(MAX_LINES) {
             let largest = largest_arguments.get(kernel).map(|list| format!(" (largest: {list})"));

@@ -32,7 +32,7 @@ impl Wanted {
             Self::All => (program.explain(|_| true), "an aspect".to_owned()),
             Self::These(aspects) if aspects.is_empty() => return,
             Self::These(aspects) => {
-                (program.explain(|it| aspects.contains(&it)), join(aspects, " or "))
+                (program.explain(|aspect| aspects.contains(&aspect)), join(aspects, " or "))
             }
         };
         if explanations.is_empty() {

@@ -30,7 +30,9 @@ impl PostLink<'_> {
         let limits = argument_limits(judges.iter().copied());
         let (mut words, mut report) = (flags.for_stock.clone(), LinkFindings::default());
         report.split = flags.options.split;
-        if !flags.ir_only && survey.as_ref().is_some_and(|it| it.needs_split_by_kernel(&limits)) {
+        if !flags.ir_only
+            && survey.as_ref().is_some_and(|survey| survey.needs_split_by_kernel(&limits))
+        {
             report.split = SplitMode::Kernel;
             words.push("-split=kernel".into());
         }
@@ -40,8 +42,10 @@ impl PostLink<'_> {
         }
         let reason = format!("{} {reason}", flags.input().display());
         // Standard input, or a pipe, cannot be read a second time.
-        let file = Some(flags.input()).filter(|it| {
-            it.is_file() && !it.to_string_lossy().starts_with('-') && !it.starts_with("/dev")
+        let file = Some(flags.input()).filter(|input| {
+            input.is_file()
+                && !input.to_string_lossy().starts_with('-')
+                && !input.starts_with("/dev")
         });
         let run = StockRun::new(self.input, file, &words, &reason, self.observer)?;
         match survey.as_ref().filter(|program| !program.all_argument_bytes().is_empty()) {
@@ -64,8 +68,13 @@ impl PostLink<'_> {
         publisher.report(&written, &caller, &mut report);
         report.largest_arguments = survey.as_ref().map(largest_arguments).unwrap_or_default();
         // OpenMP's runtime supplies functions that SYCL's does not.
-        if let Some(program) = survey.as_ref().filter(|_| !flags.openmp) {
-            program.undefined(&flags.options).iter().for_each(|it| report.add_undefined(it));
+        if let Some(program) = &survey
+            && !flags.openmp
+        {
+            program
+                .undefined(&flags.options)
+                .iter()
+                .for_each(|symbol| report.add_undefined(symbol));
         }
         report.conclude(flags.strict, self.observer)?;
         publisher.commit(written, || Ok(placeholder_for(&images[0].1.bitcode)?))

@@ -139,7 +139,9 @@ impl<'a> PostLink<'a> {
         split.undefined().iter().for_each(|undefined| report.add_undefined(undefined));
         split.sharings().iter().for_each(|sharing| report.add_sharing(sharing));
         split.exported_state().iter().for_each(|state| report.add_exported_state(state));
-        if let Some(folder) = flags.device_lib_dir.as_deref().filter(|_| split.imports_bfloat16()) {
+        if let Some(folder) = &flags.device_lib_dir
+            && split.imports_bfloat16()
+        {
             for library in bfloat16_libraries(folder, &mut report)? {
                 written.push(publisher.write_whole(written.len().to_string(), &library)?);
             }

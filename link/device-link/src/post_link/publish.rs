@@ -149,7 +149,7 @@ impl<'a> Publisher<'a> {
             }
         }
         let has_placeholder =
-            written.iter().flat_map(|image| &image.rulings).any(|it| !it.keeps_code());
+            written.iter().flat_map(|image| &image.rulings).any(|ruling| !ruling.keeps_code());
         let empty = has_placeholder.then(|| self.stage_code(EMPTY, &placeholder()?)).transpose()?;
         written
             .into_iter()

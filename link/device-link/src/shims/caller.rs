@@ -37,7 +37,9 @@ impl Caller {
         let is_for_another = |flag: &OsString| {
             let target = flag.to_str().and_then(|flag| flag.strip_prefix("-Xsycl-target-backend="));
             let other = target.and_then(|target| config.find(target));
-            other.is_some_and(|it| it.name != device.name && it.name != device.runtime_target())
+            other.is_some_and(|other| {
+                other.name != device.name && other.name != device.runtime_target()
+            })
         };
         let pairs = self.command().arguments.windows(2).filter(|pair| !is_for_another(&pair[0]));
         Allowances::new(pairs.filter_map(|pair| pair[1].to_str()))
@@ -82,14 +84,18 @@ impl Caller {
             return;
         }
         let files =
-            command.arguments.iter().map(Path::new).filter(|&it| Some(it) != command.output());
-        let files =
-            files.filter(|path| path.extension().is_some_and(|it| it == "o") && path.is_file());
+            command.arguments.iter().map(Path::new).filter(|&path| Some(path) != command.output());
+        let files = files.filter(|path| {
+            path.extension().is_some_and(|extension| extension == "o") && path.is_file()
+        });
         for object in files.flat_map(input::read).flatten() {
             let summaries: Vec<_> =
-                object.parts.iter().flat_map(|it| ModuleSummary::of(&it.code)).collect();
-            let kernels = summaries.iter().flat_map(|it| &it.defines).filter(|it| is_kernel(it));
-            report.add_absent(target, &object.name, kernels.map(|it| it.name.as_str()));
+                object.parts.iter().flat_map(|part| ModuleSummary::of(&part.code)).collect();
+            let kernels = summaries
+                .iter()
+                .flat_map(|summary| &summary.defines)
+                .filter(|symbol| is_kernel(symbol));
+            report.add_absent(target, &object.name, kernels.map(|kernel| kernel.name.as_str()));
         }
     }
 }

@@ -68,7 +68,7 @@ impl IrImage {
     pub fn is_used(&self) -> bool {
         let sets = ["SYCL/device globals", names::EXPORTED_SYMBOLS];
         !self.symbols.is_empty()
-            || sets.iter().any(|set| self.properties.set(set).is_some_and(|it| !it.is_empty()))
+            || sets.iter().any(|set| self.properties.set(set).is_some_and(|keys| !keys.is_empty()))
     }
 }
 
@@ -108,8 +108,9 @@ impl UnitImages {
         observer: &dyn Observer,
     ) -> Result<Self> {
         let (survey, options) = (Program::survey(module), &settings.options);
-        let is_over =
-            survey.as_ref().is_some_and(|it| it.needs_split_by_kernel(&options.argument_limits));
+        let is_over = survey
+            .as_ref()
+            .is_some_and(|survey| survey.needs_split_by_kernel(&options.argument_limits));
         let mut flags = settings.stock_flags.clone();
         flags.extend(["-properties", "-symbols"].map(Into::into));
         flags.extend(
@@ -119,7 +120,7 @@ impl UnitImages {
             StockRun::new(module, None, &flags, reason, observer)?.images(survey.as_ref())?;
         Ok(Self {
             images: rows.into_iter().map(|(_, image)| image).collect(),
-            undefined: survey.as_ref().map(|it| it.undefined(options)).unwrap_or_default(),
+            undefined: survey.as_ref().map(|survey| survey.undefined(options)).unwrap_or_default(),
             largest_arguments: survey.as_ref().map(largest_arguments).unwrap_or_default(),
             ..Self::default()
         })

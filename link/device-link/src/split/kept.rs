@@ -49,13 +49,19 @@ pub fn summary(runner: &Runner, bitcode: &Blob) -> Result<Option<ModuleSummary>,
 
 pub fn load(runner: &Runner, key: &Key) -> Option<UnitImages> {
     let mut unit: UnitImages = get(runner, key)?;
-    unit.images.iter_mut().for_each(|it| it.needs = Requirements::from_properties(&it.properties));
+    unit.images
+        .iter_mut()
+        .for_each(|image| image.needs = Requirements::from_properties(&image.properties));
     Some(unit)
 }
 
 /// Needs are read back from the properties, so a unit whose properties tell less is not kept.
 pub fn save(runner: &Runner, key: &Key, unit: &UnitImages) {
-    if unit.images.iter().all(|it| it.needs == Requirements::from_properties(&it.properties)) {
+    if unit
+        .images
+        .iter()
+        .all(|image| image.needs == Requirements::from_properties(&image.properties))
+    {
         put(runner, key, unit);
     }
 }

@@ -76,7 +76,7 @@ impl StockRun {
             let mut properties = PropertySets::parse(&text(names::PROPERTIES_COLUMN)?)?;
             let symbols: Vec<_> = text(names::SYMBOLS_COLUMN)?.lines().map(str::to_owned).collect();
             for (kernel, &bytes) in
-                symbols.iter().filter_map(|it| argument_bytes.get_key_value(&**it))
+                symbols.iter().filter_map(|symbol| argument_bytes.get_key_value(&**symbol))
             {
                 properties.insert(names::ARGUMENT_BYTES, *kernel, PropertyValue::U32(bytes));
             }

@@ -108,8 +108,9 @@ fn check_usage(flags: &Flags) -> Result<&Path, UsageError> {
             return Err(fail(&format!("-kind=sycl must precede {first}")));
         } else if flags.batch && has_side_files {
             return Err(fail("-entries and -properties do not go with -batch; use columns"));
-        } else if let Some(third) =
-            group.files.get(2).filter(|_| !flags.batch && flags.host().is_ok())
+        } else if let Some(third) = group.files.get(2)
+            && !flags.batch
+            && flags.host().is_ok()
         {
             return Err(fail(&format!(
                 "{} follows an image and its manifest; repeat -target before each image, or use \

@@ -42,8 +42,8 @@ impl Server {
     /// Whether the server says that this client may record results.
     pub async fn accepts_results(&self) -> Result<bool> {
         let cache = self.capabilities().await?.cache_capabilities.as_ref();
-        let updates = cache.and_then(|it| it.action_cache_update_capabilities.as_ref());
-        Ok(updates.is_none_or(|it| it.update_enabled))
+        let updates = cache.and_then(|cache| cache.action_cache_update_capabilities.as_ref());
+        Ok(updates.is_none_or(|updates| updates.update_enabled))
     }
 
     pub async fn record(self: &Arc<Self>, action: &ActionBlobs, output: Blob) -> Result<()> {

@@ -47,7 +47,10 @@ impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
                     Ok(answers) => answers.into_iter().map(Ok).collect(),
                     Err(fault) => Vec::from_iter(replies.iter().map(|_| Err(fault.clone()))),
                 };
-                replies.into_iter().zip(answers).for_each(|(reply, it)| drop(reply.send(it)));
+                replies
+                    .into_iter()
+                    .zip(answers)
+                    .for_each(|(reply, answer)| drop(reply.send(answer)));
             }
         });
         answer.await.unwrap_or_else(|_| Err(Fault::Refused("left a request unanswered".into())))

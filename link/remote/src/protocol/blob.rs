@@ -82,7 +82,8 @@ impl ActionBlobs {
             platform,
             ..Default::default()
         });
-        let (digest, files) = (action.digest.clone(), files.into_values().map(|it| it.contents));
+        let (digest, files) =
+            (action.digest.clone(), files.into_values().map(|file| file.contents));
         Self { digest, blobs: [action, command, root].into_iter().chain(files).collect() }
     }
 

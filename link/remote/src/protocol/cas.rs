@@ -75,7 +75,7 @@ impl Server {
     pub async fn download(self: &Arc<Self>, digest: Digest, inlined: Vec<u8>) -> Result<Blob> {
         let size = digest.size_bytes;
         let is_hash =
-            digest.hash.len() == 64 && digest.hash.bytes().all(|it| it.is_ascii_hexdigit());
+            digest.hash.len() == 64 && digest.hash.bytes().all(|byte| byte.is_ascii_hexdigit());
         if !is_hash || !(0..=MAX_DOWNLOAD_BYTES).contains(&size) {
             return Err(Fault::Refused("named a blob with a bad digest or of over 4 GiB".into()));
         }
@@ -100,8 +100,8 @@ impl Server {
 
     async fn batch_limit(&self) -> Result<usize> {
         let cache = self.capabilities().await?.cache_capabilities.as_ref();
-        let stated = cache.and_then(|it| usize::try_from(it.max_batch_total_size_bytes).ok());
-        Ok(stated.filter(|&it| it > 0).unwrap_or(usize::MAX).min(MAX_BATCH_BYTES))
+        let stated = cache.and_then(|cache| usize::try_from(cache.max_batch_total_size_bytes).ok());
+        Ok(stated.filter(|&bytes| bytes > 0).unwrap_or(usize::MAX).min(MAX_BATCH_BYTES))
     }
 
     async fn upload_if_missing(self: &Arc<Self>, blob: &Blob) -> Result<()> {
@@ -113,7 +113,7 @@ impl Server {
         }
         let cache = self.capabilities().await?.cache_capabilities.as_ref();
         let (size, most) =
-            (blob.digest.size_bytes, cache.map_or(0, |it| it.max_cas_blob_size_bytes));
+            (blob.digest.size_bytes, cache.map_or(0, |cache| cache.max_cas_blob_size_bytes));
         if most > 0 && size > most {
             return Err(Fault::Refused(format!("takes blobs of up to {most} bytes, not {size}")));
         }
@@ -179,7 +179,8 @@ impl Server {
         };
         let responses = self.call(attempt).await?.into_inner().responses;
         let answer = |blob: &Blob| {
-            let found = responses.iter().find(|it| it.digest.as_ref() == Some(&blob.digest));
+            let found =
+                responses.iter().find(|response| response.digest.as_ref() == Some(&blob.digest));
             check(found.ok_or_else(left_out)?.status.as_ref())
         };
         Ok(blobs.iter().map(answer).collect())
@@ -197,7 +198,7 @@ impl Server {
         let attempt = || async { self.cas().batch_read_blobs(self.request(request.clone())).await };
         let responses = self.call(attempt).await?.into_inner().responses;
         let answer = |digest: &Digest| {
-            let found = responses.iter().find(|it| it.digest.as_ref() == Some(digest));
+            let found = responses.iter().find(|response| response.digest.as_ref() == Some(digest));
             let found = found.ok_or_else(left_out)?;
             check(found.status.as_ref()).map(|()| found.data.clone())
         };

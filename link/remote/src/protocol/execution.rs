@@ -103,7 +103,7 @@ impl Server {
                     _ => self
                         .back_off(&status, failures)
                         .await
-                        .map_err(|it| Fault::Refused(it.to_string()))?,
+                        .map_err(|error| Fault::Refused(error.to_string()))?,
                 }
             }
         };
@@ -170,9 +170,11 @@ impl Server {
                 Ok(None) => return Ok(Err(Status::unavailable("the operation's stream ended"))),
                 Err(status) => return Ok(Err(status)),
             };
-            let metadata = operation.metadata.as_ref().map(|it| it.value.as_slice());
-            let metadata = metadata.and_then(|it| api::ExecuteOperationMetadata::decode(it).ok());
-            let is_queued = !operation.done && metadata.is_some_and(|it| it.stage() == Queued);
+            let metadata = operation.metadata.as_ref().map(|packed| packed.value.as_slice());
+            let metadata =
+                metadata.and_then(|bytes| api::ExecuteOperationMetadata::decode(bytes).ok());
+            let is_queued =
+                !operation.done && metadata.is_some_and(|metadata| metadata.stage() == Queued);
             tracked.queued_since =
                 is_queued.then(|| tracked.queued_since.unwrap_or_else(Instant::now));
             tracked.updates += 1;

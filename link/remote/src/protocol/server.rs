@@ -89,7 +89,7 @@ impl Server {
     pub async fn capabilities(&self) -> Result<&api::ServerCapabilities> {
         let ask = || async {
             let found = self.ask_capabilities().await?;
-            let mut lists = found.cache_capabilities.iter().map(|it| &it.digest_functions);
+            let mut lists = found.cache_capabilities.iter().map(|cache| &cache.digest_functions);
             if lists.any(|list| !list.is_empty() && !list.contains(&Sha256.into())) {
                 return Err(Fault::Down("does not offer SHA-256 digests".into()));
             }
@@ -144,7 +144,8 @@ impl Server {
                 Err(_) => return Err(silent_for(limit)),
             };
             failures += 1;
-            match retry_delay(&status, failures).filter(|&it| it < deadline - Instant::now()) {
+            match retry_delay(&status, failures).filter(|&delay| delay < deadline - Instant::now())
+            {
                 Some(delay) => sleep(delay).await,
                 None => return Err(self.fault(&status)),
             }
@@ -153,7 +154,7 @@ impl Server {
 
     /// Waits before a call is repeated, or gives the fault that ends it.
     pub(super) async fn back_off(&self, status: &Status, failures: u32) -> Result<()> {
-        let delay = retry_delay(status, failures).filter(|&it| it < self.settings.timeout);
+        let delay = retry_delay(status, failures).filter(|&delay| delay < self.settings.timeout);
         sleep(delay.ok_or_else(|| self.fault(status))?).await;
         Ok(())
     }

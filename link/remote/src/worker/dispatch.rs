@@ -161,7 +161,7 @@ impl Dispatcher {
             )));
         }
         let mut variables = runner.variables(command);
-        variables.retain(|(name, _)| OF_THIS_MACHINE.iter().all(|it| name != it));
+        variables.retain(|(name, _)| OF_THIS_MACHINE.iter().all(|local| name != local));
         let variable = |(name, value): &(std::ffi::OsString, std::ffi::OsString)| {
             let (name, value) = (self.on_worker(name)?, self.on_worker(value)?);
             if names_a_secret(&name) || self.settings.holds_secret(&value) {
@@ -184,7 +184,7 @@ impl Dispatcher {
 
 fn names_a_secret(name: &str) -> bool {
     let is_secret =
-        |word: &str| SECRET_WORDS.iter().any(|it| word.trim_end_matches('S').ends_with(it));
+        |word: &str| SECRET_WORDS.iter().any(|secret| word.trim_end_matches('S').ends_with(secret));
     name.to_ascii_uppercase().split('_').any(is_secret)
 }
 
@@ -207,8 +207,9 @@ fn map_paths(text: &str, map: &[(String, String)]) -> String {
         let fits = |(here, _): &&(String, String)| {
             let after = rest.strip_prefix(here).map(|after| after.chars().next());
             starts_path
-                && after
-                    .is_some_and(|next| next.is_none_or(|it| it == '/' || SEPARATORS.contains(&it)))
+                && after.is_some_and(|next| {
+                    next.is_none_or(|character| character == '/' || SEPARATORS.contains(&character))
+                })
         };
         let found = map.iter().filter(fits).max_by_key(|(here, _)| here.len());
         let (here, there) = found.map_or(("/", "/"), |(here, there)| (here, there));

@@ -66,7 +66,8 @@ pub fn serve() -> Result<(), Refusal> {
 /// A worker or its image may set variables of its own, which the client's tool would not see.
 fn drop_other_variables(sent: &[String]) {
     let stays = |name: &OsString| {
-        sent.iter().any(|it| name == it.as_str()) || OF_THE_WORKER.iter().any(|it| name == it)
+        sent.iter().any(|known| name == known.as_str())
+            || OF_THE_WORKER.iter().any(|known| name == known)
     };
     // The C library cannot remove a name with `=`, and no tool can ask for one.
     let others = env::vars_os().map(|(name, _)| name).filter(|name| !stays(name));

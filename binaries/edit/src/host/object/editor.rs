@@ -67,14 +67,19 @@ impl<'f, 'a> Editor<'f, 'a> {
         };
         let (mut sections, mut pointers) = (Vec::new(), FxHashMap::default());
         for input in &file.sections {
-            let table = input.raw.rela(LE, file.bytes).map_err(|it| damaged(input.offset, it))?;
+            let table =
+                input.raw.rela(LE, file.bytes).map_err(|error| damaged(input.offset, error))?;
             let relocations = table.map_or(&[][..], |table| table.0);
             let section = input.raw.sh_info(LE) as usize;
             if !relocations.is_empty() && section >= file.sections.len() {
                 return Err(damaged(input.offset, "relocations apply to no section"));
             }
-            let plain = relocations.iter().filter(|it| it.r_type(LE, false) == pointer_kind);
-            pointers.extend(plain.map(|it| (Place { section, offset: it.r_offset.get(LE) }, it)));
+            let plain = relocations
+                .iter()
+                .filter(|relocation| relocation.r_type(LE, false) == pointer_kind);
+            pointers.extend(plain.map(|relocation| {
+                (Place { section, offset: relocation.r_offset.get(LE) }, relocation)
+            }));
             let (header, data, splices) = (*input.raw, input.data.into(), Splices::default());
             sections.push(EditedSection { header, relocations, data, splices });
         }
@@ -179,13 +184,15 @@ impl<'f, 'a> Editor<'f, 'a> {
                 continue;
             };
             let redirected = self.redirected.get(&place).copied();
-            let (mut new, distance) = redirected.map_or((*relocation, 0), |(it, far)| (*it, far));
+            let (mut new, distance) =
+                redirected.map_or((*relocation, 0), |(moved, far)| (*moved, far));
             if let Some((symbol, target)) = self.target(&new) {
                 let splices = &self.sections[target.section].splices;
                 // Other kinds have biased addends, which do not tell which side of a cut is meant.
                 let is_plain = self.pointers.contains_key(&place);
-                let is_inside =
-                    splices.holding(target.offset).is_some_and(|it| it.start < target.offset);
+                let is_inside = splices
+                    .holding(target.offset)
+                    .is_some_and(|splice| splice.start < target.offset);
                 if redirected.is_none() && !splices.all.is_empty() && (!is_plain || is_inside) {
                     let name = self.file.sections[target.section].name();
                     return unsafe_layout(format!(

@@ -97,7 +97,7 @@ fn replace_code<'a>(
         }
     }
     for (old, blob) in
-        replacements.into_iter().filter(|(_, blob)| !blob.is_some_and(|it| it.is_unchanged))
+        replacements.into_iter().filter(|(_, blob)| !blob.is_some_and(|blob| blob.is_unchanged))
     {
         let start = Place::of(editor.file, old.start)?;
         let (section, len) = (&editor.file.sections[start.section], old.end - old.start);
@@ -124,7 +124,10 @@ fn close_ranks(editor: &mut Editor, group: &[Record]) -> Option<()> {
 /// The start and length of the array whose range is stored at `field`.
 fn span(editor: &Editor, field: Place) -> Option<(Place, usize)> {
     let (start, end) = (editor.pointer(field)?, editor.pointer(field.plus(POINTER_BYTES))?);
-    let length = end.offset.checked_sub(start.offset).filter(|_| start.section == end.section)?;
+    if start.section != end.section {
+        return None;
+    }
+    let length = end.offset.checked_sub(start.offset)?;
     let within = end.offset <= editor.file.sections[end.section].data.len() as u64;
     within.then_some((start, length as usize))
 }
@@ -133,7 +136,7 @@ fn span(editor: &Editor, field: Place) -> Option<(Place, usize)> {
 fn erase_lists(editor: &mut Editor, records: &[Record]) -> Option<()> {
     let lists_of = |dropped: bool| {
         let mut lists = FxHashSet::default();
-        let chosen = records.iter().filter(|it| (it.stored == Stored::Dropped) == dropped);
+        let chosen = records.iter().filter(|record| (record.stored == Stored::Dropped) == dropped);
         for Record { place, layout, .. } in chosen {
             lists.extend(span(editor, place.plus(layout.entries)));
             let Some((sets, bytes)) = span(editor, place.plus(layout.property_sets)) else {

@@ -128,7 +128,8 @@ impl<'m> Numbering<'m> {
         for &(symbol, keep) in &subset.symbols {
             let replaced = subset.attributes.binary_search_by_key(&symbol, |&(owner, _)| owner);
             let attributes = replaced.ok().map(|at| subset.attributes[at].1);
-            let initializer = subset.initializer.filter(|it| it.0 == symbol).map(|it| it.1);
+            let initializer =
+                subset.initializer.filter(|given| given.0 == symbol).map(|given| given.1);
             self.add_symbol(symbol, keep, attributes, initializer);
         }
         let mut lists = self.slicer.named_lists.select(self.module, subset);

@@ -81,7 +81,7 @@ impl<'a> CallGraph<'a> {
     pub fn is_whole(&self) -> bool {
         let called = self.functions.values().flat_map(|function| &function.callees);
         let mut announced =
-            self.entry_points.iter().map(|it| &it.0).chain(&self.linked).chain(called);
+            self.entry_points.iter().map(|entry| &entry.0).chain(&self.linked).chain(called);
         self.has_memory_model
             && !self.lacks_types
             && !self.ends_in_function

@@ -133,7 +133,7 @@ impl<'a> Module<'a> {
             let section = if is_in_function { Section::Declarations } else { section };
             module.items.push(Item { section, instructions: vec![instruction] });
         }
-        Some(module).filter(|_| !is_in_function)
+        if is_in_function { None } else { Some(module) }
     }
 
     fn decorate(&mut self, instruction: &Instruction) -> Option<()> {
@@ -373,7 +373,9 @@ impl<'m, 'a> Linker<'m, 'a> {
             }
             let new = self.id(old)?;
             words[place] = new;
-            if let Some(head) = self.heads.get(&new).filter(|_| number == 0) {
+            if number == 0
+                && let Some(head) = self.heads.get(&new)
+            {
                 // After the opcode comes the type; for a function, the last word is its signature.
                 if head[..2] != words[..2] || op == Op::Function && head.last() != words.last() {
                     return None;

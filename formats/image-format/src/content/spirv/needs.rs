@@ -125,7 +125,7 @@ impl Survey {
     }
 
     fn parameter(&mut self, of_type: u32, id: u32) {
-        let passed = self.pointees.get(&of_type).filter(|_| self.by_value.contains(&id));
+        let passed = if self.by_value.contains(&id) { self.pointees.get(&of_type) } else { None };
         let bytes = self.layout(*passed.unwrap_or(&of_type)).bytes.try_into().unwrap_or(u32::MAX);
         if let Some(kernel) = self.function.and_then(|id| self.kernels.get_mut(&id)) {
             let total = kernel.needs.argument_bytes.get_or_insert(0);

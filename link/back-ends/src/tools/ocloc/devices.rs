@@ -5,7 +5,7 @@
 //! asked, by having it compile a probe. The parts are used only if, joined, they give that answer.
 
 use fatlink_device_config::IpVersion;
-use fatlink_image_format::{Content, empty_spirv_module, write_intel_gpu_archive};
+use fatlink_image_format::{Content, empty_spirv_module, write_archive};
 use object::elf::{FileHeader64, SectionHeader64};
 use object::{LittleEndian as LE, Object, ObjectSection, pod};
 use rayon::prelude::*;
@@ -74,7 +74,7 @@ impl DeviceList {
         let members = self.answer.members.iter();
         let native = members.filter_map(|(name, chip)| Some((name.as_bytes(), outputs[*chip]?)));
         let shared = shared_ir.as_deref().map(|member| (SHARED_IR.as_bytes(), member));
-        Some(write_intel_gpu_archive(&native.chain(shared).collect::<Vec<_>>()))
+        Some(write_archive(&native.chain(shared).collect::<Vec<_>>()))
     }
 
     fn new(command: &CommandLine, flags: &[&[Argument]], answer: Answer) -> Option<Self> {
@@ -94,7 +94,7 @@ impl DeviceList {
         whole: &[u8],
     ) -> Option<Option<Answer>> {
         let answer = Answer::read(flags, whole);
-        let Some(list) = answer.and_then(|it| Self::new(command, flags, it)) else {
+        let Some(list) = answer.and_then(|answer| Self::new(command, flags, answer)) else {
             return Some(None);
         };
         let commands = Vec::from_iter(list.builds.iter().map(|build| &build.command));
@@ -187,9 +187,9 @@ fn own_options(flags: &[&[Argument]], code: &[u8]) -> Option<String> {
     }
     // Only this format records them.
     let file =
-        object::File::parse(code).ok().filter(|it| it.section_by_name(".ze_info").is_some())?;
+        object::File::parse(code).ok().filter(|file| file.section_by_name(".ze_info").is_some())?;
     let recorded =
-        file.section_by_name(OPTIONS_SECTION).map_or(Ok(&[][..]), |it| it.data()).ok()?;
+        file.section_by_name(OPTIONS_SECTION).map_or(Ok(&[][..]), |section| section.data()).ok()?;
     let mut rest = str::from_utf8(recorded).ok()?.trim_end_matches('\0');
     for flag in flags.iter().filter(|flag| flag[0].is("-options")) {
         rest = rest.trim_start().strip_prefix(flag[1].as_text()?.trim())?;
@@ -209,7 +209,8 @@ fn flags(command: &CommandLine) -> Option<Vec<&[Argument]>> {
     flags.sort_by_key(|(rank, _)| *rank);
     let count = |name| flags.iter().filter(|(_, flag)| flag[0].is(name)).count();
     let is_usual = ["-device", "-spirv_input", "-output_no_suffix"].map(count) == [1; 3];
-    (command.tool.kind() == Kind::Ocloc && is_usual).then(|| flags.iter().map(|it| it.1).collect())
+    (command.tool.kind() == Kind::Ocloc && is_usual)
+        .then(|| flags.iter().map(|flag| flag.1).collect())
 }
 
 fn for_one_device(
@@ -233,7 +234,7 @@ fn for_one_device(
         }
     }
     // Whether several `-options` add up depends on the release, so they stay apart.
-    let last = options.pop().into_iter().chain([own_options]).filter(|it| !it.is_empty());
+    let last = options.pop().into_iter().chain([own_options]).filter(|option| !option.is_empty());
     let last = last.collect::<Vec<_>>().join(" ");
     for text in options.into_iter().chain((!last.is_empty()).then_some(&*last)) {
         arguments.extend(["-options", text].map(Argument::text));

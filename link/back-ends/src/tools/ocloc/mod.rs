@@ -95,13 +95,15 @@ impl BackEnd for Ocloc {
                 }
             }
         }
-        (line.has("-spirv_input") && line.has("-output_no_suffix")).then_some(())?;
+        if !line.has("-spirv_input") || !line.has("-output_no_suffix") {
+            return None;
+        }
         line.finish(InputFormat { magic: whole::SPIRV_MAGIC, side_files: SIDE_FILES })
     }
 
     fn advice(&self, messages: &str) -> Option<&'static str> {
         let is_refused =
-            |it: &str| it.contains("Invalid option") && it.ends_with("-device_options");
+            |line: &str| line.contains("Invalid option") && line.ends_with("-device_options");
         messages.lines().any(is_refused).then_some(
             "This ocloc is too old for the compiler's default options for PVC. \
              Install a newer one, or link with -ftarget-register-alloc-mode=pvc:default.",
@@ -113,11 +115,11 @@ impl BackEnd for Ocloc {
         if !output.starts_with(whole::ARCHIVE_MAGIC) {
             return Ok(());
         }
-        let has = |flag| action.command.arguments.iter().any(|it| it.is(flag));
+        let has = |flag| action.command.arguments.iter().any(|argument| argument.is(flag));
         let keeps_ir = has("-spirv_input") && !has("-exclude_ir");
         let members = archive_members(output).unwrap_or_default();
         let is_whole = members.last().is_some_and(|(name, _)| !keeps_ir || name == SHARED_IR);
-        is_whole.then_some(()).ok_or_else(|| "the archive lacks its last member".into())
+        if is_whole { Ok(()) } else { Err("the archive lacks its last member".into()) }
     }
 }
 
