@@ -75,7 +75,7 @@ fn a_small_image_is_built_for_several_gpus_in_one_run_with_the_same_results() {
     graph.execute(&runner, &Slots::new(2), |_| {}).unwrap();
     let spans = runner.timeline().spans();
     let runs = spans.iter().filter(|span| span.work.as_ref().unwrap().usage.peak_bytes > 0);
-    assert_eq!((spans.len(), runs.count()), (4, 3));
+    assert_eq!((spans.len(), runs.count()), (4, 2));
     for (build, id) in list.builds.iter().zip(ids) {
         let action = action(&build.command, &[&spirv]);
         let alone = Runner::default().run(&action).unwrap().output;

@@ -172,9 +172,10 @@ impl<'a, F: FnMut(&str)> Scheduler<'a, F> {
         }
     }
 
-    /// `first` and the waiting actions that share its run. Enough is left for the other slots.
+    /// `first` and the waiting actions that share its run. Enough is left for the slots that are free.
     fn batch(&mut self, id: ActionId, first: Action) -> (Vec<ActionId>, Vec<Action>) {
-        let fair_share = (self.for_here.len() + 1).div_ceil(self.slots.limit);
+        let free_slots = self.slots.limit.saturating_sub(self.running);
+        let fair_share = (self.for_here.len() + 1).div_ceil(free_slots + 1);
         let most = fair_share.min(BATCH_BYTES / self.graph.nodes[id.0].bytes.max(1));
         let (mut ids, mut actions) = (vec![id], vec![first]);
         while ids.len() < most
