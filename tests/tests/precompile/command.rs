@@ -2,6 +2,8 @@
 
 use fatlink_tests::toolchain_part;
 
+use fatlink_tests::{Farm, fatlink_binary};
+
 use crate::*;
 
 /// A `PATH` whose `ocloc` runs `first` before the real one.
@@ -96,6 +98,28 @@ fn the_advice_of_audit_is_a_command_that_works() {
     };
     precompile(&scratch, &advised("lib.so").unwrap()).succeeds();
     assert_eq!(advised("native/lib.so"), None);
+
+    let object = Dpcpp::default().compile(&case("link/two_kernels.cpp"), "-c -fPIC");
+    scratch.icpx().words("-fsycl-link -o device.o").arg(object).succeeds();
+    assert_eq!(advised("device.o"), None);
+}
+
+#[test]
+fn a_farm_builds_the_same_code() {
+    let (farm, [here, there]) = (Farm::default(), ["-O2"; 2].map(with_library));
+    precompile(&here, "lib.so -o new.so").words(B580).succeeds();
+    let start = format!(
+        "#!/bin/sh\nFATLINK_CACHE_DIR={} exec {} \"$@\"",
+        here.path("cache").display(),
+        fatlink_binary().display()
+    );
+    let mut command = precompile(&there, "lib.so -o new.so");
+    command.env("FATLINK_REMOTE_EXECUTOR", farm.address()).env("FATLINK_REMOTE_TIMEOUT", "120");
+    command.env("FATLINK_REMOTE_WORKER_FATLINK", there.script("worker-fatlink", &start));
+    assert_eq!(command.words(B580).succeeds().stderr, "");
+    assert!(there.read("new.so") == here.read("new.so"));
+    let counts = &there.fatlink().words("cache --json").succeeds().json()["back_ends"];
+    assert!(counts["remote_runs"] == 3 && counts["misses"] == 3, "{counts}");
 }
 
 #[test]

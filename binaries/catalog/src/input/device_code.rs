@@ -49,6 +49,8 @@ pub struct Host {
     /// CUDA or HIP code that is in no image.
     pub unread: Vec<Unread>,
     pub is_program: bool,
+    /// It is a program or a shared library.
+    pub is_linked: bool,
 }
 
 #[derive(Clone)]
@@ -86,6 +88,8 @@ impl<'a> DeviceCode<'a> {
         };
         let mut code = Self::empty(path, kind);
         code.host.is_program = binary.kind == BinaryKind::Program;
+        code.host.is_linked =
+            matches!(binary.kind, BinaryKind::Program | BinaryKind::SharedLibrary);
         if purpose == Purpose::Verdicts {
             code.host.decompression = Decompression::of(&binary, None);
         }

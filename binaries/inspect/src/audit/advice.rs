@@ -150,6 +150,7 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
         all_devices.iter().zip(&audit.devices).filter(|(_, own)| own.counts.jit > 0);
     if let Some((_, first)) =
         compiling.find(|(device, _)| device.description().entry.can_be_precompiled_for())
+        && build.catalog.libraries().iter().any(|library| library.host.is_linked)
     {
         let text = format!(
             "With no source, add native code for a device; {} compiles {} at run time:",
