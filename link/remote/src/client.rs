@@ -196,3 +196,23 @@ impl Drop for Client {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fatlink_store::KeyBuilder;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_of_the_first_format_keeps_its_place_and_its_meaning() {
+        let place = ActionBlobs::for_cache_entry("0".repeat(64)).digest;
+        assert_eq!(place.hash, "ef07cb78c34ea028628a8111fe035331580cd0c1bf21990085086ea23cbd7e6a");
+
+        let key = KeyBuilder::new("any").finish();
+        let payload = b"\x03\0\0\0\0\0\0\0out\x03\0\0\0\0\0\0\0errcode";
+        let stored = Blob::new([key.to_string().as_bytes(), payload].concat());
+        let output = worker::decode(&key, &stored).ok().unwrap();
+        assert_eq!(&*output.file, b"code");
+        assert_eq!(worker::encode(&key, &output), stored.bytes);
+    }
+}
