@@ -117,7 +117,9 @@ impl Dpcpp {
     /// kept by release, flags and the text of the source and its local headers.
     pub fn compile(self, source: &Path, flags: &str) -> PathBuf {
         let extension = if flags.contains("-fsycl-device-only") { "bc" } else { "o" };
-        let key = [self.0.as_bytes(), flags.as_bytes(), &with_local_headers(source)];
+        // An object names its source, so checkouts that share a toolchain must not share objects.
+        let checkout = repository().as_os_str().as_encoded_bytes();
+        let key = [self.0.as_bytes(), checkout, flags.as_bytes(), &with_local_headers(source)];
         stored("compiled", &source.with_extension(extension), &key, |output| {
             let mut icpx = self.command("icpx");
             icpx.arg("-fsycl").words(flags).arg(source).arg("-o").arg(output).succeeds();
