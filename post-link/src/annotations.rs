@@ -140,7 +140,7 @@ impl Annotated {
             let position = |mark: usize| {
                 let wanted = Mark::NAMES[mark].as_bytes();
                 list.iter()
-                    .position(|it| matches!(it, Attribute::Text { key, .. } if **key == *wanted))
+                    .position(|attribute| matches!(attribute, Attribute::Text { key, .. } if **key == *wanted))
             };
             let entry = lists.entry(list.as_ptr());
             let index = entry.index() as u32;

@@ -34,7 +34,8 @@ impl Program {
             bytes: self.layout.size(ty).unwrap_or(0),
             type_name: module.type_name(ty).to_owned(),
         };
-        let types = module.find_symbol(kernel).into_iter().flat_map(|it| self.argument_types(it));
+        let types =
+            module.find_symbol(kernel).into_iter().flat_map(|symbol| self.argument_types(symbol));
         let mut arguments: Vec<_> = types.enumerate().map(describe).collect();
         arguments.sort_by_key(|argument| Reverse(argument.bytes));
         arguments

@@ -88,7 +88,7 @@ impl Reach<'_> {
             return;
         }
         let imports =
-            |image: &Contents| image.entries.iter().all(|&it| !self.role(it).is_exported());
+            |image: &Contents| image.entries.iter().all(|&entry| !self.role(entry).is_exported());
         let mut images = Vec::from_iter(images);
         images.sort_by_key(|image| imports(image));
         let mut defined = FxHashSet::default();
@@ -138,13 +138,13 @@ impl Planner<'_> {
         let found = walker.reach(roots.chain(&group.kept).chain(&*everywhere).copied(), |symbol| {
             (keep(symbol) != Keep::Declaration).then(|| reach.uses(symbol)).into_iter().flatten()
         });
-        let mut entries: Vec<_> = found.iter().copied().filter(|&it| is_home(it)).collect();
+        let mut entries: Vec<_> = found.iter().copied().filter(|&symbol| is_home(symbol)).collect();
         entries.sort_unstable();
         let symbols: Vec<_> = found.into_iter().map(|symbol| (symbol, keep(symbol))).collect();
 
         let is_direct = |&symbol: &SymbolId| !reach.role(symbol).is_virtual;
         let imports = symbols.iter().filter(|(_, keep)| *keep == Keep::Declaration);
-        let imported = walker.reach(imports.map(|it| it.0).filter(is_direct), |symbol| {
+        let imported = walker.reach(imports.map(|import| import.0).filter(is_direct), |symbol| {
             reach.uses(symbol).filter(is_direct)
         });
         Contents { entries, symbols, imported }

@@ -131,7 +131,7 @@ impl<'p> Reach<'p> {
         let (program, options, module) = (self.program, self.options, self.program.module());
         let mut live = vec![false; module.symbols().len()];
         let mark = |live: &mut [bool], roots: &[SymbolId]| {
-            self.from(roots.iter().copied()).iter().for_each(|it| live[it.index()] = true);
+            self.from(roots.iter().copied()).iter().for_each(|symbol| live[symbol.index()] = true);
         };
         let absent = options
             .absent_aspects
@@ -155,7 +155,7 @@ impl<'p> Reach<'p> {
             !self.role(symbol).is_entry && self.is_visible(symbol, false) && is_lasting(symbol)
         };
         let mut kept =
-            Vec::from_iter(module.symbols().filter(|it| is_whole && is_kept_function(it)));
+            Vec::from_iter(module.symbols().filter(|symbol| is_whole && is_kept_function(symbol)));
         mark(&mut live, &kept);
 
         // An unused vtable would burden an image with its functions' needs, for nobody's sake.
@@ -185,7 +185,8 @@ impl<'p> Reach<'p> {
     fn rank_as_home(&self, group: &Group, needs: &Needs) -> impl Ord + use<> {
         let entries = || group.entries.iter().copied();
         (
-            self.options.image_dependencies && !entries().any(|it| self.role(it).is_exported()),
+            self.options.image_dependencies
+                && !entries().any(|entry| self.role(entry).is_exported()),
             !entries().any(|entry| self.role(entry).is_kernel),
             entries().map(|entry| self.limits_exceeded(entry)).max(),
             entries().map(|entry| needs.of(entry).len()).max(),
@@ -217,7 +218,10 @@ impl<'p> Reach<'p> {
                 let notes = KEY_NOTES.map(|note| source.note(entry, note));
                 let spelling = spellings.entry((attributes, notes, needs));
                 let stock = spelling.or_insert_with(|| self.spelled_key(entry, needs).into());
-                (stock.clone(), &needs[needs.partition_point(|it| matches!(it, Need::Aspect(_)))..])
+                (
+                    stock.clone(),
+                    &needs[needs.partition_point(|need| matches!(need, Need::Aspect(_)))..],
+                )
             }
         };
         Key { stock, limits_exceeded: self.limits_exceeded(entry), other_needs }
@@ -261,7 +265,7 @@ impl Program {
     pub fn needs_split_by_kernel(&self, limits: &ArgumentLimits) -> bool {
         let Some(&limit) = limits.each.iter().min() else { return false };
         self.all_argument_bytes().into_values().any(|bytes| bytes > limit)
-            && !self.module().symbols().any(|it| self.source.storage(it) == Storage::State)
+            && !self.module().symbols().any(|symbol| self.source.storage(symbol) == Storage::State)
     }
 
     fn runs_nowhere(&self, entry: SymbolId, options: &Options) -> bool {

@@ -75,7 +75,10 @@ impl Feature {
 
     fn is_in(self, module: &Module, listing: &Listing, function: SymbolId) -> bool {
         self.is_in_signature(module, function)
-            || listing.statements().iter().any(|it| self.is_used_by(module, listing, it))
+            || listing
+                .statements()
+                .iter()
+                .any(|statement| self.is_used_by(module, listing, statement))
     }
 
     pub fn is_in_signature(self, module: &Module, function: SymbolId) -> bool {
@@ -174,15 +177,16 @@ impl Inferred {
         }
         let mut inferred = vec![[false; Feature::ALL.len()]; module.symbols().len()];
         for symbol in
-            graph.walker().reach(roots, |it| graph.uses(it).iter().copied().filter(is_unmarked))
+            graph.walker().reach(roots, |user| graph.uses(user).iter().copied().filter(is_unmarked))
         {
             let listing = module.listing(symbol);
-            inferred[symbol.index()] = Feature::ALL.map(|it| it.is_in(module, &listing, symbol));
+            inferred[symbol.index()] =
+                Feature::ALL.map(|feature| feature.is_in(module, &listing, symbol));
         }
         let is_own = |symbol: &SymbolId| !is_library_name(module.name(*symbol));
         let roots = functions_of_unmarked_files(source).filter(is_own);
         for symbol in
-            graph.walker().reach(roots, |it| graph.uses(it).iter().copied().filter(is_own))
+            graph.walker().reach(roots, |user| graph.uses(user).iter().copied().filter(is_own))
         {
             // Conversions may be unmarked on purpose, under `-fsycl-fp64-conv-emu`.
             inferred[symbol.index()][Feature::Fp64 as usize] |=

@@ -34,9 +34,11 @@ impl<'p> Needs<'p> {
         }
         let mut origins = BTreeMap::from([(Need::Undefined, undefined.to_vec())]);
         for symbol in module.symbols() {
-            let marked = source.aspects(symbol, Note::UsedAspects).map(|it| it.number as u32);
+            let marked =
+                source.aspects(symbol, Note::UsedAspects).map(|aspect| aspect.number as u32);
             let inferred = program.inferred_aspects(symbol);
-            let aspects = marked.chain(inferred.filter_map(|it| program.release.aspect_number(it)));
+            let aspects =
+                marked.chain(inferred.filter_map(|aspect| program.release.aspect_number(aspect)));
             let own = aspects
                 .map(Need::Aspect)
                 .chain(source.shapes(symbol, Note::Matrix).map(Need::Matrix))

@@ -131,7 +131,8 @@ impl Program {
         &mut self,
         symbols: impl Iterator<Item = SymbolId>,
     ) -> Option<(SymbolId, ConstantId)> {
-        let added: Vec<_> = symbols.filter_map(|it| self.protected.get(&it).copied()).collect();
+        let added: Vec<_> =
+            symbols.filter_map(|symbol| self.protected.get(&symbol).copied()).collect();
         if added.is_empty() {
             return None;
         }
@@ -179,7 +180,7 @@ fn unlist_variables(source: &mut Annotated) -> FxHashMap<SymbolId, Value> {
     let Some(mut list) = UsedList::of(&source.module) else { return unlisted };
     list.entries.retain(|&entry| {
         let variable = source.module.addressed_symbol(entry);
-        let variable = variable.filter(|&it| source.storage(it) != Storage::Copyable);
+        let variable = variable.filter(|&variable| source.storage(variable) != Storage::Copyable);
         unlisted.extend(variable.map(|variable| (variable, entry)));
         variable.is_none()
     });

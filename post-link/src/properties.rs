@@ -87,7 +87,8 @@ impl<'p> Describer<'p> {
         }
         self.implicit_local_arguments();
         if program.release.lists_scratch_kernels {
-            let uses_scratch = |&it: &SymbolId| program.source.has(it, Mark::WorkGroupScratch);
+            let uses_scratch =
+                |&symbol: &SymbolId| program.source.has(symbol, Mark::WorkGroupScratch);
             for kernel in self.kernels().filter(uses_scratch) {
                 self.put(names::DYNAMIC_LOCAL_MEMORY, kernel, YES);
             }
@@ -317,7 +318,8 @@ impl<'p> Describer<'p> {
     fn variables(&mut self) {
         let source = &self.program.source;
         // The runtime sets up only the device globals that the kernel's own image lists.
-        let imported = self.contents.imported.iter().filter(|&&it| source.is_device_global(it));
+        let imported =
+            self.contents.imported.iter().filter(|&&symbol| source.is_device_global(symbol));
         for &variable in self.variables.iter().chain(imported) {
             let Some(id) = source.text(variable, Mark::UniqueId) else { continue };
             if let Some(size) = source

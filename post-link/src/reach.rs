@@ -48,11 +48,16 @@ pub struct Reach<'p> {
 impl<'p> Reach<'p> {
     pub fn new(program: &'p Program, options: &'p Options) -> Self {
         let module = program.module();
-        let mut roles: Vec<_> = module.symbols().map(|it| program.role(it, options)).collect();
+        let mut roles: Vec<_> =
+            module.symbols().map(|symbol| program.role(symbol, options)).collect();
         for alias in module.symbols().filter(|&symbol| module.kind(symbol) == SymbolKind::Alias) {
             // The users of a plain alias have been given its target.
             if !matches!(module.initializer(alias), Some(fatlink_bitcode::Value::Symbol(_))) {
-                program.graph.uses(alias).iter().for_each(|it| roles[it.index()].is_aliased = true);
+                program
+                    .graph
+                    .uses(alias)
+                    .iter()
+                    .for_each(|aliased| roles[aliased.index()].is_aliased = true);
             }
         }
         let entries = module.symbols().filter(|symbol| roles[symbol.index()].is_entry).collect();
@@ -167,7 +172,9 @@ pub fn add_indirect_calls(source: &Annotated, graph: Graph) -> Graph {
     if by_type.is_empty() {
         return graph;
     }
-    by_type.values_mut().for_each(|functions| functions.sort_by_key(|&it| module.name(it)));
+    by_type
+        .values_mut()
+        .for_each(|functions| functions.sort_by_key(|&function| module.name(function)));
     graph.extended(|caller| {
         let mut signatures = Vec::new();
         for statement in module.listing(caller).statements() {

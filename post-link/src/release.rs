@@ -28,7 +28,8 @@ pub fn releases_of(module: &Module) -> Result<Releases, UnknownRelease> {
     let numbered_so = |release: Release| {
         listed_aspects(module).all(|(aspect, number)| release.aspect(number) == aspect)
     };
-    let by_aspects = Releases::matching(|it| by_producer.contains(it) && numbered_so(it));
+    let by_aspects =
+        Releases::matching(|release| by_producer.contains(release) && numbered_so(release));
     Ok(if by_aspects.is_outside_table() { by_producer } else { by_aspects })
 }
 

@@ -47,7 +47,8 @@ impl Program {
         let fixed_targets =
             lists(functions, Note::FixedTargets).into_iter().flatten().map(|target| target as u32);
 
-        let sub_groups = lists(entries, Note::SubGroupSize).into_iter().map(|it| it[0] as u32);
+        let sub_groups =
+            lists(entries, Note::SubGroupSize).into_iter().map(|sizes| sizes[0] as u32);
         let mut sub_groups = sub_groups.collect::<IndexSet<_>>().into_iter();
         let mut sizes = ascending(lists(entries, Note::WorkGroupSize).into_iter());
         let states_size =

@@ -82,13 +82,15 @@ impl<'r> Cutter<'r> {
     pub fn cut(&mut self, units: Vec<Group>) -> Vec<Group> {
         let reach = self.reach;
         // Calls between the functions of an exporting image must not turn into imports.
-        if units.iter().flat_map(|unit| &unit.entries).any(|&it| reach.role(it).is_exported()) {
+        if units.iter().flat_map(|unit| &unit.entries).any(|&entry| reach.role(entry).is_exported())
+        {
             return vec![Group::of(units)];
         }
         let name = |entry: &SymbolId| reach.program.module().name(*entry);
         let first_name = |unit: &Group| unit.entries.iter().map(name).min();
-        let (bound, mut units): (Vec<_>, Vec<_>) =
-            units.into_iter().partition(|unit| unit.roots().any(|it| self.is_bound[it.index()]));
+        let (bound, mut units): (Vec<_>, Vec<_>) = units
+            .into_iter()
+            .partition(|unit| unit.roots().any(|root| self.is_bound[root.index()]));
         units.extend((!bound.is_empty()).then(|| Group::of(bound)));
         units.sort_by_cached_key(first_name);
         if !reach.options.classes.is_empty() {
@@ -102,8 +104,10 @@ impl<'r> Cutter<'r> {
             shards.iter_mut().for_each(|shard| shard.entries.sort_by_key(name));
             return shards;
         }
-        let ranks: Vec<_> =
-            units.iter().map(|it| digest(first_name(it).unwrap_or_default().as_bytes())).collect();
+        let ranks: Vec<_> = units
+            .iter()
+            .map(|unit| digest(first_name(unit).unwrap_or_default().as_bytes()))
+            .collect();
 
         let cuts = self.cuts(&units, &ranks);
         let mut units = units.into_iter();

@@ -163,7 +163,8 @@ impl Reach<'_> {
         for (at, group) in groups.iter().enumerate() {
             let home = |symbol| homes.get(&symbol).copied().filter(|&home| home != at);
             let stays = |symbol| home(symbol).is_none() || self.role(symbol).is_aliased;
-            let found = walker.reach(group.roots(), |it| self.uses(it).filter(move |_| stays(it)));
+            let found =
+                walker.reach(group.roots(), |user| self.uses(user).filter(move |_| stays(user)));
             imported.push(Vec::from_iter(found.iter().filter_map(|&symbol| home(symbol))));
             defined.push(Vec::from_iter(found.into_iter().filter(|&symbol| can_clash(symbol))));
         }
@@ -171,8 +172,9 @@ impl Reach<'_> {
         let mut meet = |together: &[usize]| {
             let mut firsts = FxHashMap::default();
             for &at in together {
-                let with_first = |&it: &SymbolId| (it, *firsts.entry(it).or_insert(at), at);
-                pairs.extend(defined[at].iter().map(with_first).filter(|it| it.1 != it.2));
+                let with_first =
+                    |&symbol: &SymbolId| (symbol, *firsts.entry(symbol).or_insert(at), at);
+                pairs.extend(defined[at].iter().map(with_first).filter(|pair| pair.1 != pair.2));
             }
         };
         meet(&ascending(homes.values().copied()));
@@ -200,7 +202,8 @@ impl Reach<'_> {
             ExportedState { variable: name(variable), functions: ascending(functions) }
         };
         let variables = module.symbols().filter(|&symbol| source.storage(symbol).is_shared());
-        let mut all = Vec::from_iter(variables.map(describe).filter(|it| !it.functions.is_empty()));
+        let mut all =
+            Vec::from_iter(variables.map(describe).filter(|state| !state.functions.is_empty()));
         all.sort_by(|one, other| one.variable.cmp(&other.variable));
         all
     }

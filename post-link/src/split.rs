@@ -278,7 +278,7 @@ impl Split {
             return Fp64Use::None;
         }
         let Contents { symbols, imported, .. } = self.contents(number);
-        let own = symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration).map(|it| &it.0);
+        let own = symbols.iter().filter(|(_, keep)| *keep != Keep::Declaration).map(|kept| &kept.0);
         let uses = own.chain(imported).map(|&symbol| Fp64Use::of(module, symbol));
         uses.max().unwrap_or(Fp64Use::None)
     }

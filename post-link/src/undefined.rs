@@ -64,7 +64,10 @@ impl Reach<'_> {
         if self.program.parsed_triple().family() == Some(Family::NativeCpu) {
             return Vec::new();
         }
-        module.symbols().filter(|&it| !module.is_defined(it) && !self.is_supplied(it)).collect()
+        module
+            .symbols()
+            .filter(|&symbol| !module.is_defined(symbol) && !self.is_supplied(symbol))
+            .collect()
     }
 
     /// Ordered by name; without the symbols that no kernel reaches.
@@ -80,7 +83,8 @@ impl Reach<'_> {
                 false if name.starts_with("_ZTV") => UndefinedKind::Vtable,
                 false => UndefinedKind::Variable,
             };
-            let kernels: Vec<_> = kernels.iter().map(|&it| module.name(it).to_owned()).collect();
+            let kernels: Vec<_> =
+                kernels.iter().map(|&kernel| module.name(kernel).to_owned()).collect();
             (!kernels.is_empty()).then_some(Undefined { name, kind, kernels })
         };
         let mut all: Vec<_> = symbols.iter().filter_map(describe).collect();

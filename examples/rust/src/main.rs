@@ -51,11 +51,13 @@ unsafe fn launch(
             memory::create_buffer(context, memory::CL_MEM_COPY_HOST_PTR, size, bytes.cast_mut())
         };
         let data = upload(values.as_ptr().cast(), size_of_val(values))?;
-        let constants = program.constants_buffer().map(|it| upload(it.as_ptr().cast(), it.len()));
+        let constants =
+            program.constants_buffer().map(|bytes| upload(bytes.as_ptr().cast(), bytes.len()));
         let arguments = [data, constants.transpose()?.unwrap_or(null_mut())];
 
         let scale = kernel::create_kernel(program.handle(), c"_ZTS5Scale")?;
-        let kept = (0..arguments.len()).filter(|&it| !program.is_argument_removed(KERNEL, it));
+        let kept =
+            (0..arguments.len()).filter(|&index| !program.is_argument_removed(KERNEL, index));
         for (position, index) in (0..).zip(kept) {
             let argument = &raw const arguments[index];
             kernel::set_kernel_arg(scale, position, size_of_val(&data), argument.cast())?;

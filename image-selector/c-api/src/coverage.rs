@@ -71,7 +71,7 @@ pub unsafe extern "C" fn fatlink_coverage_sentence(
     size: usize,
 ) -> usize {
     // SAFETY: the caller has room for `size` bytes.
-    answer(|| Some(unsafe { store_text(coverage.map(|it| it.0.to_string()), buffer, size) }))
+    answer(|| Some(unsafe { store_text(coverage.map(|own| own.0.to_string()), buffer, size) }))
 }
 
 #[unsafe(no_mangle)]

@@ -67,7 +67,7 @@ pub extern "C" fn fatlink_device_with_backend(
 ) -> fatlink_status {
     attempt(error, || {
         let mut all = [Backend::OpenCl, Backend::Cuda, Backend::LevelZero].into_iter();
-        let found = all.find(|&it| numbered(it) as c_int == backend);
+        let found = all.find(|&known| numbered(known) as c_int == backend);
         let unknown = || fatlink_error::invalid(&format!("{backend} is no driver's backend"));
         let device = required(device, "device")?.0.with_backend(found.ok_or_else(unknown)?)?;
         required(out, "out")?.write(Box::new(fatlink_device(device)));

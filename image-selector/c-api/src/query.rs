@@ -196,7 +196,7 @@ pub unsafe extern "C" fn fatlink_choice_target(
 ) -> usize {
     // SAFETY: the caller passes a live choice, and has room for `size` bytes.
     answer(|| unsafe {
-        Some(store_text(borrow(choice).as_ref().map(|it| it.target()), buffer, size))
+        Some(store_text(borrow(choice).as_ref().map(|choice| choice.target()), buffer, size))
     })
 }
 

@@ -39,7 +39,7 @@ impl Structures {
 
     fn range(&self) -> [u64; 2] {
         let range = self.0.as_ptr_range();
-        let addresses = [range.start, range.end].map(|it| it.expose_provenance() as u64);
+        let addresses = [range.start, range.end].map(|pointer| pointer.expose_provenance() as u64);
         if self.0.is_empty() { [0, 0] } else { addresses }
     }
 }
@@ -96,7 +96,7 @@ pub unsafe fn filter_descriptor(address: *const c_void) -> Option<Filtered> {
 fn filter(address: usize, fallback: Fallback) -> Result<Option<Filtered>> {
     let modules = process::modules();
     // The runtime builds descriptors of its own on the heap.
-    let Some(module) = modules.iter().find(|it| it.addresses.contains(&address)) else {
+    let Some(module) = modules.iter().find(|module| module.addresses.contains(&address)) else {
         return Ok(None);
     };
     let bad = |cause: &dyn std::fmt::Display| Error::new(ErrorKind::BadInput, cause);
@@ -184,6 +184,7 @@ fn entries(memory: &Live, field: u64, kept: &[bool]) -> Option<Structures> {
     let (start, end) = (memory.pointer(field)?, memory.pointer(field + POINTER_BYTES as u64)?);
     let list = memory.bytes(start, end.checked_sub(start)? as usize)?;
     let entries = list.chunks_exact((list.len() / kept.len()).max(EntryLayout::CLASSIC.bytes));
-    let bytes: Vec<_> = entries.zip(kept).filter(|it| *it.1).flat_map(|it| it.0).copied().collect();
+    let bytes: Vec<_> =
+        entries.zip(kept).filter(|entry| *entry.1).flat_map(|entry| entry.0).copied().collect();
     Some(Structures::new(&bytes))
 }

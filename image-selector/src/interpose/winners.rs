@@ -42,7 +42,7 @@ fn devices_for(library: &Arc<Library>, fallback: Fallback) -> Vec<Device> {
     static OPENCL: Lazy<Vec<Device>> = Lazy::new();
     static CUDA: Lazy<Vec<Device>> = Lazy::new();
     let families: FxHashSet<_> =
-        library.images().filter_map(|it| it.facts().label.family).collect();
+        library.images().filter_map(|image| image.facts().label.family).collect();
     let ask = |cell: &'static Lazy<_>, probe: fn(&DeviceConfig) -> Result<Vec<Device>, _>| {
         cell.get_or_init(|| probe(&library.table).unwrap_or_default()).clone()
     };
@@ -83,7 +83,9 @@ fn has_hidden_device(family: Family, devices: &[Device]) -> bool {
             *INTEL_GPUS.get_or_init(count_intel_gpus) > devices.iter().filter(is_identified).count()
         }
         Family::Amd | Family::NativeCpu => true,
-        Family::Cpu => devices.iter().all(|it| it.description().entry.family() != Family::Cpu),
+        Family::Cpu => {
+            devices.iter().all(|device| device.description().entry.family() != Family::Cpu)
+        }
         Family::Spirv | Family::Nvidia => false,
     }
 }
@@ -122,10 +124,10 @@ impl<'a> Winners<'a> {
     fn keep(&self, group: GroupId, reported_kernel: Option<&str>) -> FxHashSet<u32> {
         let images = || self.library.images_in(group);
         let mut kept: FxHashSet<_> =
-            images().filter(|it| self.stays_anyway(it)).map(|it| it.index).collect();
+            images().filter(|image| self.stays_anyway(image)).map(|image| image.index).collect();
         let mut last_resorts = Vec::new();
         for device in &self.devices {
-            let accepted = images().filter(|it| runtime_accepts(it, device.description()));
+            let accepted = images().filter(|image| runtime_accepts(image, device.description()));
             let plan = Plan::new(accepted, device.description(), Runtime::Sycl);
             let setting = Setting { device: device.facts(), runtime: Runtime::Sycl, imports: None };
             let question = Question::new(reported_kernel, device.facts(), None);
@@ -143,10 +145,10 @@ impl<'a> Winners<'a> {
                 Some((winner, choice)) => {
                     kept.insert(winner.image.index);
                     // The runtime swaps in the default-value twin by itself.
-                    let is_twin = |it: &Candidate| !it.condition.is_always();
+                    let is_twin = |candidate: &Candidate| !candidate.condition.is_always();
                     let twin = plan
                         .best_where(setting, is_twin)
-                        .filter(|it| it.1.route() == choice.route());
+                        .filter(|best| best.1.route() == choice.route());
                     kept.extend(twin.map(|(twin, _)| twin.image.index));
                     if let Some(level) = self.fallback.level(choice.route()) {
                         say(level, &|| messages::chosen(question, &plan, choice));
@@ -154,10 +156,21 @@ impl<'a> Winners<'a> {
                 }
                 None => {
                     // From these the runtime words its own refusal.
-                    let lacking = |it: &&Candidate| matches!(it.refusal(), Some(Refusal::Unmet(_)));
-                    kept.extend(plan.candidates.iter().filter(lacking).map(|it| it.image.index));
-                    let doubtful = plan.candidates.iter().filter(|it| might_run(it, device));
-                    last_resorts.push((device, Vec::from_iter(doubtful.map(|it| it.image.index))));
+                    let lacking = |candidate: &&Candidate| {
+                        matches!(candidate.refusal(), Some(Refusal::Unmet(_)))
+                    };
+                    kept.extend(
+                        plan.candidates
+                            .iter()
+                            .filter(lacking)
+                            .map(|candidate| candidate.image.index),
+                    );
+                    let doubtful =
+                        plan.candidates.iter().filter(|candidate| might_run(candidate, device));
+                    last_resorts.push((
+                        device,
+                        Vec::from_iter(doubtful.map(|candidate| candidate.image.index)),
+                    ));
                     if self.fallback == Fallback::Trace {
                         say("trace", &|| messages::refusal(question, &plan).to_string());
                     }
@@ -167,8 +180,9 @@ impl<'a> Winners<'a> {
         // The runtime could take a last resort in place of another device's winner, so these are
         // passed on only for a device that would be left with nothing.
         for (device, indices) in last_resorts {
-            let serves =
-                |it: Image| kept.contains(&it.index) && runtime_accepts(&it, device.description());
+            let serves = |image: Image| {
+                kept.contains(&image.index) && runtime_accepts(&image, device.description())
+            };
             if !images().any(serves) {
                 kept.extend(indices);
             }
@@ -195,11 +209,11 @@ impl<'a> Winners<'a> {
         let kept_for = |group: GroupId| &self.kept[group.0 as usize];
         let usable: Vec<_> = groups
             .clone()
-            .map(|group| group.map_or(is_needed, |it| kept_for(it).contains(&index)))
+            .map(|group| group.map_or(is_needed, |group| kept_for(group).contains(&index)))
             .collect();
         let is_first = |group| self.library.images_in(group).next().as_ref() == Some(&image);
         let named: Vec<_> = groups
-            .map(|group| group.is_some_and(|it| kept_for(it).is_empty() && is_first(it)))
+            .map(|group| group.is_some_and(|group| kept_for(group).is_empty() && is_first(group)))
             .collect();
         let is_used = is_needed || usable.contains(&true);
         if is_used && !usable.contains(&false) {

@@ -23,11 +23,14 @@ fn compiler_key(libraries: &[PathBuf], cache: &Store) -> Option<Key> {
         inputs.add(name.as_bytes()).add(value.as_bytes());
     }
     let inputs = inputs.finish();
-    KNOWN.with(|known| known.iter().find(|it| it.0 == inputs).map(|it| it.1)).unwrap_or_else(|| {
-        let key = driver_key(libraries, cache.folder().parent()).filter(|_| !libraries.is_empty());
-        KNOWN.with(|known| known.push((inputs, key)));
-        key
-    })
+    KNOWN
+        .with(|known| known.iter().find(|entry| entry.0 == inputs).map(|entry| entry.1))
+        .unwrap_or_else(|| {
+            let key =
+                driver_key(libraries, cache.folder().parent()).filter(|_| !libraries.is_empty());
+            KNOWN.with(|known| known.push((inputs, key)));
+            key
+        })
 }
 
 fn cache_key(units: &[Unit], device: &Description, compiler: Key) -> Key {

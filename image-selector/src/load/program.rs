@@ -86,7 +86,10 @@ fn values(image: &Image, constants: Option<&Constants>) -> Result<(Vec<u8>, Spir
     let declared = SpecConstants::from_properties(&image.stored().properties()).unwrap_or_default();
     let (mut buffer, mut by_id) = (declared.defaults, Vec::new());
     for constant in &declared.constants {
-        let Some(value) = constants.and_then(|it| it.set_value(&constant.name)) else { continue };
+        let Some(value) = constants.and_then(|constants| constants.set_value(&constant.name))
+        else {
+            continue;
+        };
         let too_short = || wrong_size(&constant.name, constant.size, value.len());
         for leaf in &constant.leaves {
             let (start, size) = (leaf.offset as usize, leaf.size as usize);
@@ -148,12 +151,12 @@ impl Program {
         let slot = Slot::of(ProgramKey {
             process: std::process::id(),
             context: Arc::as_ptr(context).addr(),
-            members: members().map(|it| (it.image.id(), it.member)).collect(),
+            members: members().map(|code| (code.image.id(), code.member)).collect(),
             constants: members().map(compiled_in).collect::<Result<_>>()?,
         });
         let build = || {
             let units =
-                members().zip(&slot.key.constants).map(|(it, values)| unit(it, values, device));
+                members().zip(&slot.key.constants).map(|(code, values)| unit(code, values, device));
             let units = units.collect::<std::result::Result<Vec<_>, _>>()?;
             let (program, was_cached) = match cache.filter(|_| main.fit.route == Route::Jit) {
                 Some(cache) => {
@@ -174,7 +177,9 @@ impl Program {
         let mut known = slot.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let loaded = known.upgrade().map_or_else(build, Ok);
         let buffer = (!buffer.is_empty()).then(|| buffer.into());
-        Ok(loaded.inspect(|it| *known = Arc::downgrade(it)).map(|loaded| Self { loaded, buffer }))
+        Ok(loaded
+            .inspect(|loaded| *known = Arc::downgrade(loaded))
+            .map(|loaded| Self { loaded, buffer }))
     }
 
     /// The driver's own `cl_program`, `CUmodule` or `ze_module_handle_t`, which lives as long as

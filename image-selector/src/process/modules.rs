@@ -33,11 +33,14 @@ pub struct Module {
 impl Module {
     /// How far the segment that holds `address` goes on.
     pub fn bytes_after(&self, address: usize) -> Option<usize> {
-        self.segments.iter().find(|it| it.0.contains(&address)).map(|it| it.0.end - address)
+        self.segments
+            .iter()
+            .find(|segment| segment.0.contains(&address))
+            .map(|segment| segment.0.end - address)
     }
 
     pub fn file_offset(&self, address: usize) -> Option<u64> {
-        let (range, offset) = self.segments.iter().find(|it| it.0.contains(&address))?;
+        let (range, offset) = self.segments.iter().find(|segment| segment.0.contains(&address))?;
         Some(offset + (address - range.start) as u64)
     }
 }
@@ -91,7 +94,7 @@ pub fn modules() -> Vec<Module> {
         let segments: Vec<_> = segments.collect();
         let whole = segments
             .iter()
-            .map(|it| it.0.clone())
+            .map(|segment| segment.0.clone())
             .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end));
         let name = PathBuf::from(OsStr::from_bytes(name.to_bytes()));
         modules.extend(whole.map(|addresses| Module { name, addresses, segments }));
@@ -102,7 +105,10 @@ pub fn modules() -> Vec<Module> {
 
 /// The loader's name for the library that holds `address`.
 pub fn library_at(address: usize) -> Option<PathBuf> {
-    modules().into_iter().find(|module| module.addresses.contains(&address)).map(|it| it.name)
+    modules()
+        .into_iter()
+        .find(|module| module.addresses.contains(&address))
+        .map(|module| module.name)
 }
 
 /// The kernel's list of mappings. Unlike the loader's names, it survives `chdir` and renames.

@@ -31,7 +31,8 @@ pub fn driver_path(file: &str) -> PathBuf {
     let modules = modules();
     // SAFETY: `RTLD_NOLOAD` only finds what is loaded, so no constructor runs.
     let loaded = unsafe { Library::open(Some(file), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-    let mut shipped = modules.iter().filter(is_runtime).map(|it| it.name.with_file_name(file));
+    let mut shipped =
+        modules.iter().filter(is_runtime).map(|module| module.name.with_file_name(file));
     shipped.find(|path| loaded.is_err() && path.is_file()).unwrap_or_else(|| file.into())
 }
 

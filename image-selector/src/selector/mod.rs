@@ -139,9 +139,9 @@ impl Selector {
 
     /// Every image.
     pub fn images(&self) -> Vec<Image> {
-        self.0
-            .source
-            .with(|snapshot| self.in_scope(snapshot).flat_map(|it| it.1.images()).collect())
+        self.0.source.with(|snapshot| {
+            self.in_scope(snapshot).flat_map(|numbered| numbered.1.images()).collect()
+        })
     }
 
     /// The images that hold a kernel, from every library that has one of that name.
@@ -165,7 +165,9 @@ impl Selector {
 
     /// Every specialization constant, at its default.
     pub fn constants(&self) -> Constants {
-        self.0.source.with(|snapshot| Constants::of(self.in_scope(snapshot).map(|it| it.1)))
+        self.0
+            .source
+            .with(|snapshot| Constants::of(self.in_scope(snapshot).map(|numbered| numbered.1)))
     }
 
     fn in_scope<'s>(

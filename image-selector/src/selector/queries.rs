@@ -108,7 +108,8 @@ impl Selector {
         constants: Option<&Constants>,
     ) -> std::result::Result<Vec<Choice>, Vec<Error>> {
         let answers = self.select_each(kernels, devices, constants);
-        let errors: Vec<_> = answers.iter().filter_map(|it| it.as_ref().err()).cloned().collect();
+        let errors: Vec<_> =
+            answers.iter().filter_map(|answer| answer.as_ref().err()).cloned().collect();
         if errors.is_empty() { Ok(answers.into_iter().flatten().collect()) } else { Err(errors) }
     }
 
@@ -118,7 +119,8 @@ impl Selector {
         devices: &[Device],
         constants: Option<&Constants>,
     ) -> Vec<Result<Choice>> {
-        let pairs = kernels.iter().flat_map(|kernel| devices.iter().map(move |it| (kernel, it)));
+        let pairs =
+            kernels.iter().flat_map(|kernel| devices.iter().map(move |device| (kernel, device)));
         pairs.map(|(kernel, device)| self.select(kernel, device, constants)).collect()
     }
 
@@ -247,9 +249,12 @@ impl Selector {
         setting: Setting,
         question: Question,
     ) -> Result<(&'p Candidate, &'p rules::Choice)> {
-        let has_failed =
-            |it: &Candidate| question.failures.iter().any(|(failed, _)| std::ptr::eq(*failed, it));
-        let admits = |it: &Candidate| it.condition.holds(question.constants) && !has_failed(it);
+        let has_failed = |candidate: &Candidate| {
+            question.failures.iter().any(|(failed, _)| std::ptr::eq(*failed, candidate))
+        };
+        let admits = |candidate: &Candidate| {
+            candidate.condition.holds(question.constants) && !has_failed(candidate)
+        };
         let (candidate, choice) =
             plan.best_where(setting, admits).ok_or_else(|| messages::refusal(question, plan))?;
         if let Some(unmet) = choice.unmet(question.kernel) {

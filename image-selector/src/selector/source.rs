@@ -50,9 +50,9 @@ fn stamp(facts: &Metadata) -> Stamp {
 
 impl LibrarySet {
     pub fn of(libraries: Vec<Arc<Library>>) -> Self {
-        let unlinked = libraries.iter().filter(|it| !it.host.unlinked.is_empty());
-        let note = |it: &Arc<Library>| {
-            format!("{} holds device code that was never linked", it.path.display())
+        let unlinked = libraries.iter().filter(|library| !library.host.unlinked.is_empty());
+        let note = |library: &Arc<Library>| {
+            format!("{} holds device code that was never linked", library.path.display())
         };
         Self::Fixed(Snapshot {
             notes: unlinked.map(note).collect(),
@@ -84,7 +84,8 @@ impl LibrarySet {
         table: &Arc<DeviceConfig>,
     ) -> Arc<Snapshot> {
         loop {
-            let (known, generation) = (latest.with(|it| Arc::clone(it)), process::generation());
+            let (known, generation) =
+                (latest.with(|snapshot| Arc::clone(snapshot)), process::generation());
             if known.generation == generation {
                 return known;
             }
@@ -140,14 +141,14 @@ impl Snapshot {
     }
 
     pub fn library_at(&self, address: usize) -> Option<&Arc<Library>> {
-        let scanned = self.modules.iter().find(|it| it.module.addresses.contains(&address))?;
+        let scanned =
+            self.modules.iter().find(|scanned| scanned.module.addresses.contains(&address))?;
         scanned.library.as_ref().ok()?.as_ref()
     }
 
     /// The name under which a library was opened, which may be a link to its file.
     pub fn loader_name(&self, library: &Arc<Library>) -> Option<&Path> {
-        let holds =
-            |it: &&Scanned| matches!(&it.library, Ok(Some(own)) if Arc::ptr_eq(own, library));
+        let holds = |scanned: &&Scanned| matches!(&scanned.library, Ok(Some(own)) if Arc::ptr_eq(own, library));
         Some(&self.modules.iter().find(holds)?.module.name)
     }
 

@@ -46,7 +46,8 @@ fn describe(device: &Cuda, table: &DeviceConfig) -> Option<Description> {
     );
     entry.sub_group_sizes = device.attribute(cu::WARP_SIZE).map(|size| vec![size]);
     entry.max_work_group_size = device.attribute(cu::MAX_THREADS_PER_BLOCK).map(u64::from);
-    if let [Some(x), Some(y), Some(z)] = cu::MAX_BLOCK_DIMENSIONS.map(|it| device.attribute(it)) {
+    if let [Some(x), Some(y), Some(z)] = cu::MAX_BLOCK_DIMENSIONS.map(|axis| device.attribute(axis))
+    {
         entry.max_work_item_sizes = Some([x, y, z].map(u64::from));
     }
 

@@ -70,7 +70,10 @@ pub trait Structure: Sized {
 impl<T> Tagged<T> {
     /// `extension` must stay in place while a driver has the result.
     pub fn extended_by<E>(self, extension: Option<&mut Tagged<E>>) -> Self {
-        Self { next: extension.map_or(null_mut(), |it| (&raw mut *it).cast()), ..self }
+        Self {
+            next: extension.map_or(null_mut(), |extension| (&raw mut *extension).cast()),
+            ..self
+        }
     }
 }
 

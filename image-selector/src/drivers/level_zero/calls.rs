@@ -93,11 +93,11 @@ impl LevelZero {
                 values: values.as_ptr(),
             })
             .collect();
-        let has_constants = constants.iter().any(|it| it.count > 0);
-        let constants: Vec<_> = constants.iter().map(|it| &raw const *it).collect();
-        let sizes: Vec<_> = inputs.iter().map(|it| it.unit.code.len()).collect();
-        let codes: Vec<_> = inputs.iter().map(|it| it.unit.code.as_ptr()).collect();
-        let options: Vec<_> = inputs.iter().map(|it| it.options.as_ptr()).collect();
+        let has_constants = constants.iter().any(|values| values.count > 0);
+        let constants: Vec<_> = constants.iter().map(|values| &raw const *values).collect();
+        let sizes: Vec<_> = inputs.iter().map(|input| input.unit.code.len()).collect();
+        let codes: Vec<_> = inputs.iter().map(|input| input.unit.code.as_ptr()).collect();
+        let options: Vec<_> = inputs.iter().map(|input| input.options.as_ptr()).collect();
         let mut program = ProgramExtension {
             count: inputs.len() as u32,
             sizes: sizes.as_ptr(),
@@ -135,8 +135,8 @@ impl LevelZero {
         // SAFETY: the log is ours, and `bytes` passes room for as many as the driver asked for.
         unsafe {
             let read = || bytes(|size, out| (self.api.zeModuleBuildLogGetString)(log, size, out));
-            let result =
-                check(call, status).map_err(|it| it.with_log(&text(&read().unwrap_or_default())));
+            let result = check(call, status)
+                .map_err(|error| error.with_log(&text(&read().unwrap_or_default())));
             (self.api.zeModuleBuildLogDestroy)(log);
             result
         }

@@ -65,9 +65,10 @@ pub fn devices(table: &DeviceConfig) -> Result<Vec<Device>, DriverError> {
                 list("zeDriverGetExtensionProperties", |count, items| ask(driver.0, count, items)),
             )
         };
-        let extensions: Vec<_> = extensions.iter().flatten().map(|it| text(&it.name.0)).collect();
+        let extensions: Vec<_> =
+            extensions.iter().flatten().map(|extension| text(&extension.name.0)).collect();
         devices.into_iter().flatten().filter_map(move |device| {
-            let has = |name: &str| extensions.iter().any(|it| it == name);
+            let has = |name: &str| extensions.iter().any(|extension| extension == name);
             let links_modules = has("ZE_experimental_module_program");
             let gpu = LevelZero { api, driver, device, links_modules };
             Some(Device::new(describe(&gpu, has, table)?, Some(Arc::new(gpu))))
@@ -88,7 +89,7 @@ fn describe(
     let (general, compute, module, memory, driver) = unsafe {
         (
             properties(api.zeDeviceGetProperties, device, extension)
-                .filter(|it| (it.kind, it.vendor) == (TYPE_GPU, VENDOR_INTEL))?,
+                .filter(|facts| (facts.kind, facts.vendor) == (TYPE_GPU, VENDOR_INTEL))?,
             properties(api.zeDeviceGetComputeProperties, device, None)?,
             properties(api.zeDeviceGetModuleProperties, device, None)?,
             properties(api.zeDeviceGetMemoryAccessProperties, device, None)?,
@@ -116,7 +117,7 @@ fn describe(
     );
     let sub_group_sizes = compute.sub_group_sizes.get(..compute.sub_group_size_count as usize);
     entry.sub_group_sizes =
-        sub_group_sizes.filter(|it| !it.is_empty()).map(Vec::from).or(entry.sub_group_sizes);
+        sub_group_sizes.filter(|sizes| !sizes.is_empty()).map(Vec::from).or(entry.sub_group_sizes);
     entry.max_work_group_size = Some(compute.max_group_size.into());
     entry.max_work_item_sizes = Some(compute.max_group_sizes.map(u64::from));
     entry.max_argument_bytes = Some(module.max_argument_bytes);

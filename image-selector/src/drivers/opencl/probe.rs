@@ -107,9 +107,12 @@ fn describe(device: &OpenCl, table: &DeviceConfig) -> Description {
     let is_beyond = |name: &str| {
         name.contains("_cuda_")
             || is_cpu
-                && ["bindless", "mipmap", "cubemap", "esimd"].iter().any(|it| name.contains(it))
+                && ["bindless", "mipmap", "cubemap", "esimd"].iter().any(|word| name.contains(word))
     };
-    set_aspects(&mut entry, all_aspects().filter(|it| is_beyond(it.1)).map(|it| (it.1, false)));
+    set_aspects(
+        &mut entry,
+        all_aspects().filter(|aspect| is_beyond(aspect.1)).map(|aspect| (aspect.1, false)),
+    );
 
     let sizes = |key| device.sizes(key).filter(|sizes| !sizes.is_empty());
     let narrow = |sizes: Vec<usize>| sizes.into_iter().map(|size| size as u32).collect();
