@@ -111,9 +111,9 @@ fn cannot_start(command: &Command, error: std::io::Error) -> Error {
     anyhow!(error).context(format!("cannot start {}", program.display())).into()
 }
 
-/// The command stays in our process group, where it can read the terminal and hears Ctrl-C.
 pub fn wait_for(command: &mut Command) -> CommandResult {
-    let status = command.status().map_err(|error| cannot_start(command, error))?;
+    let status =
+        children::run_in_foreground(command).map_err(|error| cannot_start(command, error))?;
     children::check().map_err(anyhow::Error::new)?;
     Ok(console::exit_as(&command.get_program().to_string_lossy(), status))
 }

@@ -50,6 +50,7 @@ fn a_strict_link_checks_its_output_whatever_made_it() {
         "icpx -fsycl main.o functions.o -L. -lparts",
         &host,
         "icpx main.o functions.o libhidden.a -lsycl",
+        "icpx main.o functions.o libhidden.a -lsycl -Xlinker -E",
     ] {
         scratch.write("app", "old");
         let mut strict = scratch.fatlink();

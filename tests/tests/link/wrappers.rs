@@ -145,3 +145,20 @@ fn ccache_works_on_either_side() {
         assert!(kernels(&scratch, "a.out").contains("spir64_gen One"), "{launcher}");
     }
 }
+
+#[test]
+fn a_request_to_end_reaches_the_wrapper() {
+    let scratch = Scratch::default();
+    let waiting = "#!/bin/sh\ntrap 'touch told; exit 1' TERM\nsleep 0.5; kill $PPID\nfor _ in $(seq 300); do sleep 0.1; done";
+    scratch.script("cc", waiting);
+    assert_eq!(scratch.fatlink().words("link ./cc -fsycl k.o").ran().status, None);
+    assert!(scratch.path("told").exists());
+}
+
+#[test]
+fn a_response_file_that_is_a_pipe_is_left_for_the_command() {
+    let scratch = Scratch::default();
+    scratch.script("cc", "#!/bin/sh\ncat \"${1#@}\"");
+    let line = format!("{} link ./cc @<(echo -DA=1)", fatlink_tests::fatlink_binary().display());
+    assert_eq!(scratch.command("bash").args(["-c", &line]).succeeds().stdout, "-DA=1\n");
+}

@@ -19,6 +19,7 @@ use signal_hook::low_level::emulate_default_handler;
 /// A later signal ends the process at once. `timeout` sends two, to its child and to its group.
 const SAME_REQUEST: Duration = Duration::from_secs(1);
 
+static FOREGROUND: AtomicI32 = AtomicI32::new(0);
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static GROUPS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
@@ -43,6 +44,13 @@ pub fn watch_for_signals() -> io::Result<()> {
         for signal in &mut signals {
             SIGNAL.store(signal, Ordering::SeqCst);
             groups().iter().copied().for_each(kill_group);
+            // A terminal sends its interrupt to the whole group by itself.
+            if signal != SIGINT
+                && let child @ 1.. = FOREGROUND.load(Ordering::SeqCst)
+            {
+                // SAFETY: kill touches no memory.
+                unsafe { libc::kill(child, signal) };
+            }
             if first.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST {
                 die_if_interrupted();
             }
@@ -67,6 +75,16 @@ pub fn die_if_interrupted() {
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
     let (status, _) = wait_in_group(spawn_in_group(dying_with_caller(command))?)?;
     Ok(status)
+}
+
+/// Runs the user's own command. It stays in our process group, where it can read the terminal and
+/// hears Ctrl-C, and it gets the other signals that would have reached it without us.
+pub fn run_in_foreground(command: &mut Command) -> io::Result<ExitStatus> {
+    let mut child = command.spawn()?;
+    FOREGROUND.store(child.id() as i32, Ordering::SeqCst);
+    let status = child.wait();
+    FOREGROUND.store(0, Ordering::SeqCst);
+    status
 }
 
 /// A running process whose messages go to memory, which needs no thread to drain it and no room on

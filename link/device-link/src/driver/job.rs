@@ -2,10 +2,17 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::UsageError;
-use crate::flags::syntax::expand_response_files;
+use crate::flags::syntax::{expand_with, read_response_file};
+
+const STOP_BEFORE_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+/// The starts of flags whose next word is for another tool. Only a bare `-Xs` is such a flag too.
+const FOR_OTHER_TOOLS: &str =
+    "-Xlinker -Xclang -Xsycl-target- -Xopenmp-target -Xdevice-post-link -Xspirv-translator -mllvm";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
@@ -30,17 +37,29 @@ impl Job {
         Some(Self { program: words.next()?.into(), arguments: words.collect() })
     }
 
-    /// With its response files read.
+    /// With its response files read. A pipe is an error and stays unread, as whoever runs the
+    /// command next would find it empty.
     pub fn expanded(&self) -> Result<Self, UsageError> {
-        Ok(Self {
-            program: self.program.clone(),
-            arguments: expand_response_files(&self.arguments)?,
-        })
+        let arguments = expand_with(&self.arguments, |path| {
+            if fs::metadata(path)?.file_type().is_fifo() {
+                return Err(io::Error::other("it is a pipe"));
+            }
+            read_response_file(path)
+        })?;
+        Ok(Self { program: self.program.clone(), arguments })
     }
 
     /// Whether a compiler's command stops before any host link.
     pub fn only_compiles(&self) -> bool {
-        ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"].iter().any(|flag| self.has(flag))
+        let mut words = self.arguments.iter();
+        while let Some(word) = words.next() {
+            if passes_on_next_word(word.as_bytes()) {
+                words.next();
+            } else if STOP_BEFORE_LINK.iter().any(|&flag| word == flag) {
+                return true;
+            }
+        }
+        false
     }
 
     pub fn name(&self) -> &str {
@@ -74,6 +93,7 @@ impl Job {
             match linker_list(word) {
                 Some(list) => linkers.extend(list),
                 None if word == b"-Xlinker" => linkers.extend(words.next()),
+                None if passes_on_next_word(word) => _ = words.next(),
                 None => own.push(word),
             }
         }
@@ -105,6 +125,10 @@ impl Job {
             .iter()
             .any(|argument| memchr::memmem::find(argument.as_bytes(), path).is_some())
     }
+}
+
+fn passes_on_next_word(flag: &[u8]) -> bool {
+    flag == b"-Xs" || FOR_OTHER_TOOLS.split(' ').any(|start| flag.starts_with(start.as_bytes()))
 }
 
 /// The words of a `-Wl,` option.
@@ -211,9 +235,11 @@ mod tests {
             ("c++ --output=app --offload-compress", "app"),
             ("c++ -Wl,-z,now,-o,app -o other", "app"),
             ("c++ -Xlinker --output -Xlinker app", "app"),
+            ("c++ -o app -Xs -options -mllvm -opt-bisect-limit=1 -Xlinker -E", "app"),
         ] {
             let job = Job::from_words(line.split(' ').map(OsString::from)).unwrap();
             assert_eq!(job.named_output(), Path::new(output), "{line}");
+            assert!(!job.only_compiles(), "{line}");
         }
     }
 

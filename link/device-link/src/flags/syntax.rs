@@ -245,11 +245,13 @@ fn split_flag(argument: &OsStr) -> Option<(&OsStr, Option<&OsStr>)> {
 
 /// Replaces each `@FILE` with the arguments in that file.
 pub fn expand_response_files(arguments: &[OsString]) -> Result<Vec<OsString>, UsageError> {
-    expand_with(arguments, |path| {
-        let mut text = Vec::new();
-        File::open(path)?.take(MAX_RESPONSE_BYTES as u64 + 1).read_to_end(&mut text)?;
-        Ok(text)
-    })
+    expand_with(arguments, read_response_file)
+}
+
+pub(crate) fn read_response_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    File::open(path)?.take(MAX_RESPONSE_BYTES as u64 + 1).read_to_end(&mut text)?;
+    Ok(text)
 }
 
 /// [`expand_response_files`], with the files' contents coming from `read`.
