@@ -112,8 +112,19 @@ fn devices(names: &[String], config: &DeviceConfig) -> Result<Vec<Device>, Error
     }
     let mut devices: Vec<Device> = Vec::new();
     for device in found {
-        if devices.iter().all(|known| known.target() != device.target()) {
-            devices.push(device);
+        match devices.iter().find(|known| known.target() == device.target()) {
+            None => devices.push(device),
+            Some(known)
+                if !names.is_empty()
+                    && known.description().opencl != device.description().opencl =>
+            {
+                let cause = format!(
+                    "a file can hold only one build for {}; name it for one interface",
+                    device.target()
+                );
+                return Err(UsageError(cause).into());
+            }
+            Some(_) => {}
         }
     }
     if devices.iter().filter(|device| is_cpu(device)).count() > 1 {

@@ -34,6 +34,7 @@ pub struct Folder<'f> {
     entries: Vec<DirEntry>,
     /// The files that the output has new copies of, within the folder.
     replaced: IndexSet<PathBuf>,
+    is_finished: bool,
 }
 
 fn unreadable(path: &Path, error: io::Error) -> Error {
@@ -59,7 +60,14 @@ impl<'f> Folder<'f> {
             let path = error.path().unwrap_or(input).to_owned();
             unreadable(&path, error.into())
         })?;
-        Ok(Self { input, output, is_in_place, entries, replaced: IndexSet::new() })
+        Ok(Self {
+            input,
+            output,
+            is_in_place,
+            entries,
+            replaced: IndexSet::new(),
+            is_finished: false,
+        })
     }
 
     fn name<'e>(&self, entry: &'e DirEntry) -> &'e Path {
@@ -132,6 +140,15 @@ impl<'f> Folder<'f> {
     /// Brings the `RECORD` of each installed package up to date, and completes a copy of the folder.
     pub fn finish(mut self) -> FolderResult<()> {
         let Some(output) = self.output else { return Ok(()) };
+        self.update_records(output)?;
+        if !self.is_in_place {
+            self.copy_the_rest(output)?;
+        }
+        self.is_finished = true;
+        Ok(())
+    }
+
+    fn update_records(&mut self, output: &Path) -> FolderResult<()> {
         for entry in self.entries.iter().filter(|entry| entry.file_type().is_file()) {
             if entry.path().to_string_lossy().ends_with(SUFFIX)
                 && self.update_record(entry, output)?
@@ -139,9 +156,10 @@ impl<'f> Folder<'f> {
                 self.replaced.insert(self.name(entry).to_owned());
             }
         }
-        if self.is_in_place {
-            return Ok(());
-        }
+        Ok(())
+    }
+
+    fn copy_the_rest(&self, output: &Path) -> FolderResult<()> {
         fs::create_dir_all(output).map_err(|error| unwritable(output, error))?;
         for entry in self.entries.iter().filter(|entry| !self.replaced.contains(self.name(entry))) {
             let (from, to, kind) = (entry.path(), output.join(self.name(entry)), entry.file_type());
@@ -194,7 +212,27 @@ impl<'f> Folder<'f> {
     }
 }
 
-/// A damaged file may, and then gets its warning.
+/// After a failure, a folder is left true to its `RECORD`s, and a copy is left empty for the next try.
+impl Drop for Folder<'_> {
+    fn drop(&mut self) {
+        let (false, Some(output)) = (self.is_finished, self.output) else { return };
+        // The failure that led here is the one to report.
+        if self.is_in_place {
+            let _ = self.update_records(output);
+            return;
+        }
+        for entry in self.entries.iter().rev() {
+            let path = output.join(self.name(entry));
+            let _ = if entry.file_type().is_dir() {
+                fs::remove_dir(path)
+            } else {
+                fs::remove_file(path)
+            };
+        }
+    }
+}
+
+/// True of a damaged file too, so that it gets a warning.
 pub fn may_hold_device_code(source: &Source) -> bool {
     let holds_none = |binary: Binary| {
         let is_sycl = !binary.images.is_empty() || !binary.unlinked.is_empty();

@@ -90,7 +90,7 @@ impl Destination {
 
 /// A `copy` that will replace its original at `path` also keeps the owner and group, as far as this
 /// user may give them. The set-id bits stay only with the ids that they stand for.
-pub fn inherit(copy: &File, original: &Metadata, path: &Path) -> io::Result<()> {
+fn inherit(copy: &File, original: &Metadata, path: &Path) -> io::Result<()> {
     const SET_USER_ID: u32 = 0o4000;
     const SET_GROUP_ID: u32 = 0o2000;
     let identity = |file: &Metadata| (file.dev(), file.ino());

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use fatlink_catalog::{Device, Rebuild};
+use fatlink_catalog::{Decompression, Device, Rebuild, is_linked_at_run_time};
 use fatlink_device_config::DeviceConfig;
 use fatlink_image_format::wheel::is_wheel;
 use fatlink_image_format::words::{bytes, count, join};
@@ -22,7 +22,6 @@ use crate::source::Source;
 use crate::verify::HostFile;
 use crate::wheel::Wheel;
 use crate::{Options, Progress};
-use fatlink_catalog::{Decompression, is_linked_at_run_time};
 
 /// With no `output` it is a dry run, which does all the work in a temporary file.
 pub fn shrink(

@@ -38,6 +38,7 @@ fn a_folder_is_shrunk_in_place_or_into_a_copy_and_no_link_is_written_through() {
     scratch.fatlink().words("shrink env --device H100 --dry-run").succeeds();
     scratch.fatlink().words("shrink env --device MI300X -o env").exits(1);
     scratch.fatlink().words("shrink env --device H100 -o cache").exits(1);
+    scratch.fatlink().words("shrink env --device MI300X -o copy").exits(1);
     scratch.fatlink().words("shrink env --device H100 -o copy").succeeds();
     assert_eq!(snapshot("env"), before);
 

@@ -105,6 +105,17 @@ fn the_advice_of_audit_is_a_command_that_works() {
 }
 
 #[test]
+fn a_strict_run_fails_for_a_file_that_stays_as_it_is() {
+    let scratch = with_library("-O2");
+    let library = scratch.read("lib.so");
+    scratch.write("in/plain.so", &library);
+    scratch.write("in/signed.so", [&library[..], b"a signature"].concat());
+    let said = precompile(&scratch, "in -o out --strict").words(B580).exits(1).stderr;
+    assert_says(&said, "signed.so: it stays as it is");
+    precompile(&scratch, "in -o out").words(B580).succeeds();
+}
+
+#[test]
 fn a_farm_builds_the_same_code() {
     let (farm, [here, there]) = (Farm::default(), ["-O2"; 2].map(with_library));
     precompile(&here, "lib.so -o new.so").words(B580).succeeds();
@@ -129,6 +140,7 @@ fn mistakes_are_named() {
     fs::copy(Dpcpp::default().compile(&case("precompile/kernels.cpp"), "-c"), scratch.path("k.o"))
         .unwrap();
     let cases = [
+        ("lib.so --device A770,A770:opencl", 2, "one interface"),
         ("lib.so --device spir64_gen", 2, "only for one Intel GPU"),
         ("lib.so --device spir64_x86_64,intel_cpu_spr", 2, "several CPUs"),
         ("lib.so --device nvidia_gpu_sm_90", 1, "no code that nvidia_gpu_sm_90 can use"),

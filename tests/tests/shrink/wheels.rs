@@ -102,7 +102,7 @@ fn a_damaged_wheel_is_refused() {
     scratch.write("cut.whl", &bytes[..bytes.len() / 2]);
     assert_says(
         &shrink(&scratch, "cut.whl -o out/").exits(1).stderr,
-        "cut.whl: not a readable wheel",
+        "cut.whl: the wheel is damaged",
     );
     let middle = bytes.len() / 3;
     bytes[middle] ^= 0xff;

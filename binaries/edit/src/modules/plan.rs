@@ -143,11 +143,13 @@ impl<'a> Plan<'a> {
                 .warnings
                 .push(format!("nothing is dropped from {modules} that host code may point into"));
         }
+        if self.groups.is_empty() {
+            return Ok(self.report);
+        }
         let gpus = shrinker
             .config
             .iter()
             .filter(|entry| matches!(entry.family(), Family::Nvidia | Family::Amd));
-        let gpus = gpus.filter(|_| !self.groups.is_empty());
         let devices = Vec::from_iter(
             gpus.filter_map(|entry| Device::named(&entry.name, shrinker.config).ok()),
         );

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use fatlink_catalog::library::{Code, Form};
 use fatlink_catalog::rules::{fitting_members, rebuilt_by_default, usability};
 use fatlink_catalog::{
-    Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, Verdicts, library,
+    Catalog, Device, DeviceCode, Library, Outcome, Runtime, Usability, Verdicts,
+    is_linked_at_run_time, library,
 };
 use fatlink_device_config::{DeviceConfig, Family};
 use fatlink_image_format::layout::target_strings;
@@ -20,7 +21,6 @@ use crate::code::{Action, Keep};
 use crate::error::{FileError, Result};
 use crate::report::{Change, Losses};
 use crate::verify::HostFile;
-use fatlink_catalog::is_linked_at_run_time;
 
 /// A file as the rules see it.
 pub struct JudgedFile {

@@ -66,7 +66,7 @@ fn family(device: &Device) -> Family {
     device.description().entry.family()
 }
 
-/// The plan of each host file, after a hash of the file.
+/// The hash of each host file, and its plan.
 type Plans = Vec<(blake3::Hash, Plan)>;
 
 fn hash(file: &Source) -> Result<blake3::Hash> {
@@ -116,7 +116,9 @@ impl Precompile<'_> {
     ) -> std::result::Result<Precompiled, Error> {
         let failure = |cause: FileError| cause.in_file(input);
         let mut folder = Folder::open(input, output)?;
-        let nearest = output.and_then(|output| output.ancestors().find(|path| path.is_dir()));
+        let whole = output.map(|output| Path::new(".").join(output));
+        let nearest =
+            whole.as_ref().and_then(|output| output.ancestors().find(|path| path.is_dir()));
         let temporary = nearest.map_or_else(std::env::temp_dir, Path::to_owned);
         let mut builds = Builds::new(&temporary).map_err(|error| unwritable(&temporary, error))?;
 
@@ -144,13 +146,13 @@ impl Precompile<'_> {
             let report = self.write(file, destination, copy, &plans, &builds)?;
             Ok((copy.metadata()?.len(), file.len() as u64, report))
         })?;
-        folder.finish()?;
         for (_, (after, before, own)) in &written.members {
             size = if *after == 0 { size } else { size + after - before };
             report.add(own);
         }
         report.warn(written.warnings);
         self.check_strictly(&report).map_err(failure)?;
+        folder.finish()?;
         Ok(Precompiled { output: output.map(Path::to_owned), size_after: Some(size), ..report })
     }
 
@@ -188,6 +190,13 @@ impl Precompile<'_> {
         let foreseen = foresee(builds);
         check_request(plans, &foreseen, self.kernels.is_none())?;
         self.check_strictly(&foreseen)?;
+        // So far each warning is of code that stays as it is, whose kernels are in no count.
+        if self.strict
+            && let Some(warning) = foreseen.warnings.first()
+        {
+            let cause = format!("kernels may still be compiled at run time: {warning}");
+            return Err(FileError::Refused(cause));
+        }
         if is_dry_run {
             return Ok(foreseen);
         }

@@ -136,10 +136,11 @@ impl Plan {
         if !binary.images.is_empty() {
             planner.sycl()?;
         }
-        if !modules.all.is_empty()
-            && request.devices.iter().any(|own| family(own) == Family::Nvidia)
-        {
-            planner.cuda(&modules.all)?;
+        if request.devices.iter().any(|own| family(own) == Family::Nvidia) {
+            planner.plan.others.warn(modules.unread.iter().map(ToString::to_string).collect());
+            if !modules.all.is_empty() {
+                planner.cuda(&modules.all)?;
+            }
         }
         // Hours of compiling should not end in a refusal that can be given now.
         if !planner.plan.changes.is_empty() {
@@ -372,7 +373,7 @@ impl Planner<'_> {
                 let mut planned = Ok(());
                 match choice {
                     Some(Choice::Cubin(_)) => tally.native_before += wanted,
-                    // A fatbin with only variables is loaded too.
+                    // Without a filter, a fatbin with only variables counts: it is loaded too.
                     _ if wanted == 0 && request.kernels.is_some() => {}
                     _ if module.role != Role::Whole => planned = Err(Obstacle::RelocatableCode),
                     None => tally.cannot_run += wanted,

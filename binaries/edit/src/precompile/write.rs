@@ -5,7 +5,6 @@ use std::fs::File;
 use std::path::Path;
 
 use fatlink_catalog::{Decompression, Usability};
-
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::layout::{ImageFormat, target_strings};
 use fatlink_image_format::{Binary, Content, CpuIsa, Image, Modules};

@@ -22,6 +22,7 @@ use crate::{Progress, Step};
 type Zip<'a> = ZipArchive<Reader<'a>>;
 
 pub struct Wheel<'a> {
+    source: &'a Source,
     input: format::Wheel<Reader<'a>>,
     members: Vec<Member>,
     record: Record,
@@ -45,7 +46,7 @@ impl<'a> Wheel<'a> {
             return Err(FileError::Refused(cause.into()));
         }
         let record = Record::read(&mut input, &members)?;
-        Ok(Self { input, members, record, folder, progress })
+        Ok(Self { source, input, members, record, folder, progress })
     }
 
     /// Unpacks the host files, several at a time, and calls `work` with the name and bytes of each.
@@ -108,18 +109,22 @@ impl<'a> Wheel<'a> {
         let (mut zip, record) = (self.input.zip, self.record);
         warnings.extend(path.and_then(|path| record.doubt_about_name(path)));
 
-        let is_changed = !replacements.is_empty();
+        // Another zip file with the same members would have another hash, for no gain.
+        if replacements.is_empty() {
+            self.source.stream(self.source, |chunk| output.write_all(chunk))?;
+            return Ok(Visited { members, warnings });
+        }
         let mut writer = ZipWriter::new(BufWriter::with_capacity(CHUNK_BYTES, &mut *output));
         writer.set_raw_comment(zip.comment().into())?;
         let mut copied = Vec::new();
         for &Member { index, ref name, .. } in &self.members {
             let old = zip.by_index_raw(index)?;
-            if is_changed && record.is_signature(name) {
+            if record.is_signature(name) {
                 warnings.push(format!("{name} is left out, because it signs the old files"));
                 continue;
             }
             copied.push(index);
-            if is_changed && *name == record.name {
+            if *name == record.name {
                 writer.start_file(name, old.options()).map_err(unwritten)?;
                 writer.write_all(&record.to_bytes()?)?;
             } else if let Some(file) = replacements.remove(name) {

@@ -75,6 +75,8 @@ pub fn code(isa: CpuIsa, address: u64, target: u64) -> Option<Vec<u8>> {
     let levels = LEVELS.iter().filter(|(level, _)| *level <= isa);
     let mut checks = Vec::from_iter(levels.flat_map(|(_, checks)| checks.iter().copied()));
     if isa == CpuIsa::IceLakeServer {
+        // WBNOINVD tells it from Tiger Lake, which has CLWB too.
+        checks.push(Check::Has([0x8000_0008, 0], Register::Ebx, &[9]));
         // The driver takes such code on no later processor.
         checks.push(Check::Lacks(EXTENDED, Register::Edx, &[AMX_TILE]));
     }

@@ -161,7 +161,7 @@ pub fn grown_relocations(editor: &Editor) -> Result<Option<usize>> {
     }
 }
 
-pub fn dynamic_tags<'a>(file: &ElfLayout<'a>) -> &'a [Dyn64<LE>] {
+fn dynamic_tags<'a>(file: &ElfLayout<'a>) -> &'a [Dyn64<LE>] {
     let section = file.sections.iter().find(|section| section.kind == elf::SHT_DYNAMIC);
     section.and_then(|section| object::slice_from_all_bytes(section.data).ok()).unwrap_or_default()
 }
