@@ -116,8 +116,9 @@ impl Catalog {
         let has_kernels = |library: &Library| library.kernels.group_count() > 0;
         let is_served =
             libraries.iter().any(|library| has_kernels(library) && is_for_vendor(library));
-        let is_left_out =
-            |library: &Library| is_served && has_kernels(library) && !is_for_vendor(library);
+        let is_left_out = |library: &Library| {
+            is_served && !library.host.is_program && has_kernels(library) && !is_for_vendor(library)
+        };
         libraries.iter().map(|library| is_left_out(library)).collect()
     }
 }

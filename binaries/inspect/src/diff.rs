@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use fatlink_catalog::Device;
 use fatlink_catalog::{Outcome, Runtime, Verdicts};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::build::{Build, Detail};
@@ -118,10 +119,14 @@ fn coverage_change(
     let [old, new] = verdicts.each_ref().map(Verdicts::by_kernel);
     // One reason not to run is no better than another.
     let rank = |outcome: Outcome| outcome.min(Outcome::Unsupported);
+    let [held_before, held_now] = builds.map(|build| FxHashSet::from_iter(build.kernels()));
     let moved = |order| {
-        let both = old
-            .iter()
-            .filter_map(|(kernel, was)| Some((kernel, was.outcome, new.get(kernel)?.outcome)));
+        let both = held_before.intersection(&held_now).map(|&kernel| {
+            // A kernel has no verdict if only files for other vendors' GPUs hold it.
+            let was = old.get(kernel).map_or(Outcome::NoImage, |group| group.outcome);
+            let is = new.get(kernel).map_or(Outcome::NoImage, |group| group.outcome);
+            (kernel, was, is)
+        });
         let kernels = both.filter(|&(_, was, is)| rank(is).cmp(&rank(was)) == order);
         BTreeSet::from_iter(kernels.map(|kernel| kernel.0.to_string())).into_iter().collect()
     };
@@ -197,8 +202,9 @@ impl Diff {
             ("UNSUPPORTED", Right),
             ("MISSING", Right),
         ];
-        let devices =
-            self.devices.iter().filter(|change| change.old != change.new || !change.won.is_empty());
+        let devices = self.devices.iter().filter(|change| {
+            change.old != change.new || !change.won.is_empty() || !change.lost.is_empty()
+        });
         let rows = Vec::from_iter(devices).into_iter().map(|change| {
             let moved = [(&change.won, Tone::Good), (&change.lost, Tone::Attention)];
             let moved = moved.map(|(kernels, tone)| {

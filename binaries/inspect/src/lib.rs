@@ -1,4 +1,4 @@
-//! What a SYCL binary, folder or wheel holds: verdicts, sizes and differences. Files are only read.
+//! What a binary, folder or wheel holds: verdicts, sizes and differences. Files are only read.
 //!
 //! [`listing`] and [`extract`] look at one file through an [`ImageTable`]. [`check`], [`audit`] and
 //! [`diff`] work on a [`Build`], which keeps the facts of all files and none of their code.

@@ -100,6 +100,7 @@ pub fn topic(reason: &Reason) -> Option<String> {
             }
             other => doubt(other),
         },
+        Cause::Relinked(None) => return None,
         Cause::Spirv(_) => "no native code fits, so the driver compiles SPIR-V".to_owned(),
         Cause::Ptx(_) => "no native code fits, so the driver compiles PTX".to_owned(),
         Cause::EmbeddedSpirv(_) => {

@@ -44,8 +44,9 @@ struct Answer<'a> {
 
 pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
     let table = Arc::new(config.load()?);
-    let named =
-        |name: &String| Device::named(name, &table).map_err(|error| UsageError(error.to_string()));
+    let named = |name: &String| {
+        Device::named(name.trim(), &table).map_err(|error| UsageError(error.to_string()))
+    };
     let named = args.devices.iter().map(named).collect::<Result<Vec<_>, _>>()?;
     let input = Input::host_file(&args.file, files::read(&args.file)?);
     let catalog = Catalog::new(vec![Library::read(input, Purpose::Loading, &table)?]);
@@ -53,7 +54,7 @@ pub fn select(args: SelectArgs, config: &ConfigFiles) -> CommandResult {
     let (mut kernels, file) = (BTreeSet::from_iter(catalog.kernels(0)), args.file.display());
     if kernels.is_empty() {
         return Err(anyhow!(
-            "{file} holds no device image with a kernel; `fatlink inspect` says more"
+            "{file} holds no SYCL image with a kernel; `fatlink inspect` says more, and `fatlink check` takes CUDA and HIP too"
         )
         .into());
     }

@@ -113,6 +113,14 @@ fn a_package_may_mix_all_three_and_kernels_of_one_name_do_not_clash() {
         (runtimes, &audit["host_only_files"]),
         (vec!["cuda", "cuda", "hip", "sycl"], &0.into())
     );
+    // A kernel that is named, or was there before, is not left out with its file. Nor is a program.
+    scratch.fatlink().words("check package --device H100 --kernel from_ampere").exits(1);
+    library(&scratch, "before/cuda.so", &[cuda_object("sm_90", "")]);
+    library(&scratch, "before/other.so", &[lone_kernel("other", "sm_90")]);
+    let change = json(&scratch, "diff before package --device H100");
+    assert_eq!(items(&change["devices"][0]["lost"]).count(), 3, "{change:#}");
+    program(&scratch, "program", "", &[lone_kernel("other", "sm_90")]);
+    scratch.fatlink().words("check program package/hip.so --device MI300X").exits(1);
     // With no file for its vendor, nothing is left out.
     scratch.fatlink().words("check package/hip.so package/sycl.so --device H100").exits(1);
 }

@@ -41,6 +41,10 @@ impl Environment {
         }
     }
 
+    pub fn is_in_wheel(&self) -> bool {
+        matches!(self.package, Some(Package::Wheel(_)))
+    }
+
     pub fn admits(&self, other: &Self) -> bool {
         agree(&self.package, &other.package)
             && agree(&self.program, &other.program)

@@ -15,7 +15,12 @@ const WORTHWHILE: u64 = 20;
 /// What `shrink --device` takes out, by the rule that it goes by.
 fn saving_for(build: &Build, device: &Device) -> u64 {
     let (mut saving, used) = (0, build.catalog.outcomes(device, None).used);
+    let left_out = build.catalog.for_other_vendors(device);
     for (number, (file, library)) in build.files.iter().zip(build.catalog.libraries()).enumerate() {
+        // A library for other vendors' GPUs is emptied in a wheel, and stays whole anywhere else.
+        if left_out[number] && !library.host.environment.is_in_wheel() {
+            continue;
+        }
         for (index, image) in library.images().enumerate() {
             if !image.stored().is_sycl() {
                 let is_used = used
@@ -54,7 +59,10 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
     let devices = |test: fn(&OnDevice) -> bool| {
         Vec::from_iter(audit.devices.iter().filter(|tally| test(tally)))
     };
-    let names = |devices: &[&OnDevice]| join(devices.iter().map(|tally| &tally.device), ",");
+    // The compiler takes no setting such as `:opencl`.
+    let names = |devices: &[&OnDevice]| {
+        join(devices.iter().filter_map(|tally| tally.device.split(':').next()), ",")
+    };
 
     let missing = devices(|tally| tally.counts.no_image > tally.for_others);
     // Of equals, the one that the report lists first.

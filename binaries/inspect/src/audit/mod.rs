@@ -26,7 +26,7 @@ const SCHEMA: u32 = 1;
 pub const DETAIL: Detail =
     Detail { fingerprints: false, rivals: false, sizes: true, compression: true };
 
-/// With no `rules`, each file is judged by the runtime that it uses.
+/// With no `runtime`, each file is judged by the runtime that it uses.
 pub fn audit(build: &Build, devices: &[Device], runtime: Option<Runtime>) -> Audit {
     let judge = |device| {
         let verdicts = build.catalog.verdicts(device, runtime);

@@ -1,7 +1,7 @@
 //! Everything that is wrong with a build, one finding for each kernel.
 
 use fatlink_catalog::library::Image;
-use fatlink_catalog::{Cause, Device, Doubt, Outcome, never_linked};
+use fatlink_catalog::{Cause, Device, Doubt, Outcome, Verdicts, never_linked};
 use fatlink_image_format::layout::target_strings::{CPU, EMBEDDED_IR_PREFIX, INTEL_GPU, SPIRV};
 use fatlink_report::reason;
 use indexmap::IndexSet;
@@ -12,6 +12,7 @@ use super::model::{Finding, Options, Problem};
 use super::modules;
 use crate::build::{Build, FileFacts};
 use crate::compare::{self, Likeness};
+use crate::filter::KernelFilter;
 
 pub(super) fn find(build: &Build, options: &Options) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -62,6 +63,7 @@ fn lost_code(build: &Build, file: usize) -> Vec<Finding> {
 fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> {
     let verdicts = build.catalog.verdicts(device, options.runtime);
     let mut findings = modules::warnings(build, device, &verdicts, options);
+    findings.extend(named_but_left_out(build, device, &verdicts, options));
     for group in verdicts.groups.into_iter().filter(|group| !modules::is_tolerated(group, options))
     {
         let why = &group.verdict.reason;
@@ -83,6 +85,35 @@ fn on_device(build: &Build, device: &Device, options: &Options) -> Vec<Finding> 
         };
         for kernel in group.kernels {
             let finding = finding(kind, &[&build.files[group.file]], Some(kernel), reason.clone());
+            findings.push(Finding { device: Some(device.name().to_owned()), ..finding });
+        }
+    }
+    findings
+}
+
+/// The kernels of each `--kernel` that matches only in files for other vendors' GPUs.
+fn named_but_left_out(
+    build: &Build,
+    device: &Device,
+    verdicts: &Verdicts,
+    options: &Options,
+) -> Vec<Finding> {
+    let mut unjudged = KernelFilter::default();
+    for text in &options.kernels.texts {
+        let filter = KernelFilter { texts: vec![text.clone()] };
+        let mut judged = verdicts.groups.iter().flat_map(|group| &group.kernels);
+        if !judged.any(|kernel| filter.keeps(kernel)) {
+            unjudged.texts.push(text.clone());
+        }
+    }
+    if !unjudged.is_set() {
+        return Vec::new();
+    }
+    let why = Predicate(reason::cause(&Cause::NothingInFile, Some(device)));
+    let mut findings = Vec::new();
+    for (index, file) in build.files.iter().enumerate() {
+        for kernel in build.catalog.kernels(index).filter(|kernel| unjudged.keeps(kernel)) {
+            let finding = finding(Problem::NoImage, &[file], Some(kernel), why.clone());
             findings.push(Finding { device: Some(device.name().to_owned()), ..finding });
         }
     }

@@ -56,8 +56,12 @@ pub(super) fn warnings(
         let file = groups[0].file;
         let tolerated = groups.iter().filter(|group| is_tolerated(group, options));
         findings.extend(for_others(build, file, device, tolerated));
+        // With `--native`, each kernel that is compiled is a problem of its own.
+        if options.native {
+            continue;
+        }
         let mut by_version: BTreeMap<_, usize> = BTreeMap::new();
-        for group in groups.iter().filter(|_| !options.native) {
+        for group in groups {
             if let Cause::ModulePtx(_, version) | Cause::Relinked(Some(version)) =
                 group.verdict.reason.cause
             {
@@ -82,7 +86,7 @@ fn for_others<'a>(
     let kernels = groups.flat_map(|group| &group.kernels);
     let reason = format!(
         "some of its kernels are for other GPUs ({} of {}, such as {}); that is right only if the \
-         library never launches them here, and --kernel makes it an error",
+         library never launches them here, and --kernel with --device makes it an error",
         kernels.clone().count(),
         build.files[file].kernels.len(),
         short_name(kernels.min()?)

@@ -23,7 +23,9 @@ pub fn kind(content: &Content) -> Kind {
         Content::Empty => ("empty", "empty", "bin"),
         Content::SpirV => ("spirv", "SPIR-V", "spv"),
         Content::LlvmBitcode => ("llvm-bitcode", "LLVM bitcode", "bc"),
-        Content::IntelGpu(it) if it.is_archive => ("intel-gpu-archive", "Intel GPU archive", "a"),
+        Content::IntelGpu(image) if image.is_archive => {
+            ("intel-gpu-archive", "Intel GPU archive", "a")
+        }
         Content::IntelGpu(_) => ("intel-gpu", "Intel GPU", "elf"),
         Content::Nvidia { container: NvidiaContainer::Fatbin, .. } => {
             ("fatbin", "fatbin", "fatbin")
