@@ -177,8 +177,11 @@ impl Device {
     }
 
     fn check_sub_groups(&self, sizes: &[u32], needs: &Requirements, tally: &mut Tally) {
+        if needs.esimd {
+            return;
+        }
         let offered = self.sub_group_sizes.as_ref();
-        for &required in sizes.iter().filter(|_| !needs.esimd) {
+        for &required in sizes {
             tally.check(offered.map(|sizes| sizes.contains(&required)), || Unmet::SubGroupSize {
                 required,
                 offered: offered.cloned().unwrap_or_default(),

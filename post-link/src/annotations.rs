@@ -152,7 +152,8 @@ impl Annotated {
             mark_positions: lists.into_values().collect(),
             kinds: Note::NAMES.iter().map(|name| module.metadata_kind(name)).collect(),
             listed_kernels,
-            releases: crate::releases_of(&module).unwrap_or_else(|unknown| unknown.releases()),
+            releases: crate::release::releases_of(&module)
+                .unwrap_or_else(|unknown| unknown.releases()),
             module,
         }
     }

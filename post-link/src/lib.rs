@@ -43,7 +43,7 @@ pub use infer::Fp64Use;
 pub use likeness::{KernelComparison, Likeness};
 pub use options::{ArgumentLimits, Emit, IdRange, Options, SpecConstantMode, SplitMode};
 pub use program::Program;
-pub use release::{releases_of, state_release_of_stock_row};
+pub use release::state_release_of_stock_row;
 pub use sharing::{ExportedState, Partition, Shared, Sharing};
 pub use spec_constants::{Scalar, SpecConstant, SpecMember};
 pub use split::{Split, SplitImage, Variant};

@@ -25,7 +25,7 @@ const BYTES_PER_INSTRUCTION: u64 = 64;
 /// What both sides of a cut need may be this part of the smaller side.
 const COPIED_PART: u64 = 13;
 
-/// Of the instructions that unrolling adds, so many cost a back end as much as one that was there.
+/// This many instructions that unrolling adds cost a back end as much as one original instruction.
 const COPIES_PER_INSTRUCTION: u64 = 4;
 
 /// What the loops of `function` that a back end will unroll add to its weight.

@@ -215,8 +215,10 @@ impl<'a> Splice<'a> {
         let (mut lengths, mut writer) = (BitReader::new(lengths), StreamWriter::default());
         let (mut text, mut found) = (Vec::new(), 0);
         for _ in 0..count {
-            let string = rest.split_off(..lengths.vbr(6) as usize).filter(|_| !lengths.overran());
-            let mut string = string.ok_or_else(damaged)?;
+            let mut string = rest.split_off(..lengths.vbr(6) as usize).ok_or_else(damaged)?;
+            if lengths.overran() {
+                return Err(damaged());
+            }
             if string == self.from.command_line {
                 (string, found) = (self.to.command_line, found + 1);
             }

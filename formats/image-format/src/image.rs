@@ -7,8 +7,7 @@ use crate::layout::ImageFormat;
 use crate::module::ModuleMember;
 use crate::sycl_record::{Properties, SyclRecord};
 use crate::{
-    AspectId, Content, PropertySets, PropertyValue, Release, Releases, Requirements,
-    SpecConstantError, SpecConstants,
+    Content, PropertySets, PropertyValue, Releases, Requirements, SpecConstantError, SpecConstants,
 };
 use crate::{compression, names};
 
@@ -204,21 +203,6 @@ impl<'a> Image<'a> {
 
     pub fn requirements(&self) -> Requirements {
         Requirements::from_sets(|name| self.property_set(name), self.releases())
-    }
-
-    /// Its properties for wrapping it anew, with aspects that read the same under `release`. One
-    /// that has no name here or no number there stays unknown.
-    pub fn properties_for(&self, release: Release) -> PropertySets {
-        let mut sets = self.properties();
-        if sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).is_some() {
-            let number = |aspect: AspectId| {
-                aspect.name().and(release.aspect_number(aspect)).unwrap_or(u32::MAX)
-            };
-            let numbers = PropertyValue::u32s(self.requirements().aspects.into_iter().map(number));
-            sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, numbers);
-        }
-        sets.state_release(release);
-        sets
     }
 
     /// Whether it lists kernels without holding their code: marked so by fatlink, or empty.

@@ -105,7 +105,7 @@ impl<'a> Winners<'a> {
         let devices = devices_for(library, fallback);
         let mut winners = Self { library, devices, fallback, kept: Vec::new() };
         let kept = library.kernels.by_group().map(|(group, kernels)| {
-            winners.keep(group, kernels.into_iter().min().filter(|_| reports))
+            winners.keep(group, if reports { kernels.into_iter().min() } else { None })
         });
         winners.kept = kept.collect();
         winners

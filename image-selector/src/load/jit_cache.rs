@@ -15,6 +15,9 @@ use fatlink_catalog::fork::Locked;
 fn compiler_key(libraries: &[PathBuf], cache: &Store) -> Option<Key> {
     /// By all that the key is made from, as making it takes milliseconds.
     static KNOWN: Locked<Vec<(Key, Option<Key>)>> = Locked::new(Vec::new());
+    if libraries.is_empty() {
+        return None;
+    }
     let mut inputs = KeyBuilder::new("jit compiler");
     for library in libraries {
         inputs.add(library.as_os_str().as_bytes());
@@ -26,8 +29,7 @@ fn compiler_key(libraries: &[PathBuf], cache: &Store) -> Option<Key> {
     KNOWN
         .with(|known| known.iter().find(|entry| entry.0 == inputs).map(|entry| entry.1))
         .unwrap_or_else(|| {
-            let key =
-                driver_key(libraries, cache.folder().parent()).filter(|_| !libraries.is_empty());
+            let key = driver_key(libraries, cache.folder().parent());
             KNOWN.with(|known| known.push((inputs, key)));
             key
         })

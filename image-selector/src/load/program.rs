@@ -158,11 +158,11 @@ impl Program {
             let units =
                 members().zip(&slot.key.constants).map(|(code, values)| unit(code, values, device));
             let units = units.collect::<std::result::Result<Vec<_>, _>>()?;
-            let (program, was_cached) = match cache.filter(|_| main.fit.route == Route::Jit) {
-                Some(cache) => {
+            let (program, was_cached) = match cache {
+                Some(cache) if main.fit.route == Route::Jit => {
                     jit_cache::build(&units, device.description(), driver, context, cache)?
                 }
-                None => (driver.build(context, &units)?, false),
+                _ => (driver.build(context, &units)?, false),
             };
             Ok(Arc::new(Loaded {
                 program,

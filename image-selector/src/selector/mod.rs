@@ -104,7 +104,7 @@ impl Selector {
     pub fn library(&self, name: impl AsRef<Path>) -> Result<Self> {
         let name = name.as_ref();
         let is_bare = name.file_name() == Some(name.as_os_str());
-        let resolved = name.canonicalize().ok().filter(|_| !is_bare);
+        let resolved = if is_bare { None } else { name.canonicalize().ok() };
         self.0.source.with(|snapshot| {
             let is_named = |library: &&Arc<Library>| {
                 let is_alias = |alias: &Path| alias == name || is_bare && alias.ends_with(name);

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use fatlink_device_link::driver::Job;
 
-/// The text after these is the user's, and names no feature.
+/// What follows these is a user's macro, path or warning, which may hold any word.
 const WITH_USERS_TEXT: [&str; 10] =
     ["-D", "-U", "-I", "-L", "-B", "-W", "-MF", "-MT", "-isystem", "-iquote"];
 /// A flag with one of these in its name makes the driver or a pass write a file or a report of its

@@ -27,9 +27,10 @@ impl Contents {
             return Self::of(file);
         }
         let contents = Self::of_stream(file.take(limit + 1))?;
-        (contents.len() as u64 <= limit)
-            .then_some(contents)
-            .ok_or(io::ErrorKind::FileTooLarge.into())
+        if contents.len() as u64 > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        Ok(contents)
     }
 
     fn of_stream(mut stream: impl Read) -> io::Result<Self> {

@@ -60,10 +60,13 @@ impl Reader<'_> {
         }
         self.check_metadata_references()?;
         let nodes = Span::new(first..self.module.metadata.len());
+        if self.scope.module_metadata.is_none() {
+            return Ok(nodes);
+        }
         let shared = self.module.metadata[nodes.range()]
             .iter()
             .filter(|node| matches!(node.role, Role::Distinct | Role::Uniqued));
-        for node in shared.filter(|_| self.scope.module_metadata.is_some()) {
+        for node in shared {
             self.check_not_function_local(node.record.operands)?;
         }
         Ok(nodes)
@@ -142,9 +145,11 @@ impl Reader<'_> {
             self.stream.blob.split_at_checked(characters_at as usize).ok_or_else(bad)?;
         let mut lengths = BitReader::new(lengths);
         for _ in 0..count {
-            let string =
-                characters.split_off(..lengths.vbr(6) as usize).filter(|_| !lengths.overran());
-            self.module.add_metadata_string(string.ok_or_else(bad)?);
+            let string = characters.split_off(..lengths.vbr(6) as usize).ok_or_else(bad)?;
+            if lengths.overran() {
+                return Err(bad());
+            }
+            self.module.add_metadata_string(string);
         }
         Ok(())
     }

@@ -79,7 +79,7 @@ fn a_subset_keeps_its_calls_under_new_numbers() {
     let slicer = Slicer::new(&whole);
     let part = Module::parse(slicer.writer().write(&Subset { symbols, ..Subset::default() }));
     let part = part.unwrap();
-    assert_eq!(part.symbols().map(|it| part.name(it)).collect::<Vec<_>>(), ["a", "c"]);
+    assert_eq!(part.symbols().map(|id| part.name(id)).collect::<Vec<_>>(), ["a", "c"]);
     let [caller, callee] = ["a", "c"].map(|name| part.find_symbol(name).unwrap());
     assert_eq!(Graph::new(&part).uses(caller), [callee]);
 }

@@ -33,9 +33,9 @@ pub struct ModuleMember<'a> {
 #[derive(Clone, Debug)]
 enum Storage<'a> {
     Plain,
-    /// After the offset of the fatbin.
+    /// The number is the offset of the fatbin.
     InFatbin(u64, Member<'a>),
-    /// After the offset of the bundle.
+    /// The number is the offset of the bundle.
     InBundle(u64, Compressed<'a>, Range<usize>, Arc<Expanded>),
 }
 

@@ -110,7 +110,7 @@ impl Cuda {
         let mut value = 0;
         // SAFETY: writes one integer.
         let status = unsafe { (self.api.cuDeviceGetAttribute)(&mut value, attribute, self.id) };
-        u32::try_from(value).ok().filter(|_| status == 0)
+        if status == 0 { u32::try_from(value).ok() } else { None }
     }
 
     /// The newest CUDA release that the driver supports: 12090 is 12.9.

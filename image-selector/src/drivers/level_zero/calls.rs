@@ -159,7 +159,9 @@ impl LevelZero {
 /// Bytes are asked for twice: for the size, then for the bytes.
 fn bytes(ask: impl Fn(*mut usize, *mut u8) -> u32) -> Option<Vec<u8>> {
     let mut size = 0;
-    (ask(&mut size, null_mut()) == 0 && size > 0).then_some(())?;
+    if ask(&mut size, null_mut()) != 0 || size == 0 {
+        return None;
+    }
     let mut bytes = vec![0; size];
     (ask(&mut size, bytes.as_mut_ptr()) == 0).then_some(bytes)
 }

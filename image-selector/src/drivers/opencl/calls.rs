@@ -76,7 +76,9 @@ fn check(call: &str, status: i32) -> Result<(), DriverError> {
 /// OpenCL's queries are called twice: for the size, then for the bytes.
 fn query(ask: impl Fn(usize, *mut u8, *mut usize) -> i32) -> Option<Vec<u8>> {
     let mut size = 0;
-    (ask(0, null_mut(), &mut size) == 0).then_some(())?;
+    if ask(0, null_mut(), &mut size) != 0 {
+        return None;
+    }
     let mut bytes = vec![0; size];
     (size == 0 || ask(size, bytes.as_mut_ptr(), null_mut()) == 0).then_some(bytes)
 }

@@ -121,7 +121,7 @@ fn describe(device: &OpenCl, table: &DeviceConfig) -> Description {
     let item_sizes = sizes(cl::MAX_WORK_ITEM_SIZES).and_then(|all| all.first_chunk().copied());
     entry.max_work_item_sizes = item_sizes.map(|sizes| sizes.map(|size| size as u64));
     // The CPU driver reports a limit, and runs kernels far over it.
-    let limit = device.number(cl::MAX_PARAMETER_SIZE).filter(|_| !is_cpu);
+    let limit = if is_cpu { None } else { device.number(cl::MAX_PARAMETER_SIZE) };
     entry.max_argument_bytes = limit.and_then(|bytes| u32::try_from(bytes).ok());
 
     let (name, driver_version) = (device.text(cl::NAME), device.text(cl::DRIVER_VERSION));

@@ -12,7 +12,7 @@ use super::look_ahead::idle_processors;
 use super::seats::{Seat, Seats};
 use crate::process::ancestors;
 
-/// The load is read so often, since other processes wake up for a moment on an idle machine too.
+/// The load is read several times, since processes wake up for a moment on an idle machine too.
 const LOAD_SAMPLES: usize = 5;
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(2);
 

@@ -218,7 +218,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// `None` if there is no early host pass to keep. Nothing runs afterwards.
+    /// `None` if there is no early host pass to keep, and then every pass has been stopped.
     fn finish_early_host(&mut self, real: &Integration) -> Result<Option<Ended>> {
         let EarlyHost::Started { integration, package, ended } =
             mem::replace(&mut self.early, EarlyHost::None)
@@ -259,7 +259,7 @@ impl<'a> Run<'a> {
         let Some(job) = job else { return Ok(()) };
         let output = self.processes.run_at_once(job)?;
         if !output.status.success() || !output.stdout.is_empty() || !output.stderr.is_empty() {
-            bail!("{} had something to say", job.name());
+            bail!("{} failed or printed a message", job.name());
         }
         Ok(())
     }

@@ -115,7 +115,9 @@ fn competes(own: &TargetImages, other: &TargetImages) -> bool {
 impl TargetImages<'_> {
     /// The only devices on which the runtime uses these images, if it is told.
     fn devices(&self) -> Option<Vec<&str>> {
-        let properties = &self.images.first()?.properties;
+        // One that yields has been released from its device.
+        let image = self.images.iter().find(|image| !matches!(image.listing, Listing::Yielding))?;
+        let properties = &image.properties;
         let members = properties.get(names::IMAGE_FACTS, names::MEMBERS);
         let named = members.or(properties.get(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET));
         Some(named.and_then(PropertyValue::as_str)?.split(',').collect())

@@ -226,13 +226,13 @@ impl Build<'_> {
                 let parts = others.iter().map(|other| other.among(&self.targets)).chain([image]);
                 let parts: Option<Vec<_>> = parts.map(|part| self.code(part)).collect();
                 let Some(mut parts) = parts else { return self.check(output) };
-                let code = match container.filter(|_| !image.is_placeholder()) {
+                let code = match container {
                     // zstd gains more on plain members.
-                    Some(container) => container
+                    Some(container) if !image.is_placeholder() => container
                         .join(&parts, options.compression.is_none())
                         .with_context(|| format!("{} for {name}", name_kernels(&image.symbols)))?
                         .into(),
-                    None => parts.swap_remove(0),
+                    _ => parts.swap_remove(0),
                 };
                 images.push(Image {
                     format: description.format,

@@ -120,7 +120,8 @@ fn sycl_options<'a>(
 ) -> impl Iterator<Item = &'a str> {
     values(job, flag).filter_map(move |value| {
         let value = value.strip_prefix("sycl:")?;
-        match value.split_once('=').filter(|_| !value.starts_with('-')) {
+        match value.split_once('=') {
+            _ if value.starts_with('-') => Some(value),
             None => Some(value),
             Some(("", options)) => Some(options),
             Some((triple, options)) if Triple::parse(triple).architecture == architecture => {
@@ -297,10 +298,10 @@ fn unserved(job: &Job, planned: &[TargetPlan]) -> Vec<TargetPlan> {
         let target = Triple::parse(triple).architecture;
         let is_served = target == Family::Spirv.runtime_target()
             || planned.iter().any(|known| known.description.target == target);
-        let mut plan = planned
-            .first()
-            .filter(|_| !is_served && Triple::parse(triple).family().is_some())?
-            .clone();
+        if is_served || Triple::parse(triple).family().is_none() {
+            return None;
+        }
+        let mut plan = planned.first()?.clone();
         plan.modules.sources.iter_mut().for_each(|source| source.targets = vec![triple.into()]);
         let description = wrap::Description { target: target.into(), ..<_>::default() };
         Some(TargetPlan { steps: Vec::new(), description, ..plan })

@@ -66,7 +66,7 @@ impl IrImage {
     /// A module with no entry point still gives one image. It matters only if the host may copy
     /// to a device global in it, or if it is a library that the runtime links.
     pub fn is_used(&self) -> bool {
-        let sets = ["SYCL/device globals", names::EXPORTED_SYMBOLS];
+        let sets = [names::DEVICE_GLOBALS, names::EXPORTED_SYMBOLS];
         !self.symbols.is_empty()
             || sets.iter().any(|set| self.properties.set(set).is_some_and(|keys| !keys.is_empty()))
     }
