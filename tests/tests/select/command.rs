@@ -105,6 +105,6 @@ fn flags_keys_and_statuses_stay_as_they_are() {
     assert!(select("app.o --device A707", 2).stderr.contains("did you mean `Arc A770`?"));
     assert!(select("app.o --device intel_gpu_dg", 2).stderr.contains("did you mean"));
     assert!(select("new.yaml --device spir64", 1).stderr.contains("new.yaml: offset 0x0"));
-    assert!(select("/bin/sh --device spir64", 1).stderr.contains("holds no device image"));
+    assert!(select("/bin/sh --device spir64", 1).stderr.contains("holds no SYCL image"));
     assert!(select("app.o --device spir64 --kernel zzz", 1).stderr.contains("no kernel"));
 }
