@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use fatlink_bitcode::{Target, retarget};
+use fatlink_bitcode::{Module, Target, retarget};
 use fatlink_device_link::driver::Job;
 use memchr::memmem;
 
@@ -38,6 +38,8 @@ pub enum Obstacle {
     PragmaMayNameTarget,
     #[error("a kernel takes a kernel_handler, whose code depends on the triple")]
     KernelHandler,
+    #[error("the code records a place in a header, whose number depends on the target's macros")]
+    PlaceInHeader,
     #[error("a diagnostic names the triple")]
     MessageNamesTriple,
     #[error("{0}")]
@@ -91,8 +93,29 @@ pub fn derive(donor: &Job, taker: &Job, written: &Written) -> Result<Vec<u8>, Ob
             return Err(Obstacle::MessageNamesTriple);
         }
     }
-    retarget(written.bitcode, target(donor), target(taker))
-        .map_err(|error| Obstacle::Bitcode(error.to_string()))
+    let unreadable = |error: fatlink_bitcode::Error| Obstacle::Bitcode(error.to_string());
+    if (triple(donor), macro_bytes(donor)) != (triple(taker), macro_bytes(taker))
+        && may_record_place_in_header(&Module::parse(written.bitcode).map_err(unreadable)?, donor)
+    {
+        return Err(Obstacle::PlaceInHeader);
+    }
+    retarget(written.bitcode, target(donor), target(taker)).map_err(unreadable)
+}
+
+fn macro_bytes(pass: &Job) -> usize {
+    pass.values(&format!("-D{TARGET_MACRO}")).map(|name| name.len()).sum()
+}
+
+/// `!srcloc` is an offset into all the text that the compiler has read: the source file, then the
+/// macros that it predefines, then the headers. Inline assembly has one, and before DPC++ 2025.3
+/// so has each function.
+fn may_record_place_in_header(module: &Module, pass: &Job) -> bool {
+    let Some(kind) = module.metadata_kind("srcloc") else { return false };
+    let source = pass.arguments.last().and_then(|name| std::fs::metadata(name).ok());
+    let in_source = 0..=source.map_or(0, |source| source.len() as i64);
+    let nodes = module.symbols().filter_map(|symbol| module.attachment(symbol, kind));
+    let mut places = nodes.filter_map(|node| module.metadata_integer(*module.tuple(node).first()?));
+    module.has_inline_assembly() || places.any(|place| !in_source.contains(&place))
 }
 
 pub fn triple(pass: &Job) -> &str {

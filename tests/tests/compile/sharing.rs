@@ -54,6 +54,23 @@ fn a_target_macro_gets_separate_passes_wherever_it_hides() {
 }
 
 #[test]
+fn code_from_a_header_is_shared_only_where_the_bitcode_does_not_number_its_place() {
+    for release in RELEASES {
+        let scratch = Scratch::with(Dpcpp(release));
+        write_source(&scratch, "", BODY);
+        scratch.write("kernel.h", scratch.read("a.cpp"));
+        scratch.write("a.cpp", "#include \"kernel.h\"");
+        assert_passes(&scratch, &format!("{TWO_GPUS} a.cpp"), 1);
+        let count = if release < "2025.3" { 2 } else { 1 };
+        assert_passes(&scratch, &format!("{GPU_AND_JIT} a.cpp"), count);
+
+        scratch.write("pause.h", "inline void pause() { asm volatile(\"\"); }");
+        write_source(&scratch, "#include \"pause.h\"", "pause();");
+        assert_passes(&scratch, &format!("{GPU_AND_JIT} a.cpp"), 2);
+    }
+}
+
+#[test]
 fn a_flag_that_was_not_tried_and_another_vendor_get_their_own_passes() {
     let scratch = Scratch::default();
     write_source(&scratch, "", BODY);

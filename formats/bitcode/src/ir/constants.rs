@@ -83,6 +83,10 @@ impl Module {
         }
     }
 
+    pub fn has_inline_assembly(&self) -> bool {
+        self.constants.iter().any(|constant| constant.record.code == constant::INLINEASM)
+    }
+
     pub fn constant_type(&self, id: ConstantId) -> TypeId {
         self.constants[id.index()].ty
     }
