@@ -126,6 +126,13 @@ impl Spool {
         Ok(bytes)
     }
 
+    /// Like [`Self::store`], but in parts that are small enough to be read at once.
+    pub fn extents(&self, bytes: &[u8]) -> io::Result<Extents<'static>> {
+        let mut writer = self.writer();
+        writer.write_all(bytes)?;
+        Ok(writer.written)
+    }
+
     /// Any number of threads may each have one.
     pub fn writer(&self) -> SpoolWriter<'_> {
         SpoolWriter { spool: self, written: Extents::default() }

@@ -208,23 +208,14 @@ impl<'a> Splice<'a> {
 
     /// The blob holds the lengths of the strings and, from the offset that is returned, their text.
     fn metadata_strings(&self) -> Result<(Vec<u8>, u64)> {
-        let damaged = || Error::damaged("metadata strings lie outside their record");
-        let &[count, offset] = &self.reader.operands[..] else { return Err(damaged()) };
-        let (lengths, mut rest) =
-            self.reader.blob.split_at_checked(offset as usize).ok_or_else(damaged)?;
-        let (mut lengths, mut writer) = (BitReader::new(lengths), StreamWriter::default());
-        let (mut text, mut found) = (Vec::new(), 0);
-        for _ in 0..count {
-            let mut string = rest.split_off(..lengths.vbr(6) as usize).ok_or_else(damaged)?;
-            if lengths.overran() {
-                return Err(damaged());
-            }
+        let (mut writer, mut text, mut found) = (StreamWriter::default(), Vec::new(), 0);
+        self.reader.metadata_strings(|mut string| {
             if string == self.from.command_line {
                 (string, found) = (self.to.command_line, found + 1);
             }
             writer.vbr(string.len() as u64, 6);
             text.extend_from_slice(string);
-        }
+        })?;
         expect(found == 1, "another command line in its debug info")?;
         let lengths = writer.finish();
         Ok(([lengths, &text].concat(), lengths.len() as u64))

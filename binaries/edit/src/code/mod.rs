@@ -204,7 +204,7 @@ impl<'a> Encoder<'_, 'a> {
         let extents = match frame {
             Some(frame) => frame,
             None if is_unchanged => Extent::Input(image.stored).into(),
-            None => self.spooled(&code)?,
+            None => self.spool.extents(&code)?,
         };
         Ok(Blob { extents, is_unchanged, is_trimmed, is_compressed })
     }
@@ -215,15 +215,9 @@ impl<'a> Encoder<'_, 'a> {
         let extents = if is_compressed {
             self.compress(&mut CCtx::create(), code)?
         } else {
-            self.spooled(code)?
+            self.spool.extents(code)?
         };
         Ok(Blob { extents, is_unchanged: false, is_trimmed: false, is_compressed })
-    }
-
-    fn spooled(&self, code: &[u8]) -> io::Result<Extents<'a>> {
-        let mut spooled = self.spool.writer();
-        spooled.write_all(code)?;
-        Ok(spooled.written)
     }
 
     /// One frame that states the size of its content, which is all that the runtime reads.

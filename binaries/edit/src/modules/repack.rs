@@ -1,7 +1,5 @@
 //! Makes a module anew from the members that stay, compressed as far as its runtime is sure to read.
 
-use std::io::Write;
-
 use fatlink_image_format::Binary;
 use fatlink_image_format::fatbin::{self, Fatbin, Kind, Member, Packing};
 use fatlink_image_format::module::{Container, Module};
@@ -92,12 +90,6 @@ impl<'p> Packer<'p> {
         Ok(Repacked { module, pin, kept: kept.to_vec(), content, is_changed: true })
     }
 
-    fn spooled(&self, bytes: &[u8]) -> Result<Extents<'static>> {
-        let mut writer = self.spool.writer();
-        writer.write_all(bytes)?;
-        Ok(writer.written)
-    }
-
     fn fatbin<'a>(
         &self,
         fatbin: &Fatbin<'a>,
@@ -112,7 +104,7 @@ impl<'p> Packer<'p> {
         let stored = |member: &&Member<'a>| {
             let is_wanted = compresses && member.loadable().is_some();
             match is_wanted.then(|| member.compress(packing, self.options.level)).flatten() {
-                Some(bytes) => self.spooled(&bytes),
+                Some(bytes) => Ok(self.spool.extents(&bytes)?),
                 None => Ok(Extent::Input(member.bytes).into()),
             }
         };
@@ -147,6 +139,6 @@ impl<'p> Packer<'p> {
         let new = offload_bundle::write(&entries);
         let compressed =
             version.and_then(|version| offload_bundle::compress(&new, version, self.options.level));
-        self.spooled(compressed.as_ref().unwrap_or(&new)).map(Some)
+        Ok(Some(self.spool.extents(compressed.as_ref().unwrap_or(&new))?))
     }
 }

@@ -4,7 +4,7 @@ use crate::ir::metadata::Role;
 use crate::ir::{Record, Span};
 use crate::operand::Class;
 use crate::schema::{self, Shape};
-use crate::stream::{BitReader, Block};
+use crate::stream::Block;
 use crate::{Error, Result};
 
 impl Reader<'_> {
@@ -27,7 +27,9 @@ impl Reader<'_> {
         while let Some(code) = self.stream.next_record(&mut block)? {
             let in_module = self.scope.module_metadata.is_none();
             match code {
-                metadata::STRINGS => self.metadata_strings()?,
+                metadata::STRINGS => self
+                    .stream
+                    .metadata_strings(|string| _ = self.module.add_metadata_string(string))?,
                 metadata::INDEX_OFFSET | metadata::INDEX => {}
                 metadata::NAME if in_module => list_name = Some(text(&self.stream.operands)?),
                 metadata::NAMED_NODE if in_module => {
@@ -134,23 +136,6 @@ impl Reader<'_> {
             _ => Role::Uniqued,
         };
         self.module.add_node(role, record);
-        Ok(())
-    }
-
-    /// The blob holds the lengths as a bitstream, then the characters.
-    fn metadata_strings(&mut self) -> Result<()> {
-        let bad = || Error::damaged("metadata strings do not fit their record");
-        let [count, characters_at] = self.stream.operands[..] else { return Err(bad()) };
-        let (lengths, mut characters) =
-            self.stream.blob.split_at_checked(characters_at as usize).ok_or_else(bad)?;
-        let mut lengths = BitReader::new(lengths);
-        for _ in 0..count {
-            let string = characters.split_off(..lengths.vbr(6) as usize).ok_or_else(bad)?;
-            if lengths.overran() {
-                return Err(bad());
-            }
-            self.module.add_metadata_string(string);
-        }
         Ok(())
     }
 }

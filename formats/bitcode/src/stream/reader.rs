@@ -83,6 +83,22 @@ impl<'a> StreamReader<'a> {
         self.bits.position
     }
 
+    /// The strings of the last record, whose blob holds their lengths as a bitstream, then their text.
+    pub fn metadata_strings(&self, mut each: impl FnMut(&'a [u8])) -> Result<()> {
+        let bad = || Error::damaged("metadata strings do not fit their record");
+        let [count, text_at] = self.operands[..] else { return Err(bad()) };
+        let (lengths, mut text) = self.blob.split_at_checked(text_at as usize).ok_or_else(bad)?;
+        let mut lengths = BitReader::new(lengths);
+        for _ in 0..count {
+            let string = text.split_off(..lengths.vbr(6) as usize).ok_or_else(bad)?;
+            if lengths.overran() {
+                return Err(bad());
+            }
+            each(string);
+        }
+        Ok(())
+    }
+
     pub fn next_top_level(&mut self) -> Result<Option<Block>> {
         // Archives and sections pad their members.
         if self.bits.bytes[self.byte_offset()..].iter().all(|&byte| matches!(byte, 0 | b'\n')) {
