@@ -32,6 +32,9 @@ pub struct PrecompileArgs {
     /// Compile only the images with a kernel whose name holds this; may be repeated
     #[arg(long, value_name = "TEXT")]
     kernel: Vec<String>,
+    /// List new Intel GPU code once for all GPUs, and not by name; it then fails on other vendors' OpenCL GPUs
+    #[arg(long)]
+    unrestricted: bool,
     /// Leave the new code uncompressed
     #[arg(long)]
     no_compress: bool,
@@ -73,6 +76,7 @@ pub fn precompile(args: PrecompileArgs, config: &ConfigFiles) -> CommandResult {
             devices: &devices(&args.device, config)?,
             kernels: if filter.is_set() { Some(&keeps) } else { None },
             compress: !args.no_compress,
+            unrestricted: args.unrestricted,
             release: args.dpcpp_release,
             strict: args.run.strict,
             config,

@@ -40,10 +40,7 @@ impl<'a> Gpu<'a> {
     pub fn command(self, scratch: &Scratch, program: impl AsRef<Path>) -> Command {
         let folder = toolchain_part("gpu-driver");
         let libraries = folder.join(if self.compiles { "lib" } else { "lib-without-compiler" });
-        // The driver needs a newer C library than the system may have, so it brings its own.
-        let mut command = scratch.command(libraries.join("ld-linux-x86-64.so.2"));
-        let path = env::join_paths([libraries, Dpcpp::default().root().join("lib")]).unwrap();
-        command.arg("--library-path").arg(path).arg(scratch.path(program));
+        let mut command = with_libraries(scratch, libraries, program.as_ref());
         // Slices, sub-slices and execution units, of which the GPU must be able to have so many.
         let is_small = ["rkl", "adl-s", "adl-n"].contains(&self.name);
         let selector = match self.api {
@@ -72,6 +69,30 @@ impl<'a> Gpu<'a> {
         command.args(libraries.iter().map(|library| scratch.path(library)));
         command
     }
+}
+
+/// Runs `program` on another vendor's OpenCL GPU: Mesa's driver, which executes on the CPU.
+pub fn on_mesa(scratch: &Scratch, program: &str) -> Command {
+    let files = toolchain_part("mesa").join("files");
+    let mut command =
+        with_libraries(scratch, files.join("usr/lib/x86_64-linux-gnu"), program.as_ref());
+    // The compiler's own sycl.conf admits only Intel's OpenCL devices. The runtime's wheels have none.
+    command.current_dir(&files).env("OCL_ICD_VENDORS", files.join("etc/OpenCL/vendors")).envs([
+        ("SYCL_CONFIG_FILE_NAME", "/dev/null"),
+        ("ONEAPI_DEVICE_SELECTOR", "opencl:gpu"),
+        ("RUSTICL_ENABLE", "llvmpipe"),
+        ("RUSTICL_DEVICE_TYPE", "gpu"),
+        ("MESA_SHADER_CACHE_DISABLE", "true"),
+    ]);
+    command
+}
+
+/// A driver needs a newer C library than the system may have, so it brings its own.
+fn with_libraries(scratch: &Scratch, libraries: PathBuf, program: &Path) -> Command {
+    let mut command = scratch.command(libraries.join("ld-linux-x86-64.so.2"));
+    let path = env::join_paths([libraries, scratch.dpcpp().root().join("lib")]).unwrap();
+    command.arg("--library-path").arg(path).arg(scratch.path(program));
+    command
 }
 
 /// The program behind [`Gpu::create_kernels`]. It also runs on the CPU device.

@@ -1,7 +1,7 @@
 //! Running a command and judging how it ended.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 #[derive(Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Ran {
@@ -99,4 +99,14 @@ pub fn median_seconds(runs: usize, mut work: impl FnMut()) -> f64 {
     let mut times: Vec<f64> = (0..runs).map(time).collect();
     times.sort_by(f64::total_cmp);
     times[runs / 2]
+}
+
+/// Waits for what another process is to bring about.
+#[track_caller]
+pub fn eventually(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

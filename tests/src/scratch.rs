@@ -24,6 +24,10 @@ impl Scratch {
         Self { folder: tempfile::tempdir().unwrap(), dpcpp }
     }
 
+    pub fn dpcpp(&self) -> Dpcpp {
+        self.dpcpp
+    }
+
     pub fn root(&self) -> &Path {
         self.folder.path()
     }
@@ -93,6 +97,13 @@ impl Scratch {
     /// A program that was built in this folder.
     pub fn program(&self, name: &str) -> Command {
         self.command(self.path(name))
+    }
+
+    /// Whether `command`, which runs a SYCL program, gives the driver SPIR-V to compile.
+    pub fn compiles_spirv(&self, mut command: Command) -> bool {
+        let variable = if self.dpcpp.0 < "2025" { "SYCL_PI_TRACE" } else { "SYCL_UR_TRACE" };
+        let trace = command.env(variable, "2").succeeds().stdout;
+        trace.contains("urProgramCreateWithIL") || trace.contains("piProgramCreate(")
     }
 
     pub fn fatlink(&self) -> Command {

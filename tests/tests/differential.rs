@@ -113,10 +113,7 @@ fn precompiled(program: &Program, build: &Build) -> Result<(), Failed> {
     let expected = STILL_JIT.iter().filter(|(name, _)| *name == program.name);
     assert_eq!(reasons, Vec::from_iter(expected.map(|(_, reason)| *reason)), "{report}");
 
-    let variable = if build.dpcpp.0 < "2025" { "SYCL_PI_TRACE" } else { "SYCL_UR_TRACE" };
-    let trace = scratch.program("a.out").env(variable, "2").succeeds().stdout;
-    let compiles = trace.contains("urProgramCreateWithIL") || trace.contains("piProgramCreate(");
-    assert_eq!(compiles, !reasons.is_empty());
+    assert_eq!(scratch.compiles_spirv(scratch.program("a.out")), !reasons.is_empty());
     Ok(())
 }
 

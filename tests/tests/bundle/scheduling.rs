@@ -6,10 +6,10 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{ptr, thread};
 
-use fatlink_tests::{Run, Scratch, fatlink_binary};
+use fatlink_tests::{Run, Scratch, eventually, fatlink_binary};
 
 use crate::{assert_says, bundle, table, with_opencl_kernels};
 
@@ -42,14 +42,6 @@ fn most_at_once(scratch: &Scratch, command: &mut Command) -> i32 {
 
 fn is_empty(folder: &Path) -> bool {
     fs::read_dir(folder).unwrap().next().is_none()
-}
-
-fn eventually(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
-        thread::sleep(Duration::from_millis(20));
-    }
 }
 
 #[test]

@@ -20,9 +20,7 @@ fn precompiled(build: &Build, march: &str) -> Scratch {
 /// Whether `a.out` needs the driver's compiler. It must print what the stock program does.
 fn compiles(scratch: &Scratch, build: &Build) -> bool {
     assert_eq!(scratch.program("a.out").succeeds().stdout, build.stock_output(""));
-    let variable = if build.dpcpp.0 < "2025" { "SYCL_PI_TRACE" } else { "SYCL_UR_TRACE" };
-    let trace = scratch.program("a.out").env(variable, "2").succeeds().stdout;
-    trace.contains("urProgramCreateWithIL") || trace.contains("piProgramCreate(")
+    scratch.compiles_spirv(scratch.program("a.out"))
 }
 
 #[test]

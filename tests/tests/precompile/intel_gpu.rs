@@ -1,6 +1,6 @@
 //! What Intel's GPU driver makes of the copy, on the named GPUs and on others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fatlink_image_format::{Binary, intel_gpu_members};
 use fatlink_tests::gpu_driver::Api;
@@ -82,18 +82,24 @@ fn other_gpus_compile_what_they_did_before() {
 }
 
 #[test]
-fn a_second_gpu_joins_the_same_images_and_a_kernel_that_it_cannot_run_costs_nothing() {
-    let scratch = with_library("-O2");
-    precompile(&scratch, &format!("lib.so -o one.so {B580}")).succeeds();
-    let tally = &report(&scratch, "one.so -o two.so --device intel_gpu_acm_g10")["devices"][0];
-    assert_eq!([&tally["precompiled"], &tally["cannot_run"]], [2, 1]);
-    assert_eq!(Binary::read(&scratch.read("two.so")).unwrap().images.len(), 6);
-    assert_eq!(native(&scratch, "two.so"), 3);
-    assert_eq!(created(&scratch, Gpu::new("acm-g10").without_compiler(), "two.so"), 2);
+fn a_second_gpu_joins_the_same_code_and_a_kernel_that_it_cannot_run_costs_nothing() {
+    for (flag, images) in [("", 8), ("--unrestricted", 6)] {
+        let scratch = with_library("-O2");
+        precompile(&scratch, &format!("lib.so -o one.so {B580} {flag}")).succeeds();
+        let second = report(&scratch, "one.so -o two.so --device intel_gpu_acm_g10");
+        let tally = &second["devices"][0];
+        assert_eq!([&tally["precompiled"], &tally["cannot_run"], &second["builds"]], [2, 1, 2]);
+        let bytes = scratch.read("two.so");
+        let listed = Binary::read(&bytes).unwrap().images;
+        let places = BTreeSet::from_iter(listed.iter().map(|image| image.offset));
+        assert_eq!((listed.len(), places.len()), (images, 6));
+        assert_eq!(native(&scratch, "two.so"), 3);
+        assert_eq!(created(&scratch, Gpu::new("acm-g10").without_compiler(), "two.so"), 2);
 
-    let again = report(&scratch, &format!("two.so -o three.so {B580}"));
-    assert_eq!([&again["devices"][0]["native_before"], &again["builds"]], [3, 0]);
-    assert!(scratch.read("three.so") == scratch.read("two.so"));
+        let again = report(&scratch, &format!("two.so -o three.so {B580}"));
+        assert_eq!([&again["devices"][0]["native_before"], &again["builds"]], [3, 0]);
+        assert!(scratch.read("three.so") == bytes);
+    }
 }
 
 #[test]
@@ -123,8 +129,8 @@ fn code_for_another_gpu_gets_company_and_stays_native() {
             .succeeds();
         assert_eq!(created(&scratch, Gpu::new("pvc").without_compiler(), "new.so"), 3, "{targets}");
         assert_eq!(created(&scratch, Gpu::new("ptl-h"), "new.so"), 3, "{targets}");
+        assert_eq!(native(&scratch, "new.so"), 3, "{targets}");
         if targets == ways[0] {
-            assert_eq!(native(&scratch, "new.so"), 3);
             let jit = compiled_by_driver(&scratch, Gpu::new("bmg-g21"), "lib.so");
             assert!(jit == stored_code(&scratch, "new.so", "64.20.1.0"));
         }

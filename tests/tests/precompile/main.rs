@@ -6,6 +6,7 @@ mod cpu;
 mod files;
 mod intel_gpu;
 mod nvidia;
+mod restriction;
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;

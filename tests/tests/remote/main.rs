@@ -6,12 +6,11 @@ mod protocol;
 mod proxy;
 mod results;
 
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use fatlink_tests::{Run, Scratch, fatlink_binary};
+use fatlink_tests::{Run, Scratch, eventually, fatlink_binary};
 
 const CACHE: &str = "FATLINK_REMOTE_CACHE";
 const EXECUTOR: &str = "FATLINK_REMOTE_EXECUTOR";
@@ -125,13 +124,4 @@ fn quiet(runs: [u64; 2]) -> (String, [u64; 2]) {
 fn assert_one_warning(said: &str, part: &str) {
     let is_one = said.starts_with("fatlink: warning: the remote ") && said.lines().count() == 1;
     assert!(is_one && said.contains(part), "expected one warning with {part:?}:\n{said}");
-}
-
-#[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
-        thread::sleep(Duration::from_millis(20));
-    }
 }

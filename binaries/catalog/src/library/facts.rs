@@ -17,6 +17,8 @@ pub struct Facts {
     pub label: Label,
     /// The one architecture on which the SYCL runtime uses the image.
     pub compile_target: Option<String>,
+    /// Whether the image is for a runtime that is too old to mind that.
+    pub is_target_ignored: bool,
     pub requirements: Requirements,
     pub linkage: Linkage,
     pub stored_bytes: usize,
@@ -65,6 +67,8 @@ impl Facts {
 
         Self {
             label: Label::of(image, table),
+            is_target_ignored: compile_target.is_some()
+                && !image.releases().iter().any(|release| release.minds_compile_target),
             compile_target: compile_target.and_then(|value| value.as_str().map(str::to_owned)),
             requirements: image.requirements(),
             linkage: Linkage::of(image),

@@ -32,7 +32,8 @@ pub fn runtime_accepts(image: &Image, device: &Description) -> bool {
         }
     };
     family_on(image, device).is_some()
-        && image.facts().compile_target.as_ref().is_none_or(is_device)
+        && (image.facts().is_target_ignored
+            || image.facts().compile_target.as_ref().is_none_or(is_device))
         && !is_hidden(image, device)
 }
 

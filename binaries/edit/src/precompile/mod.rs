@@ -50,6 +50,8 @@ pub struct Precompile<'p> {
     /// If it is given, only the images are compiled that have a kernel which passes it.
     pub kernels: Option<&'p (dyn Fn(&str) -> bool + Sync)>,
     pub compress: bool,
+    /// Whether new Intel GPU images go to every GPU. That fails on other vendors' OpenCL GPUs.
+    pub unrestricted: bool,
     /// The oldest runtime that will load the file, where the file does not tell.
     pub release: Option<Release>,
     /// Whether it is an error if a kernel stays JIT.

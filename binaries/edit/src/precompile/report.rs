@@ -56,6 +56,7 @@ pub enum Obstacle {
     Sanitizer,
     Imports,
     OtherNativeCode,
+    UnnamedGpu,
     UnknownContainer,
     RelocatableCode,
     NoRecord,
@@ -72,6 +73,9 @@ impl fmt::Display for Obstacle {
             Self::Sanitizer => "the image is built for a sanitizer",
             Self::Imports => "the image needs functions that only the runtime can link to it",
             Self::OtherNativeCode => "the runtime could not tell new native code from that which is there",
+            Self::UnnamedGpu => {
+                "the file's runtime may not tell this GPU from other vendors', which would fail on its code; see --unrestricted and --dpcpp-release"
+            }
             Self::UnknownContainer => "the code is in a container that cannot take more",
             Self::RelocatableCode => "the code was built with -rdc, and needs a device link",
             Self::NoRecord => "only the file's own host code knows where the fatbin is",

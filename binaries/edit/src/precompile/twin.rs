@@ -1,15 +1,48 @@
 //! A *twin* is a native image with the kernels of a SPIR-V image. The runtime prefers it, except for
 //! a kernel bundle in the input state, which is also the only way to set a specialization constant.
 //!
-//! For a kernel bundle the runtime ignores `compile_target`, and builds every native image of a
-//! kernel. So one twin serves all Intel GPUs, and holds the SPIR-V for those that it has no code for.
+//! The runtime gives a twin to every device that its target string suits, which includes other
+//! vendors' OpenCL GPUs. Two requirements *restrict* it. A launch minds `compile_target`, so the twin
+//! is listed once for each named GPU. A kernel bundle minds only aspects, so it needs one that every
+//! Intel GPU has and no other. There any Intel GPU takes it, so it also holds the SPIR-V.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use fatlink_catalog::Device;
 use fatlink_device_config::{self as config, DeviceConfig, Family, IpVersion};
-use fatlink_image_format::{Image, PropertySets, PropertyValue, intel_gpu_members, names};
+use fatlink_image_format::layout::target_strings;
+use fatlink_image_format::{
+    AspectId, Image, PropertySets, PropertyValue, Release, intel_gpu_members, names,
+};
 
 use super::Obstacle;
 use crate::error::Result;
+
+const INTEL_GPU_ASPECT: AspectId = AspectId::named("ext_intel_esimd").unwrap();
+
+/// The GPUs that only later runtimes have a name for, with the first that is known to.
+const NAMED_SINCE: [(&str, (u32, u32)); 6] = [
+    ("intel_gpu_bmg_g31", (2025, 2)),
+    // Earlier ones lack its second stepping.
+    ("intel_gpu_wcl", (2026, 0)),
+    ("intel_gpu_nvl_s", (2026, 0)),
+    ("intel_gpu_nvl_u", (2026, 0)),
+    ("intel_gpu_nvl_p", (2026, 0)),
+    ("intel_gpu_cri", (2026, 2)),
+];
+
+/// The `compile_target` by which every runtime from `oldest` on tells `device` from all others.
+pub fn runtime_name(device: &config::Device, oldest: Release) -> Option<&str> {
+    // An entry of the user's own may be a known GPU under another name.
+    static BUILTIN: LazyLock<DeviceConfig> = LazyLock::new(DeviceConfig::builtin);
+    if device.family() == Family::Cpu {
+        return ["intel_cpu_spr", "intel_cpu_gnr"].into_iter().find(|name| *name == device.name);
+    }
+    let name = &*BUILTIN.by_ip_version(*device.ip_versions.first()?)?.name;
+    let is_known = NAMED_SINCE.iter().all(|&(own, since)| own != name || oldest.version >= since);
+    (oldest.minds_compile_target && is_known).then_some(name)
+}
 
 /// What forbids a second image with the same kernels.
 pub fn obstacle(image: &Image) -> Option<Obstacle> {
@@ -36,8 +69,9 @@ pub fn has_constants(image: &Image) -> bool {
     !image.property_set(names::SPEC_CONSTANTS).is_empty()
 }
 
-pub fn is_restricted(image: &Image) -> bool {
-    image.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET).is_some()
+/// The only device that takes `image` for a launch.
+pub fn restriction(image: &Image) -> Option<String> {
+    Some(image.property(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET)?.as_str()?.into())
 }
 
 /// The GPUs that `image` has native code for. `None` if the table lacks one of them.
@@ -50,11 +84,11 @@ pub fn gpus_of(image: &Image, config: &DeviceConfig) -> Result<Option<Vec<Device
     Ok(versions.into_iter().map(gpu).collect())
 }
 
-/// The twin of `image` neither imports nor exports. With `only_for`, other devices pass it over
-/// when they launch a kernel.
+/// The twin of `image` neither imports nor exports. `only_for` is a [`runtime_name`].
 pub fn properties(
     image: &Image,
-    only_for: Option<&config::Device>,
+    target: &str,
+    only_for: Option<&str>,
     is_guarded: bool,
 ) -> PropertySets {
     let mut sets = PropertySets::default();
@@ -71,13 +105,14 @@ pub fn properties(
     if has_constants(image) {
         sets.insert(names::MISC_PROPERTIES, names::SPEC_CONSTANTS_REPLACED, PropertyValue::U32(1));
     }
-    if let Some(name) = only_for.and_then(config::Device::compile_target) {
-        sets.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, PropertyValue::bytes(name));
+    let Some(name) = only_for else { return sets };
+    sets.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, PropertyValue::bytes(name));
+    if target == target_strings::INTEL_GPU {
+        let stated = sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS);
+        let stated = stated.and_then(PropertyValue::as_array).into_iter().flat_map(|it| it.u32s());
+        let own = image.releases().iter().find_map(|it| it.aspect_number(INTEL_GPU_ASPECT));
+        let aspects = PropertyValue::u32s(BTreeSet::from_iter(stated.chain(own)));
+        sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, aspects);
     }
     sets
-}
-
-/// Whether the runtime tells this CPU from the others.
-pub fn is_named_cpu(device: &config::Device) -> bool {
-    device.family() == Family::Cpu && ["intel_cpu_spr", "intel_cpu_gnr"].contains(&&*device.name)
 }

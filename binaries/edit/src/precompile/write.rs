@@ -20,7 +20,7 @@ use crate::code::{Action, Blob, BlobId, Compression, Encoder, Keep, Stored};
 use crate::error::{FileError, Result};
 use crate::host::linked::additions::{Addition, add_images};
 use crate::host::linked::editor::Editor;
-use crate::host::linked::{edit_images, fatbins};
+use crate::host::linked::{Places, edit_images, fatbins};
 use crate::output::Spool;
 use crate::plan::devices::JudgedFile;
 use crate::source::Source;
@@ -128,7 +128,8 @@ impl Writer<'_> {
             || all().filter_map(|(wanted, output)| Some((wanted, &**output.as_ref().ok()?)));
         let devices: Vec<_> =
             built().filter_map(|(wanted, _)| Some(wanted.serves.as_ref()?.device)).collect();
-        if fatal.is_some() || devices.is_empty() {
+        let is_for_a_launch = change.wanted.iter().any(|wanted| wanted.serves.is_some());
+        if fatal.is_some() || is_for_a_launch && devices.is_empty() {
             return Ok((None, flaws));
         }
 
@@ -150,8 +151,9 @@ impl Writer<'_> {
                         .map(|spirv| Portable { spirv, options: options.clone() })
                 };
                 let portable = change.portable.as_ref().map(read).transpose()?;
+                let earlier = change.earlier.map(|earlier| images[earlier].code()).transpose()?;
                 (
-                    intel_gpu::archive(&[], &binaries, portable)?,
+                    intel_gpu::archive(&earlier.unwrap_or_default(), &binaries, portable)?,
                     compress && may_compress(&images[image]),
                 )
             }
@@ -213,18 +215,13 @@ impl Writer<'_> {
                     replaced.insert(image, code);
                 }
                 Site::Twin(model, target) => {
-                    let entry =
-                        |&device: &usize| Some(&self.request.devices[device].description().entry);
-                    let listings = if change.is_restricted {
-                        code.devices.iter().map(entry).collect()
-                    } else {
-                        vec![None]
-                    };
+                    let name = |device| change.only_for.get(device).map(String::as_str);
+                    let listings = IndexSet::<_>::from_iter(code.devices.iter().map(name));
                     // Every processor that the driver supports has SSE 4.2.
                     let guard = code.instruction_set.filter(|&isa| isa > CpuIsa::Sse42);
                     for only_for in listings {
                         let properties =
-                            twin::properties(&images[model], only_for, guard.is_some());
+                            twin::properties(&images[model], target, only_for, guard.is_some());
                         additions.push(Addition { model, target, blob, format, properties, guard });
                         added.push(code);
                     }
@@ -234,13 +231,14 @@ impl Writer<'_> {
                 }
             }
         }
+        let mut places = Places::default();
         if repacks {
-            edit_images(&mut editor, &blobs, binary, &mut stored)?;
+            places = edit_images(&mut editor, &blobs, binary, &mut stored)?;
             let with_code = images.iter().filter(|image| !image.stored.is_empty());
             refilled.extend(with_code.filter_map(|image| file.section_at(image.offset)));
         }
         refilled.extend(fatbins::replace(&mut editor, &input.modules.all, input.movable, modules)?);
-        add_images(&mut editor, images, &additions, &blobs)?;
+        add_images(&mut editor, images, &additions, &blobs, places)?;
         editor.finish()?.write(source, encoder.spool, &mut *output)?;
 
         let unreadable = |error| FileError::Mismatch(format!("it cannot be read: {error}"));
@@ -296,9 +294,9 @@ impl Writer<'_> {
                 matches!(coverage.usability(number, &devices[device]), Usability::Usable { native, .. } if !native.is_empty())
             };
             // A restricted twin is listed once for each of its devices.
-            let serves = |code: &NewCode| match twin::is_restricted(new) {
-                true => code.devices.iter().any(is_native),
-                false => code.devices.iter().all(is_native),
+            let serves = |code: &NewCode| match twin::restriction(new) {
+                Some(_) if expected.twin.is_some() => code.devices.iter().any(is_native),
+                _ => code.devices.iter().all(is_native),
             };
             ensure(expected.code.is_none_or(serves), || format!("the new code of image {number} is for another device"))
         })?;

@@ -35,6 +35,7 @@ impl UnknownRelease {
 impl Release {
     /// What is written where nothing tells the release. Users' builds rely on it.
     pub const DEFAULT: Self = Self::find(2025, 3).unwrap();
+    pub const OLDEST: Self = Self(0);
     pub const NEWEST: Self = Self(RELEASES.len() as u8 - 1);
 
     /// From the oldest to the newest.
@@ -88,7 +89,7 @@ impl FromStr for Release {
             (Some(Ok(year)), Some(Ok(update))) => {
                 Self::find(year, update).ok_or_else(|| UnknownRelease {
                     name: format!("DPC++ {year}.{update}"),
-                    is_older: (year, update) < Self(0).version,
+                    is_older: (year, update) < Self::OLDEST.version,
                 })
             }
             _ => Err(UnknownRelease { name: format!("the release {text:?}"), is_older: false }),

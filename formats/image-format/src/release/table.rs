@@ -19,6 +19,8 @@ pub struct Conventions {
     pub decompresses: bool,
     /// It also finds a function that another image imports in a compressed image.
     pub links_compressed_images: bool,
+    /// A launch passes over an image whose `compile_target` is another device.
+    pub minds_compile_target: bool,
     pub(super) aspects: Numbering,
     /// Where the device libraries are, from the installation's root.
     pub device_libraries: &'static str,
@@ -48,6 +50,7 @@ const DPCPP_2024_2: Conventions = Conventions {
     offload_binary: 1,
     decompresses: false,
     links_compressed_images: false,
+    minds_compile_target: false,
     aspects: Numbering::Since2024,
     device_libraries: "lib",
     has_properties_flag: false,
@@ -63,8 +66,13 @@ const DPCPP_2024_2: Conventions = Conventions {
 const DPCPP_2025_0: Conventions =
     Conventions { version: (2025, 0), runtime: 8, has_properties_flag: true, ..DPCPP_2024_2 };
 
-const DPCPP_2025_1: Conventions =
-    Conventions { version: (2025, 1), llvm: 20, decompresses: true, ..DPCPP_2025_0 };
+const DPCPP_2025_1: Conventions = Conventions {
+    version: (2025, 1),
+    llvm: 20,
+    decompresses: true,
+    minds_compile_target: true,
+    ..DPCPP_2025_0
+};
 
 const DPCPP_2025_2: Conventions = Conventions {
     version: (2025, 2),

@@ -35,17 +35,18 @@ pub struct Addition {
     pub guard: Option<CpuIsa>,
 }
 
-/// `additions` are in the order of their models.
+/// `additions` are in the order of their models. The blobs in `places` are in the file already.
 pub fn add_images<'a>(
     editor: &mut Editor<'_, 'a>,
     images: &[Image],
     additions: &[Addition],
     blobs: &[Blob<'a>],
+    mut places: Places,
 ) -> Result<()> {
     if additions.is_empty() {
         return Ok(());
     }
-    let mut places = Places::default();
+
     let wanted = additions.iter().map(|addition| (addition.target.to_owned(), addition.blob));
     regions::append(editor, wanted, blobs, &mut places);
 

@@ -17,6 +17,7 @@ use fatlink_image_format::Binary;
 use fatlink_image_format::elf::ElfLayout;
 
 use self::editor::Editor;
+pub use self::regions::Places;
 use crate::code::{Blob, Stored};
 use crate::error::Result;
 use crate::output::Extents;
@@ -37,7 +38,7 @@ pub fn edit_images<'a>(
     blobs: &[Blob<'a>],
     binary: &Binary,
     stored: &mut [Stored],
-) -> Result<()> {
+) -> Result<Places> {
     let images = &binary.images;
     let mut regions = regions::find(editor, images)?;
     records::check_no_other_reference(&editor.pointers, &regions, images)?;
@@ -46,5 +47,6 @@ pub fn edit_images<'a>(
     let moves = records::Moves::new(images, stored, &places);
     records::update_images(&mut editor.pointers, images, stored, &moves);
     records::update_image_list(&mut editor.pointers, &regions, &moves);
-    records::update_symbols(&mut editor.pointers, &regions, &moves)
+    records::update_symbols(&mut editor.pointers, &regions, &moves)?;
+    Ok(places)
 }
