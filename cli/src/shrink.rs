@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use anyhow::Context;
+use fatlink_back_ends::children;
 use fatlink_device_config::DeviceConfig;
 use fatlink_edit::{DEFAULT_LEVEL, Options, Step};
 use fatlink_image_format::Release;
@@ -92,6 +94,11 @@ pub fn shrink(args: ShrinkArgs, config: &ConfigFiles) -> CommandResult {
         release: args.dpcpp_release,
     };
     rayon::ThreadPoolBuilder::new().num_threads(args.jobs.map_or(0, usize::from)).build_global()?;
+
+    // A signal ends the work between two files, so that each package's RECORD can be put right.
+    if args.input.is_dir() {
+        children::watch_for_signals().context("cannot watch for signals")?;
+    }
 
     let style =
         ProgressStyle::with_template("Shrinking {wide_bar} {bytes}/{total_bytes} {elapsed}")?;

@@ -9,6 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use fatlink_back_ends::children;
 use fatlink_image_format::wheel::is_wheel;
 use fatlink_image_format::{Binary, Modules};
 use indexmap::IndexSet;
@@ -85,6 +86,7 @@ impl<'f> Folder<'f> {
         let mut first_names: HashMap<_, PathBuf> = HashMap::new();
         for entry in self.entries.iter().filter(|entry| entry.file_type().is_file()) {
             let (path, name) = (entry.path(), self.name(entry));
+            children::check().map_err(|signal| FileError::from(signal).in_file(self.input))?;
             let Some(identity) = editable(path).map_err(|error| unreadable(path, error))? else {
                 continue;
             };

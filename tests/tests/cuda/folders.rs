@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::process::ExitStatusExt;
 
-use fatlink_tests::{Run, Scratch};
+use fatlink_tests::{Run, Scratch, eventually};
 
 use crate::*;
 
@@ -76,4 +77,25 @@ fn a_wheel_loses_the_code_for_other_vendors_and_keeps_a_library_that_has_nothing
         images.map(|image| &image["target"]).eq(["nvidia_gpu_sm_80", "nvidia_gpu_sm_90a"]),
         "{report:#}"
     );
+}
+
+#[test]
+fn a_signal_leaves_each_record_true() {
+    let scratch = Scratch::default();
+    library(&scratch, "lib.so", &[cuda_object(CODES, PLAIN)]);
+    let (bytes, names) =
+        (scratch.read("lib.so"), (100..500).map(|number| format!("p/{number}.so")));
+    names.clone().for_each(|name| _ = scratch.write(format!("env/{name}"), &bytes));
+    let rows = names.map(|name| format!("{name},sha256=old,{}\n", bytes.len()));
+    scratch.write("env/p-1.dist-info/RECORD", String::from_iter(rows));
+
+    let mut running = scratch.fatlink().words("shrink env --device H100 -o env").spawn().unwrap();
+    eventually(|| scratch.read("env/p/100.so") != bytes);
+    scratch.command("sh").args(["-c", &format!("kill {}", running.id())]).succeeds();
+    assert_eq!(running.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert!(scratch.read("env/p/499.so") == bytes);
+    for row in scratch.text("env/p-1.dist-info/RECORD").lines() {
+        let name = format!("env/{}", row.split(',').next().unwrap());
+        assert_eq!(row.contains("=old"), scratch.read(name) == bytes, "{row}");
+    }
 }
