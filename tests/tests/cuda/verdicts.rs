@@ -105,6 +105,9 @@ fn a_package_may_mix_all_three_and_kernels_of_one_name_do_not_clash() {
     );
     let report = json(&scratch, "check package --device H100");
     assert_eq!((&report["ok"], kinds(&report["warnings"])), (&true.into(), vec!["for-others"; 2]));
+    assert_eq!(report["kernel_count"], 2);
+    let named = scratch.fatlink().words("check package --device MI300X --kernel other").exits(1);
+    assert!(named.stderr.contains("except in code for other vendors"), "{named:?}");
     let audit = json(&scratch, "audit package");
     let mut runtimes =
         Vec::from_iter(items(&audit["files"]).map(|file| file["runtime"].as_str().unwrap()));

@@ -22,13 +22,14 @@ pub fn check(inputs: &Inputs, options: &Options, config: &Arc<DeviceConfig>) -> 
     let detail = Detail { fingerprints: inputs.count() > 1, rivals: true, ..Detail::default() };
     let build = Build::read(inputs, config, detail)?;
     let paths = Vec::from_iter(inputs.paths.iter().map(|path| path.display().to_string()));
-    let kernel_count = build.kernels().filter(|kernel| options.kernels.keeps(kernel)).count();
+    let judged =
+        modules::judged_files(&build, options).flat_map(|file| build.catalog.kernels(file));
+    let kernel_count = judged.filter(|kernel| options.kernels.keeps(kernel)).count();
     if kernel_count == 0 && options.kernels.is_set() {
-        bail!(
-            "{}: no kernel's name holds {}",
-            join(&paths, ", "),
-            options.kernels.texts.join(" or ")
-        );
+        let is_left_out = build.kernels().any(|kernel| options.kernels.keeps(kernel));
+        let but = if is_left_out { ", except in code for other vendors' GPUs" } else { "" };
+        let (paths, texts) = (join(&paths, ", "), options.kernels.texts.join(" or "));
+        bail!("{paths}: no kernel's name holds {texts}{but}");
     }
 
     let mut unread = (0..build.files.len()).flat_map(|file| modules::unread(&build, file));

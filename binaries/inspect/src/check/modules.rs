@@ -39,6 +39,15 @@ pub(super) fn is_tolerated(group: &Group, options: &Options) -> bool {
     group.is_for_others && !options.kernels.is_set()
 }
 
+/// All but those that each named device leaves out, for being another vendor's.
+pub(super) fn judged_files(build: &Build, options: &Options) -> impl Iterator<Item = usize> {
+    let left_out = Vec::from_iter(
+        options.devices.iter().map(|device| build.catalog.for_other_vendors(device)),
+    );
+    (0..build.files.len())
+        .filter(move |&file| left_out.is_empty() || left_out.iter().any(|own| !own[file]))
+}
+
 pub(super) fn warnings(
     build: &Build,
     device: &Device,
