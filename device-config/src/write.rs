@@ -141,6 +141,6 @@ fn scalar(text: &str) -> String {
     if plain {
         text.to_owned()
     } else {
-        Value::from(text.replace(char::is_control, " ")).to_string()
+        Value::from(text.replace(fatlink_image_format::words::is_control, " ")).to_string()
     }
 }

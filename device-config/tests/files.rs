@@ -136,6 +136,12 @@ fn a_slip_in_a_name_is_told_from_a_new_product() {
 }
 
 #[test]
+fn written_text_cannot_reorder_a_line() {
+    let card = device(&["card: {aot-toolchain-options: \"a\u{202e}b\"}"], "card");
+    assert!(to_yaml([&card]).contains("\"a b\""));
+}
+
+#[test]
 fn an_item_of_a_list_of_options_is_one_argument() {
     let words = |options: &str| {
         let card = device(&[&format!("card:\n  aot-toolchain-options: {options}")], "card");
