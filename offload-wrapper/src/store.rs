@@ -62,7 +62,9 @@ impl<'a> Store<'a> {
                 if compressed[index] { ImageFormat::Compressed } else { images[index].format };
             store.images.push(StoredImage { blob, format });
         }
-        if let Some(compression) = compression.filter(|_| to_compress.contains(&true)) {
+        if let Some(compression) = compression
+            && to_compress.contains(&true)
+        {
             compress(&mut store.blobs, &to_compress, compression).map_err(|error| match error {
                 Error::Write(cause) => {
                     Error::Compress { folder: compression.scratch_folder.clone(), cause }

@@ -87,7 +87,9 @@ impl Program {
     fn chain(&self, kernel: SymbolId, origin: SymbolId) -> Vec<String> {
         let mut reached_from = FxHashMap::from_iter([(kernel, None)]);
         let mut queue = VecDeque::from([kernel]);
-        while let Some(user) = queue.pop_front().filter(|_| !reached_from.contains_key(&origin)) {
+        while !reached_from.contains_key(&origin)
+            && let Some(user) = queue.pop_front()
+        {
             for &used in self.graph.uses(user) {
                 reached_from.entry(used).or_insert_with(|| {
                     queue.push_back(used);

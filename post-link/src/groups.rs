@@ -98,7 +98,9 @@ impl<'p> Reach<'p> {
             let mut keys: Vec<_> = unit.entries.iter().map(key).collect();
             keys.sort_unstable();
             keys.dedup();
-            if let Some(cause) = causes.remove(&set).filter(|_| keys.len() > 1) {
+            if let Some(cause) = causes.remove(&set)
+                && keys.len() > 1
+            {
                 sharings.push(self.sharing(cause, &unit.entries));
             }
             by_keys.entry(keys).or_default().push(unit);

@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
@@ -122,6 +123,10 @@ pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| fatlink_error::invalid(&format!("`{name}` is NULL")))
 }
 
+pub fn not_null<T>(pointer: *const T, name: &str) -> Result<()> {
+    required(NonNull::new(pointer.cast_mut()), name).map(drop)
+}
+
 pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
@@ -137,7 +142,7 @@ impl fatlink_string {
     }
 
     fn bytes(&self, name: &str) -> Result<&[u8]> {
-        required((!self.is_null()).then_some(()), name)?;
+        not_null(self.0, name)?;
         // SAFETY: only C makes values of this type, under the rule above.
         Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
@@ -158,7 +163,7 @@ pub unsafe fn items<'a, T>(start: *const T, count: usize, name: &str) -> Result<
     if count == 0 {
         return Ok(&[]);
     }
-    required((!start.is_null()).then_some(()), name)?;
+    not_null(start, name)?;
     // SAFETY: the caller vouches for the items.
     Ok(unsafe { slice::from_raw_parts(start, count) })
 }
@@ -188,7 +193,9 @@ pub unsafe fn store_text(
     size: usize,
 ) -> usize {
     let text = text.as_ref().map_or(&[][..], |text| text.as_ref().as_bytes());
-    if let Some(room) = size.checked_sub(1).filter(|_| !buffer.is_null()) {
+    if !buffer.is_null()
+        && let Some(room) = size.checked_sub(1)
+    {
         // SAFETY: at most `room` bytes and a NUL are written.
         unsafe {
             store(text.iter().copied(), buffer.cast(), room);

@@ -6,8 +6,8 @@ use std::mem::MaybeUninit;
 use fatlink_image_selector::Constants;
 
 use crate::boundary::{
-    Shared, answer, attempt, fatlink_error, fatlink_status, fatlink_string, free, items, required,
-    store, store_text,
+    Shared, answer, attempt, fatlink_error, fatlink_status, fatlink_string, free, items, not_null,
+    required, store, store_text,
 };
 use crate::selector::fatlink_selector;
 
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn fatlink_constants_get(
             let message = format!("The constant {name} has {} bytes, not {size}", bytes.len());
             return Err(fatlink_error::invalid(&message));
         }
-        required((!value.is_null()).then_some(()), "value")?;
+        not_null(value, "value")?;
         // SAFETY: the caller has room for `size` bytes.
         unsafe { store(bytes.iter().copied(), value.cast(), size) };
         Ok(())

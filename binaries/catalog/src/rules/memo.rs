@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use super::fit::Route;
 use super::imports::{Imports, Setting};
 use super::launch::Launches;
-use super::plan::Plan;
+use super::plan::{Choice, Plan};
 use super::runtime::Runtime;
 use crate::device::{Device, Fingerprint};
 use crate::fork::{Lazy, defaults};
@@ -56,7 +56,10 @@ impl Execution {
         kernel: Option<&str>,
         constants: Option<&Constants>,
     ) -> Option<Self> {
-        let (_, choice) = plan.best(setting, constants)?;
+        Self::of_choice(plan.best(setting, constants)?.1, kernel)
+    }
+
+    fn of_choice(choice: &Choice, kernel: Option<&str>) -> Option<Self> {
         if choice.unmet(kernel).is_some() {
             return None;
         }
@@ -142,13 +145,10 @@ impl Plans {
         (plan, setting): (&Plan, Setting),
         constants: Option<&Constants>,
     ) -> Option<Execution> {
-        let (execution, cell) = (
-            Execution::of(plan, setting, Some(kernel), constants),
-            &self.answers[group.0 as usize],
-        );
+        let best = plan.best(setting, constants).map(|(_, choice)| choice);
+        let execution = best.and_then(|choice| Execution::of_choice(choice, Some(kernel)));
         // The kernels of such a group do not share their answer.
-        let launches =
-            plan.best(setting, constants).and_then(|(_, choice)| choice.0.launches.as_ref());
+        let launches = best.and_then(|choice| choice.0.launches.as_ref());
         if launches.is_some_and(Launches::stops_any) {
             return execution;
         }
@@ -158,7 +158,7 @@ impl Plans {
                 if execution == Execution::Jit { answer::JIT } else { answer::NATIVE }
             });
             let learnt = if is_general { known } else { known | answer::AT_DEFAULTS };
-            cell.store(learnt, Ordering::Relaxed);
+            self.answers[group.0 as usize].store(learnt, Ordering::Relaxed);
         }
         execution
     }
