@@ -2,8 +2,6 @@
 //! coverage call all rest on this.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use fatlink_device_config::Family;
 use indexmap::IndexMap;
@@ -191,9 +189,7 @@ impl Catalog {
         let mut importers = Form::ALL.map(|_| Vec::new());
         let modules = ModuleVerdicts::new(library, setting.device);
         used.extend(modules.iter().flat_map(|modules| modules.used(file)));
-        if modules.is_none() {
-            read_ahead(library, setting);
-        }
+
         for (group, mut kernels) in library.kernels.by_group() {
             if let Some(modules) = &modules
                 && let Some(fate) = modules.fate(group)
@@ -255,40 +251,6 @@ impl Catalog {
             );
         }
     }
-}
-
-/// Reads the code that the device would get on several threads, where there is much of it. The
-/// threads are its own, since a pool's would be missing in a child after `fork`.
-fn read_ahead(library: &Arc<Library>, setting: Setting) {
-    const GROUPS_FOR_A_THREAD: usize = 512;
-    const GROUPS_AT_A_TIME: usize = 64;
-    let count = library.kernels.group_count();
-    if count < 2 * GROUPS_FOR_A_THREAD || setting.runtime != Runtime::Sycl || library.is_summary() {
-        return;
-    }
-    let next = AtomicUsize::new(0);
-    let read = || {
-        loop {
-            let start = next.fetch_add(GROUPS_AT_A_TIME, Ordering::Relaxed);
-            if start >= count {
-                break;
-            }
-            for group in start..count.min(start + GROUPS_AT_A_TIME) {
-                let images = library.images_in(GroupId(group as u32));
-                for image in sycl::picks(images, setting.device.description()) {
-                    image.members();
-                }
-            }
-        }
-    };
-    let processors = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| {
-        for _ in 1..processors.min(count / GROUPS_FOR_A_THREAD) {
-            // This thread does the work of one that cannot start.
-            let _ = thread::Builder::new().spawn_scoped(scope, read);
-        }
-        read();
-    });
 }
 
 /// `None` for no kernels.

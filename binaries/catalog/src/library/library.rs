@@ -114,11 +114,6 @@ impl Library {
         })
     }
 
-    /// Whether all that its code tells is known already.
-    pub(crate) fn is_summary(&self) -> bool {
-        matches!(self.images, Images::Summaries(_))
-    }
-
     pub fn stored(&self) -> &[format::Image<'_>] {
         self.images.all()
     }
