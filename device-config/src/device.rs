@@ -60,10 +60,12 @@ impl Device {
 
     /// Whether it is one device, whose driver's compiler also comes as a tool.
     pub fn can_be_precompiled_for(&self) -> bool {
-        matches!(
-            self.architecture,
-            Architecture::IntelGpu | Architecture::Cpu(_) | Architecture::Nvidia(_)
-        )
+        match self.architecture {
+            // A family such as `bmg` has no version.
+            Architecture::IntelGpu => !self.ip_versions.is_empty(),
+            Architecture::Cpu(_) | Architecture::Nvidia(_) => true,
+            _ => false,
+        }
     }
 
     /// Whether the Intel GPU driver loads on this device a native binary built for `version`.

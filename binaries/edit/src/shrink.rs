@@ -14,6 +14,7 @@ use crate::code::{Action, Compression, Keep};
 use crate::error::{Error, FileError, Result};
 use crate::folder::{Folder, may_hold_device_code};
 use crate::modules::ModuleShrinker;
+use crate::plan::bundles;
 use crate::plan::devices::{self, JudgedFile};
 use crate::publish::Destination;
 use crate::report::{Change, Report, Tally};
@@ -228,7 +229,7 @@ impl Shrinker<'_> {
                 .warnings
                 .push(format!("some of its code will load only through Level Zero: {why}"));
         }
-        let actions = match coverage.as_ref() {
+        let mut actions = match coverage.as_ref() {
             Some(coverage) if !devices.is_empty() => {
                 let served = devices.iter().filter(|device| {
                     coverage.serves(binary.images.len(), device, options.native_only)
@@ -238,6 +239,15 @@ impl Shrinker<'_> {
             }
             _ => binary.images.iter().map(|image| Action::Keep(everything(image))).collect(),
         };
+
+        if let Some(coverage) = &coverage
+            && let spared @ 1.. = bundles::spare(binary, coverage, devices, config, &mut actions)
+        {
+            report.warnings.push(format!(
+                "the SPIR-V stays in {}, since the runtime builds those for the kernel bundles of other GPUs too",
+                count(spared, "image")
+            ));
+        }
 
         let rewrite = Rewrite {
             input,

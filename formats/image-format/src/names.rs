@@ -54,6 +54,9 @@ pub const TARGET: &str = "target";
 pub const PLACEHOLDER: &str = "placeholder";
 /// In [`IMAGE_FACTS`]: 1 if its file hides this CPU image from a processor that cannot run it.
 pub const GUARDED: &str = "guarded";
+/// In [`IMAGE_FACTS`]: the number of an aspect that the image states only to be kept from other
+/// vendors' GPUs, and that its kernels do not need.
+pub const VENDOR_ASPECT: &str = "vendor_aspect";
 /// In [`IMAGE_FACTS`], until the image is wrapped: the GPUs that a family's name stands for, joined
 /// by commas. The wrapper lists the image once for each, with that [`COMPILE_TARGET`].
 pub const MEMBERS: &str = "members";

@@ -74,8 +74,9 @@ impl Requirements {
         let sub_groups = fact(OTHER_SUB_GROUP_SIZES).into_iter().flat_map(|array| array.u32s());
         let axes =
             Vec::from_iter(fact(OTHER_WORK_GROUP_SIZES).into_iter().flat_map(|array| array.u64s()));
-        let mut aspects: Vec<_> =
-            numbers(names::ASPECTS).map(|number| releases.aspect(number)).collect();
+        let for_vendor = find(&facts, names::VENDOR_ASPECT).and_then(PropertyValue::as_u32);
+        let needed = numbers(names::ASPECTS).filter(|&number| Some(number) != for_vendor);
+        let mut aspects: Vec<_> = needed.map(|number| releases.aspect(number)).collect();
         aspects.sort_unstable();
         Self {
             aspects,

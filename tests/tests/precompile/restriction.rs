@@ -82,3 +82,45 @@ fn verdicts_know_that_the_oldest_runtime_gives_any_gpu_a_named_ones_image() {
         assert_eq!(verdict.contains("inside code for another GPU"), is_taken, "{verdict}");
     }
 }
+
+#[test]
+fn shrinking_costs_no_gpu_its_kernel_bundles() {
+    let named = with_library("-O2 -fsycl-targets=intel_gpu_pvc,intel_gpu_bmg_g21");
+    let twins = with_library("-O2");
+    precompile(&twins, "lib.so -o lib.so --device pvc").succeeds();
+    for scratch in [&named, &twins] {
+        for devices in ["", "--device pvc,bmg-g21"] {
+            let line = format!("shrink lib.so -o small.so --drop-spirv {devices}");
+            assert_says(
+                &scratch.fatlink().words(&line).succeeds().stderr,
+                "kernel bundles of other GPUs",
+            );
+            for name in ["pvc", "bmg-g21"] {
+                assert_eq!(created(scratch, Gpu::new(name), "small.so"), 3, "{name} {devices}");
+            }
+        }
+    }
+
+    precompile(&twins, &format!("lib.so -o lib.so {B580}")).succeeds();
+    let line = "shrink lib.so -o small.so --drop-spirv --device pvc,bmg-g21";
+    assert_eq!(twins.fatlink().words(line).succeeds().stderr, "");
+    assert_eq!(native(&twins, "small.so"), 3);
+    assert_eq!(created(&twins, Gpu::new("pvc").without_compiler(), "small.so"), 3);
+}
+
+#[test]
+fn the_aspect_that_bars_other_vendors_is_no_need_of_the_kernels() {
+    let scratch = with_library("-O2");
+    scratch.write("mine.yaml", "intel_gpu_bmg_g21: {aspects: [gpu, fp64]}");
+    let mine = format!("{B580} --device-config mine.yaml");
+    precompile(&scratch, &format!("lib.so -o new.so {mine}")).succeeds();
+    scratch.fatlink().words("shrink new.so -o new.so").words(&mine).succeeds();
+    scratch.fatlink().words("check new.so --native").words(&mine).succeeds();
+    assert_eq!(native(&scratch, "new.so"), 3);
+}
+
+#[test]
+fn a_family_is_not_one_gpu() {
+    let refusal = precompile(&with_library("-O2"), "lib.so -o new.so --device bmg").exits(2);
+    assert_says(&refusal.stderr, "only for one Intel GPU");
+}

@@ -64,7 +64,7 @@ impl JudgedFile {
         usability(&self.image(image), device.description())
     }
 
-    fn image(&self, number: usize) -> library::Image {
+    pub(super) fn image(&self, number: usize) -> library::Image {
         library::Image::new(&self.catalog.libraries()[0], number as u32)
     }
 
@@ -237,7 +237,7 @@ fn may_be_emulated(image: &Image, device: &Device, options: &Options) -> bool {
 }
 
 /// Whether it is an archive with a member that holds SPIR-V for all devices.
-fn has_shared_spirv(image: &Image) -> Result<bool> {
+pub(super) fn has_shared_spirv(image: &Image) -> Result<bool> {
     Ok(image.read_code(|code| {
         let members = intel_gpu_members(code)?;
         Ok(members.iter().any(|member| {

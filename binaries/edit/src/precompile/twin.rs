@@ -33,7 +33,7 @@ const NAMED_SINCE: [(&str, (u32, u32)); 6] = [
 ];
 
 /// The `compile_target` by which every runtime from `oldest` on tells `device` from all others.
-pub fn runtime_name(device: &config::Device, oldest: Release) -> Option<&str> {
+pub fn runtime_name(device: &config::Device, oldest: Release) -> Option<&'static str> {
     // An entry of the user's own may be a known GPU under another name.
     static BUILTIN: LazyLock<DeviceConfig> = LazyLock::new(DeviceConfig::builtin);
     if device.family() == Family::Cpu {
@@ -107,12 +107,17 @@ pub fn properties(
     }
     let Some(name) = only_for else { return sets };
     sets.insert(names::DEVICE_REQUIREMENTS, names::COMPILE_TARGET, PropertyValue::bytes(name));
-    if target == target_strings::INTEL_GPU {
-        let stated = sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS);
-        let stated = stated.and_then(PropertyValue::as_array).into_iter().flat_map(|it| it.u32s());
-        let own = image.releases().iter().find_map(|it| it.aspect_number(INTEL_GPU_ASPECT));
-        let aspects = PropertyValue::u32s(BTreeSet::from_iter(stated.chain(own)));
-        sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, aspects);
+    if target == target_strings::INTEL_GPU
+        && let Some(number) =
+            image.releases().iter().find_map(|release| release.aspect_number(INTEL_GPU_ASPECT))
+    {
+        let stated =
+            sets.get(names::DEVICE_REQUIREMENTS, names::ASPECTS).and_then(PropertyValue::as_array);
+        let mut aspects = BTreeSet::from_iter(stated.into_iter().flat_map(|array| array.u32s()));
+        if aspects.insert(number) {
+            sets.insert(names::DEVICE_REQUIREMENTS, names::ASPECTS, PropertyValue::u32s(aspects));
+            sets.insert(names::IMAGE_FACTS, names::VENDOR_ASPECT, PropertyValue::U32(number));
+        }
     }
     sets
 }

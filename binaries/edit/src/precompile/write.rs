@@ -215,7 +215,7 @@ impl Writer<'_> {
                     replaced.insert(image, code);
                 }
                 Site::Twin(model, target) => {
-                    let name = |device| change.only_for.get(device).map(String::as_str);
+                    let name = |device| change.only_for.get(device).copied();
                     let listings = IndexSet::<_>::from_iter(code.devices.iter().map(name));
                     // Every processor that the driver supports has SSE 4.2.
                     let guard = code.instruction_set.filter(|&isa| isa > CpuIsa::Sse42);

@@ -132,7 +132,10 @@ pub(super) fn advise(build: &Build, all_devices: &[Device], audit: &Audit) -> Ve
             bytes(once + again)
         );
         let is_intel_gpu = |name| Family::of_target_name(name) == Some(Family::IntelGpu);
-        if audit.devices.iter().all(|tally| is_intel_gpu(&tally.device)) {
+        // Beside other targets, a named GPU's images keep their SPIR-V for kernel bundles.
+        let is_shared = audit.targets.len() > 1
+            && audit.targets.iter().any(|own| own.target.starts_with("intel_gpu_"));
+        if !is_shared && audit.devices.iter().all(|tally| is_intel_gpu(&tally.device)) {
             add("drop-spirv", Some(once + again), text, shrink(" --drop-spirv"));
         }
     }

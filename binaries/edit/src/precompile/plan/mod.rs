@@ -1,24 +1,26 @@
 //! Finds what each device would compile at run time in one file, and lists the builds for that.
 
+mod spirv;
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use fatlink_catalog::device::OpenCl;
-use fatlink_catalog::{self as catalog, Device, Outcome, Reason, Unresolved, Usability};
+use fatlink_catalog::{self as catalog, Device, Outcome, Reason, Unresolved};
 use fatlink_device_config::{self as config, Architecture, Family};
 use fatlink_image_format::elf::ElfLayout;
 use fatlink_image_format::fatbin::{Fatbin, is_fatbin};
 use fatlink_image_format::layout::target_strings;
 use fatlink_image_format::module::{Container, Module, Role};
 use fatlink_image_format::words::short_name;
-use fatlink_image_format::{Binary, BinaryKind, Image, Modules, Release, spirv_version};
+use fatlink_image_format::{Binary, BinaryKind, Image, Modules, spirv_version};
 use rustc_hash::FxHashMap;
 
 use super::builds::{BuildId, Builds, Kept};
-use super::imports::{Exporters, converts_bfloat16};
+use super::imports::Exporters;
 use super::nvidia::{self, Choice};
-use super::{Obstacle, Precompile, Precompiled, StillJit, family, intel_gpu, twin};
+use super::{Obstacle, Precompile, Precompiled, StillJit, family, intel_gpu};
 use crate::error::{FileError, Result};
 use crate::host::linked::editor::Editor;
 use crate::host::linked::fatbins;
@@ -56,7 +58,7 @@ pub struct Change {
     /// For a twin, an image that was built from the same SPIR-V, and whose code it starts from.
     pub earlier: Option<usize>,
     /// If a twin is restricted, the runtime's name for each named device, by the device's number.
-    pub only_for: BTreeMap<usize, String>,
+    pub only_for: BTreeMap<usize, &'static str>,
 }
 
 pub struct Wanted {
@@ -281,120 +283,6 @@ impl Planner<'_> {
             serves,
         )?;
         Ok(Ok(()))
-    }
-
-    fn spirv(&mut self, sycl: &Sycl, number: usize, mut kernels: Kernels) -> Planned {
-        let Precompile { devices, config, .. } = *self.request;
-        let (image, device) = (&sycl.images[number], &devices[kernels.device]);
-        let (family, entry) = (family(device), &device.description().entry);
-        kernels.has_constants = twin::has_constants(image);
-        if let Some(obstacle) = twin::obstacle(image) {
-            return Ok(Err(obstacle));
-        }
-        let name = twin::runtime_name(entry, self.oldest_runtime(image));
-        let siblings = sycl.siblings(image, family.runtime_target());
-        // A verdict passes over an earlier twin that has only the default constants.
-        for &sibling in siblings.iter().filter(|&&own| sycl.images[own].has_default_constants()) {
-            let restriction = twin::restriction(&sycl.images[sibling]);
-            let is_taken =
-                family == Family::Cpu || restriction.is_none() || restriction.as_deref() == name;
-            match sycl.coverage.usability(sibling, device) {
-                Usability::Usable { native, .. } if is_taken && !native.is_empty() => {
-                    self.plan.others.devices[kernels.device].native_before += kernels.count;
-                    return Ok(Ok(()));
-                }
-                Usability::Usable { .. } if restriction.is_none() => {
-                    return self.intel_gpu_image(&sycl.images[sibling], sibling, &kernels, true);
-                }
-                _ => {}
-            }
-        }
-        // In a kernel bundle, the GPUs that have native code already will load the twin as well.
-        let mut gpus = BTreeMap::new();
-        for &sibling in &siblings {
-            match twin::gpus_of(&sycl.images[sibling], config)? {
-                Some(own) if family == Family::IntelGpu => gpus.insert(sibling, own),
-                _ => return Ok(Err(Obstacle::OtherNativeCode)),
-            };
-        }
-
-        let link = |is_native| sycl.exporters.link(image, family, is_native);
-        let portable = match link(false)? {
-            Ok(linked) => linked,
-            Err(obstacle) => return Ok(Err(obstacle)),
-        };
-        let mut earlier = None;
-        for &sibling in &siblings {
-            let embedded = intel_gpu::portable(&sycl.images[sibling], entry)?;
-            if embedded.is_some_and(|own| own.spirv == *portable.code) {
-                earlier = Some(sibling);
-            }
-        }
-        let is_in = |sibling: &usize, gpu: &Device| {
-            gpus[sibling].iter().any(|own| own.target() == gpu.target())
-        };
-        let mut others = Vec::from_iter(gpus.values().flatten());
-        others.retain(|other| {
-            other.target() != device.target()
-                && !earlier.is_some_and(|earlier| is_in(&earlier, other))
-                && matches!(sycl.coverage.usability(number, other), Usability::Usable { .. })
-        });
-        let mut converting = None;
-        if portable.has_bfloat16 && others.iter().copied().chain([device]).any(converts_bfloat16) {
-            match link(true)? {
-                Ok(linked) => converting = Some(linked),
-                Err(obstacle) => return Ok(Err(obstacle)),
-            }
-        }
-        // Other GPUs should go on taking their own code, and linking the conversions that suit them.
-        let is_named = |&own: &usize| twin::restriction(&sycl.images[own]).is_some();
-        let need = [
-            (siblings.iter().any(is_named), Obstacle::OtherNativeCode),
-            (portable.has_bfloat16, Obstacle::Imports),
-            (!self.request.unrestricted && self.binary.links_sycl_runtime(), Obstacle::UnnamedGpu),
-        ];
-        let only_for = match need.into_iter().find(|(holds, _)| *holds) {
-            _ if family == Family::Cpu => name,
-            Some((_, obstacle)) if name.is_none() => return Ok(Err(obstacle)),
-            Some(_) => name,
-            None => None,
-        };
-
-        let site = Site::Twin(number, family.runtime_target());
-        let options = |entry: &config::Device| {
-            format!("{} {}", entry.jit_options(image), image.sycl().link_options).trim().to_owned()
-        };
-        for (own, serves) in others.iter().map(|&other| (other, false)).chain([(device, true)]) {
-            let linked = match &converting {
-                Some(converting) if converts_bfloat16(own) => converting,
-                _ => &portable,
-            };
-            let entry = &own.description().entry;
-            self.want(site, entry, options(entry), &linked.code, &kernels, serves)?;
-        }
-        // The device's own kernel bundles load those other images too.
-        for sibling in siblings.iter().filter(|sibling| !is_in(sibling, device)) {
-            let other = &sycl.images[*sibling];
-            if !entry.evaluate(&other.requirements()).is_no() {
-                // One that cannot take more code stays as it is.
-                let _ = self.intel_gpu_image(other, *sibling, &kernels, false)?;
-            }
-        }
-        let change = self.plan.changes.entry(site).or_default();
-        change.earlier = earlier;
-        change.only_for.extend(only_for.map(|name| (kernels.device, name.to_owned())));
-        if family == Family::IntelGpu {
-            let any_gpu =
-                config::Device::new(family.runtime_target(), Architecture::Generic(family));
-            change.portable = Some((self.builds.keep(&portable.code)?, options(&any_gpu)));
-        }
-        Ok(Ok(()))
-    }
-
-    /// A runtime is never older than a compiler that made part of the file.
-    fn oldest_runtime(&self, image: &Image) -> Release {
-        let fitting = image.releases().iter().find(|&own| Some(own) >= self.binary.compiler);
-        self.request.release.or(fitting).unwrap_or(Release::OLDEST)
     }
 
     fn cuda(&mut self, modules: &[Module]) -> Result<()> {
