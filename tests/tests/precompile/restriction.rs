@@ -63,6 +63,15 @@ fn a_launch_takes_the_new_code_wherever_the_report_says_so() {
 }
 
 #[test]
+fn a_file_that_names_no_compiler_is_precompiled_too() {
+    let scratch = with_program(Dpcpp::default());
+    scratch.command("strip").words("-R .comment a.out").succeeds();
+    precompile(&scratch, &format!("a.out -o new {B580} --strict")).succeeds();
+    assert!(!launch_takes_spirv(&scratch, Gpu::new("bmg-g21"), "new"));
+    assert_eq!(on_mesa(&scratch, "new").succeeds().stdout, "42\n");
+}
+
+#[test]
 fn unrestricted_code_serves_a_gpu_that_the_runtime_cannot_name() {
     let scratch = with_program(Dpcpp::default());
     let refusal = precompile(&scratch, "a.out -o new --device nvl-s --strict").exits(1);

@@ -162,8 +162,13 @@ impl Planner<'_> {
     }
 
     fn runtime_name(&self, image: &Image, device: &Device) -> Option<&'static str> {
-        // A runtime is never older than a compiler that made part of the file.
-        let fitting = image.releases().iter().find(|&own| Some(own) >= self.binary.compiler);
+        // A runtime is never older than a compiler that made part of the file. A file that g++ made
+        // names none. If it then meets 2025.0, every Intel GPU takes the twin, and still runs it.
+        let is_possible = |release: &Release| match self.binary.compiler {
+            Some(compiler) => *release >= compiler,
+            None => release.minds_compile_target,
+        };
+        let fitting = image.releases().iter().find(is_possible);
         let oldest = self.request.release.or(fitting).unwrap_or(Release::OLDEST);
         twin::runtime_name(&device.description().entry, oldest)
     }
