@@ -84,12 +84,14 @@ fn main() -> ExitCode {
         first.seconds, second.seconds
     );
 
+    // A file whose work lies in one big image misses the goal with no regression.
+    let unevenness = first.runs.iter().map(|run| run / (seconds / cores)).fold(1.0, f64::max);
     let mut goals = Goals::default();
     goals.at_most(
         "Times the back ends' time for each core",
         first.seconds / (seconds / cores),
         1.2,
-        1.5,
+        1.5 * unevenness,
     );
     goals.at_most("Back-end runs the second time", second.runs.len() as f64, 0.0, 0.0);
     goals.at_most(

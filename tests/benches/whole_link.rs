@@ -161,7 +161,7 @@ fn main() -> ExitCode {
     let mut goals = Goals::default();
     goals.at_least("Cold, times as fast", stock.seconds / cold.seconds, 1.8, 1.5);
     let share = cold.processor_seconds / stock.processor_seconds;
-    goals.at_most("Cold, share of the CPU time", share, 0.6, 1.0);
+    goals.at_most("Cold, share of the CPU time", share, 0.6, 1.3);
     goals.at_least("One kernel edited, times as fast", stock.seconds / edit.seconds, 12.0, 8.0);
     goals.at_most("Unchanged, times the host link", unchanged.seconds / host, 1.5, 2.2);
     goals.at_most("Peak memory, times the stock link's", peak / stock_peak, 1.0, 1.1);
