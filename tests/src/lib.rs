@@ -14,7 +14,7 @@ mod toolchain;
 
 pub use farm::Farm;
 pub use goals::Goals;
-pub use run::{Cost, Ran, Run, eventually, median_seconds};
+pub use run::{Cost, Ran, Run, eventually, median_seconds, within};
 pub use scratch::Scratch;
 pub use store::{stored, stored_value};
 pub use toolchain::{

@@ -104,9 +104,15 @@ pub fn median_seconds(runs: usize, mut work: impl FnMut()) -> f64 {
 /// Waits for what another process is to bring about.
 #[track_caller]
 pub fn eventually(condition: impl Fn() -> bool) {
+    // Less than the 100 s for which stand-in back ends sleep, so that one left running fails.
+    within(60, condition);
+}
+
+#[track_caller]
+pub fn within(seconds: u64, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(seconds), "it never happened");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -10,7 +10,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use fatlink_tests::{Run, Scratch, eventually, fatlink_binary};
+use fatlink_tests::{Run, Scratch, fatlink_binary, within};
 
 const CACHE: &str = "FATLINK_REMOTE_CACHE";
 const EXECUTOR: &str = "FATLINK_REMOTE_EXECUTOR";
@@ -124,4 +124,9 @@ fn quiet(runs: [u64; 2]) -> (String, [u64; 2]) {
 fn assert_one_warning(said: &str, part: &str) {
     let is_one = said.starts_with("fatlink: warning: the remote ") && said.lines().count() == 1;
     assert!(is_one && said.contains(part), "expected one warning with {part:?}:\n{said}");
+}
+
+#[track_caller]
+fn eventually(condition: impl Fn() -> bool) {
+    within(600, condition);
 }
